@@ -1,0 +1,257 @@
+//! The command line.
+
+use std::{path::PathBuf, str::FromStr};
+
+use clap::{
+    Args, Parser, Subcommand, ValueEnum,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use crp::{CapabilityProfile, Policy, SafetyClass, providers::Server};
+use strum::VariantNames;
+
+/// Lets a small local model do real work with real tools.
+#[derive(Parser)]
+#[command(
+    name = "crp",
+    version,
+    after_help = "Exit codes: 0 complete, 1 failed, 2 bad usage or input, \
+    3 halted or stopped, 4 waiting for an answer, 130 interrupted."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run one request
+    #[command(
+        after_help = "Examples:\n  crp run --dir notes \"Who is on call, according to rota.md?\"\n  \
+        crp run --mcp mcp.json --model ollama:qwen3:4b \"How many orders are open?\""
+    )]
+    Run(Run),
+    /// List, call or search tools, without a model
+    #[command(subcommand)]
+    Tools(ToolsCommand),
+    /// Measure a model on a set of tasks
+    #[command(subcommand)]
+    Eval(EvalCommand),
+}
+
+#[derive(Subcommand)]
+pub enum ToolsCommand {
+    /// List the tools, with their safety classes
+    List(List),
+    /// Call one tool through the gate, and print its result
+    Call(Call),
+    /// Rank the tools for a query
+    Search(Search),
+}
+
+#[derive(Subcommand)]
+pub enum EvalCommand {
+    /// Everyday requests over real MCP servers
+    Chores(Chores),
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// What you want done
+    pub request: String,
+    /// Print the whole result as one JSON object
+    #[arg(long)]
+    pub json: bool,
+    /// Show no progress
+    #[arg(long, short)]
+    pub quiet: bool,
+    #[command(flatten)]
+    pub model: ModelOptions,
+    #[command(flatten)]
+    pub tools: ToolOptions,
+    #[command(flatten)]
+    pub gate: GateOptions,
+}
+
+#[derive(Args)]
+pub struct List {
+    /// Print a JSON array
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub tools: ToolOptions,
+}
+
+#[derive(Args)]
+pub struct Call {
+    /// The tool's id, or its name if no other tool has that
+    pub id: String,
+    /// Its arguments, as a JSON object
+    #[arg(default_value = "{}", value_name = "ARGS_JSON")]
+    pub arguments: String,
+    /// Print the result as {"text", "structured"}
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub tools: ToolOptions,
+    #[command(flatten)]
+    pub gate: GateOptions,
+}
+
+#[derive(Args)]
+pub struct Search {
+    /// What a tool is wanted for
+    #[arg(required_unless_present = "queries", conflicts_with = "queries")]
+    pub query: Option<String>,
+    /// A JSON Lines file with a "query" on each line
+    #[arg(long, value_name = "FILE")]
+    pub queries: Option<PathBuf>,
+    /// Search a saved tools/list reply instead of live tools
+    #[arg(long = "tools", value_name = "FILE", conflicts_with_all = ["mcp", "dir"])]
+    pub catalogue: Option<PathBuf>,
+    /// How many tools to give for each query
+    #[arg(short, default_value_t = 5, value_name = "N")]
+    pub k: usize,
+    /// Print one JSON array of names for each query
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub retrieval: RetrievalOptions,
+    #[command(flatten)]
+    pub tools: ToolOptions,
+}
+
+#[derive(Args)]
+pub struct Chores {
+    /// A folder with setup.sh and tasks.jsonl
+    pub dir: PathBuf,
+    /// Take the tasks from this file instead
+    #[arg(long, value_name = "FILE")]
+    pub cases: Option<PathBuf>,
+    /// Run only tasks of these kinds, or with these ids
+    #[arg(long, value_delimiter = ',', value_name = "KIND|ID")]
+    pub only: Vec<String>,
+    /// Run at most this many tasks
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    /// Keep the model's replies in this file, and reuse those that it has
+    #[arg(long, value_name = "FILE")]
+    pub record: Option<PathBuf>,
+    /// Take every reply from this recording, and load no model
+    #[arg(long, value_name = "FILE", conflicts_with = "record")]
+    pub replay: Option<PathBuf>,
+    /// Print the report as one JSON object
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub model: ModelOptions,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Model")]
+pub struct ModelOptions {
+    /// local, local:HUB_REPO_OR_FILE, or PROVIDER:NAME with ollama, llamacpp, vllm, sglang, lmstudio, openai or openrouter
+    #[arg(long, default_value = "local")]
+    pub model: Model,
+    /// The server's address: with /v1 for OpenAI-style servers, without for Ollama
+    #[arg(long, value_name = "URL")]
+    pub base_url: Option<String>,
+    /// The size of a server's window, in tokens [default: 8192]
+    #[arg(long, value_name = "N")]
+    pub context_window: Option<usize>,
+    /// How many tools and tokens a frame may hold; a small device lowers it
+    #[arg(long, value_name = "PROFILE", ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(CapabilityProfile::VARIANTS).try_map(|name| name.parse::<CapabilityProfile>()))]
+    pub capability_profile: Option<CapabilityProfile>,
+    #[command(flatten)]
+    pub retrieval: RetrievalOptions,
+}
+
+#[derive(Args)]
+pub struct RetrievalOptions {
+    /// How tools are matched to a step, beside keywords
+    #[arg(long, env = "CRP_EMBEDDER", default_value = "minilm")]
+    pub embedder: EmbedderChoice,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum EmbedderChoice {
+    /// all-MiniLM-L6-v2, a 90 MB download
+    Minilm,
+    /// Keywords alone
+    None,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Tools")]
+pub struct ToolOptions {
+    /// Use the MCP servers in this mcpServers file
+    #[arg(long, value_name = "FILE")]
+    pub mcp: Option<PathBuf>,
+    /// Let the model list, read and search the files under this folder
+    #[arg(long, value_name = "DIR")]
+    pub dir: Option<PathBuf>,
+    /// Keep the calculator and the clock, which --mcp otherwise leaves out
+    #[arg(long)]
+    pub basics: bool,
+    /// Override a tool's safety class: read-only, mutating, destructive, network or human-oversight
+    #[arg(long, value_name = "ID=CLASS", value_parser = safety_override)]
+    pub safety: Vec<(String, SafetyClass)>,
+    /// How long one call may take
+    #[arg(long, value_name = "SECONDS", default_value_t = crp::Toolbox::DEFAULT_TIMEOUT.as_secs())]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    pub tool_timeout: u64,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Safety")]
+pub struct GateOptions {
+    /// What to do about calls that need approval
+    #[arg(long, default_value = "ask")]
+    pub approve: Approve,
+    /// Directives separated by ';': allow-tools ID…, block-tools ID…
+    #[arg(long, value_name = "TEXT")]
+    pub policy: Option<Policy>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Approve {
+    /// Ask at the terminal; halt if there is none
+    Ask,
+    /// Run them all
+    All,
+    /// Halt
+    None,
+}
+
+#[derive(Clone)]
+pub enum Model {
+    Local(Option<String>),
+    Served(Server, String),
+}
+
+impl FromStr for Model {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (provider, name) = text.split_once(':').unwrap_or((text, ""));
+        let name = (!name.is_empty()).then(|| name.to_owned());
+        match (Server::named(provider), name) {
+            (None, name) if provider.eq_ignore_ascii_case("local") => Ok(Self::Local(name)),
+            (Some(server), Some(name)) => Ok(Self::Served(server, name)),
+            (Some(_), None) => Err(format!("name the model too, as {provider}:NAME")),
+            (None, _) => Err(format!(
+                "the providers are local, {}",
+                Server::ALL.iter().map(Server::name).collect::<Vec<_>>().join(", ")
+            )),
+        }
+    }
+}
+
+fn safety_override(text: &str) -> Result<(String, SafetyClass), String> {
+    let parsed = text
+        .rsplit_once('=')
+        .and_then(|(tool, class)| Some((tool.to_owned(), class.parse().ok()?)));
+    parsed.ok_or_else(|| {
+        format!("use ID=CLASS, where CLASS is one of {}", SafetyClass::VARIANTS.join(", "))
+    })
+}

@@ -1,0 +1,30 @@
+//! Files that the user names.
+
+use std::{fs::File, io::Read, path::Path};
+
+use anyhow::Result;
+use serde::de::DeserializeOwned;
+
+use crate::exit::bad_input;
+
+const MAX_BYTES: u64 = 256 * 1024 * 1024;
+
+pub fn text(path: &Path) -> Result<String> {
+    let unreadable =
+        |problem: String| bad_input(format!("cannot read {}: {problem}", path.display()));
+    let mut text = String::new();
+    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text));
+    if read.map_err(|error| unreadable(error.to_string()))? as u64 > MAX_BYTES {
+        return Err(unreadable(format!("it is larger than the limit of {MAX_BYTES} bytes")));
+    }
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// One value after another, whatever the white space between them.
+pub fn json_lines<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
+    let values =
+        serde_json::Deserializer::from_str(&text(path)?).into_iter().collect::<Result<_, _>>();
+    values.map_err(|error| {
+        bad_input(format!("cannot read {} as JSON Lines: {error}", path.display()))
+    })
+}

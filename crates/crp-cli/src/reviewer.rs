@@ -1,0 +1,42 @@
+//! The person at the terminal, as a reviewer.
+
+use std::io::{self, IsTerminal};
+
+use console::style;
+use crp::{
+    ApproveAll, Checkpoint, Resolution, Reviewer, async_trait,
+    policy::{Action, CheckpointReason},
+};
+
+use crate::{
+    arguments::Approve,
+    terminal::{inert, note},
+};
+
+#[async_trait]
+impl Reviewer for Approve {
+    async fn review(&self, checkpoint: &Checkpoint) -> Option<Resolution> {
+        match (checkpoint.reason, self) {
+            (CheckpointReason::MissingInformation, _) => ask(checkpoint, "(Enter to skip)").await,
+            (CheckpointReason::OversightRequired, Self::Ask) => ask(checkpoint, "[y/N]").await,
+            (CheckpointReason::OversightRequired, Self::All) => ApproveAll.review(checkpoint).await,
+            (CheckpointReason::OversightRequired, Self::None) => {
+                Some(Resolution::answer("deny").by("approve-none"))
+            }
+        }
+    }
+}
+
+async fn ask(checkpoint: &Checkpoint, hint: &str) -> Option<Resolution> {
+    // Text that is piped in was not typed in answer to this question.
+    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        return None;
+    }
+    note(format_args!(
+        "{} {} {hint}",
+        style("?").yellow().bold().for_stderr(),
+        inert(&checkpoint.question)
+    ));
+    let typed = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await.ok()??.ok()?;
+    Some(if typed.trim().is_empty() { Action::Skip.into() } else { Resolution::answer(typed) })
+}

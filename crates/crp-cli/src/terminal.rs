@@ -1,0 +1,142 @@
+//! Everything that reaches the terminal. Results go to stdout, and all else to stderr.
+
+use std::{
+    fmt::{self, Display},
+    io::{self, IsTerminal, Write},
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use anyhow::Context;
+use console::style;
+use crp::local::Progress;
+use indicatif::{ProgressBar, ProgressStyle};
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::{
+    EnvFilter,
+    fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
+    registry::LookupSpan,
+};
+
+/// Smaller downloads are over before a bar could be read.
+const BAR_BYTES: u64 = 10_000_000;
+
+/// The one bar or spinner on screen, with the task that it shows.
+static BAR: Mutex<Option<(String, ProgressBar)>> = Mutex::new(None);
+
+fn bar() -> MutexGuard<'static, Option<(String, ProgressBar)>> {
+    BAR.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// `text` with control and direction characters spelt out, so that it cannot drive the terminal
+/// or disguise a call that awaits approval.
+pub fn inert(text: &str) -> String {
+    let is_active = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let mut safe = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if is_active(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+    }
+    safe
+}
+
+/// [`inert`] text on one line of at most `max_chars`.
+pub fn brief(text: &str, max_chars: usize) -> String {
+    inert(&crp::protocol::text::one_line(text, max_chars))
+}
+
+/// Prints a result. In a pipe it is left as it is.
+pub fn output(text: &str) -> anyhow::Result<()> {
+    let mut stdout = io::stdout().lock();
+    let shown = stdout.is_terminal().then(|| inert(text));
+    writeln!(stdout, "{}", shown.as_deref().unwrap_or(text)).context("cannot write the output")
+}
+
+/// Prints a line of progress that the caller has made [`inert`].
+pub fn note(line: impl Display) {
+    clear_bar();
+    // With nowhere to show progress, the work still goes on.
+    writeln!(io::stderr(), "{line}").ok();
+}
+
+pub fn error(message: &str) {
+    note(format_args!("{} {}", style("error:").red().bold().for_stderr(), brief(message, 2000)));
+}
+
+pub fn clear_bar() {
+    if let Some((_, bar)) = bar().take() {
+        bar.finish_and_clear();
+    }
+}
+
+/// Shows that something is being waited for, until the next line is printed.
+pub fn spin(task: &str) {
+    let spinner = styled(ProgressBar::new_spinner(), "  {spinner:.dim} {msg:.dim} {elapsed:.dim}")
+        .with_message(task.to_owned());
+    clear_bar();
+    spinner.enable_steady_tick(std::time::Duration::from_millis(250));
+    *bar() = Some((task.into(), spinner));
+}
+
+pub fn show_progress(progress: Progress<'_>) {
+    if progress.total < BAR_BYTES {
+        return;
+    }
+    if bar().as_ref().is_none_or(|(task, _)| task != progress.task) {
+        note(inert(progress.task));
+        let fresh = styled(
+            ProgressBar::new(progress.total),
+            "{wide_bar} {bytes}/{total_bytes}, {eta} left",
+        )
+        .with_position(progress.done);
+        *bar() = Some((progress.task.into(), fresh));
+    }
+    if let Some((_, bar)) = &*bar() {
+        bar.set_position(progress.done);
+    }
+}
+
+fn styled(bar: ProgressBar, template: &str) -> ProgressBar {
+    bar.with_style(ProgressStyle::with_template(template).expect("the template is valid"))
+}
+
+/// Shows our own warnings, or whatever `CRP_LOG` asks for.
+pub fn start_logging() {
+    let filter = EnvFilter::try_from_env("CRP_LOG").unwrap_or_else(|_| EnvFilter::new("crp=warn"));
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .event_format(Plain)
+        .init();
+}
+
+struct Plain;
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static>
+    FormatEvent<S, N> for Plain
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut out: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        let mut message = String::new();
+        context.format_fields(Writer::new(&mut message), event)?;
+        clear_bar();
+        let label = if *event.metadata().level() <= Level::WARN { "warning:" } else { "log:" };
+        writeln!(out, "{} {}", style(label).yellow().for_stderr(), brief(&message, 2000))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn escape_sequences_are_spelt_out() {
+        assert_eq!(
+            super::inert("a\u{1b}[2J\rb\u{9b}\u{202e}\r\né"),
+            "a\\u{1b}[2J\\rb\\u{9b}\\u{202e}\né"
+        );
+    }
+}

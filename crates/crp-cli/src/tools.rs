@@ -1,0 +1,115 @@
+//! `crp tools`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use crp::{
+    CapabilityDescriptor, CapabilityStore,
+    policy::Gate,
+    tcf::{Query, select},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    arguments::{Call, List, Search},
+    exit::{Exit, bad_input},
+    files, setup,
+    terminal::{brief, output},
+};
+
+pub async fn list(arguments: List) -> Result<Exit> {
+    let toolbox = arguments.tools.toolbox().await?;
+    let tools = toolbox.descriptors().to_vec();
+    toolbox.shut_down().await;
+    if arguments.json {
+        let row = |tool: &CapabilityDescriptor| {
+            json!({
+                "id": tool.capability_id, "server": tool.server(), "name": tool.name(), "safety_class": tool.safety_class(),
+                "description": tool.description(), "input_schema": tool.input_schema,
+            })
+        };
+        output(&tools.iter().map(row).collect::<Value>().to_string())?;
+    } else {
+        let width = tools.iter().map(|tool| tool.capability_id.as_str().len()).max().unwrap_or(0);
+        for tool in &tools {
+            output(&format!(
+                "{:width$}  {:15}  {}",
+                tool.capability_id,
+                tool.safety_class(),
+                brief(tool.description(), 60)
+            ))?;
+        }
+    }
+    Ok(Exit::Complete)
+}
+
+pub async fn call(arguments: Call) -> Result<Exit> {
+    let values = serde_json::from_str(&arguments.arguments);
+    let values = values.map_err(|error| {
+        bad_input(format!(
+            r#"the arguments are not JSON ({error}); write them as '{{"name": "value"}}'"#
+        ))
+    })?;
+    let toolbox = arguments.tools.toolbox().await?;
+    let gate = Gate::new(arguments.gate.policy(&toolbox)?);
+    let result = toolbox.call(&arguments.id, values, &gate, &arguments.gate.approve).await;
+    toolbox.shut_down().await;
+    let result = result?;
+    output(&if arguments.json { json!(result).to_string() } else { result.text })?;
+    Ok(Exit::Complete)
+}
+
+pub async fn search(arguments: Search) -> Result<Exit> {
+    #[derive(Deserialize)]
+    struct Line {
+        query: String,
+    }
+    let queries = match &arguments.queries {
+        Some(file) => files::json_lines::<Line>(file)?.into_iter().map(|line| line.query).collect(),
+        None => Vec::from_iter(arguments.query),
+    };
+    let tools = if let Some(file) = &arguments.catalogue {
+        saved_catalogue(file)?
+    } else {
+        let toolbox = arguments.tools.toolbox().await?;
+        let tools = toolbox.descriptors().to_vec();
+        toolbox.shut_down().await;
+        tools
+    };
+    let mut store = setup::store(arguments.retrieval.embedder().await?);
+    let rank = move || {
+        store.register(tools).map_err(crp::Error::from)?;
+        crate::terminal::clear_bar();
+        for text in &queries {
+            let mut query = Query::new(text, arguments.k);
+            query.fill = true;
+            let offered = select(&store, &query, &|_| None)?.offered;
+            if arguments.json {
+                output(
+                    &offered.iter().map(|(_, tool)| tool.name()).collect::<Value>().to_string(),
+                )?;
+            } else {
+                let lines = offered.iter().map(|(choice, tool)| {
+                    format!(
+                        "\n  {:.2}  {}  {}",
+                        choice.score,
+                        brief(tool.name(), 128),
+                        brief(tool.description(), 60)
+                    )
+                });
+                output(&format!("{}{}", brief(text, 160), lines.collect::<String>()))?;
+            }
+        }
+        Ok(Exit::Complete)
+    };
+    tokio::task::spawn_blocking(rank).await?
+}
+
+fn saved_catalogue(path: &Path) -> Result<Vec<CapabilityDescriptor>> {
+    let reply = serde_json::from_str(&files::text(path)?).map_err(|error| error.to_string());
+    let tools = reply.and_then(|reply| crp::mcp::describe_listing(&reply));
+    tools.map_err(|problem| {
+        bad_input(format!("{} is not a tools/list reply: {problem}", path.display()))
+    })
+}

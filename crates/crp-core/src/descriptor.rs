@@ -1,0 +1,304 @@
+//! The capability descriptor: what a tool declares about itself (CRP-SPEC-050 §3).
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use strum::{Display, EnumString, VariantNames};
+
+use crate::{CapabilityId, Operation};
+
+/// A callable capability. A store calls [`validate`](Self::validate) before it accepts one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CapabilityDescriptor {
+    /// Unique in a catalogue.
+    pub capability_id: CapabilityId,
+    /// What is behind it.
+    pub kind: CapabilityKind,
+    /// The descriptor's SemVer version.
+    #[schemars(length(min = 1, max = 64))]
+    pub version: String,
+    /// The operations that it may be offered for.
+    #[schemars(length(min = 1))]
+    pub operation_types: Vec<Operation>,
+    /// JSON Schema of its arguments.
+    #[schemars(with = "schemars::Schema")]
+    pub input_schema: Value,
+    /// JSON Schema of its result.
+    #[schemars(with = "schemars::Schema")]
+    pub output_schema: Value,
+    /// Whether results are kept as facts.
+    pub produces_facts: bool,
+    /// What a call costs and risks.
+    pub cost_profile: CostProfile,
+    /// Words that a request for it would use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(length(min = 1, max = 64)))]
+    pub serves_intents: Vec<String>,
+    /// The policy domains that it may run in. Empty means all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(length(min = 1, max = 64)))]
+    pub allowed_policy_domains: Vec<String>,
+    /// The categories of fact that it reads.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(length(min = 1, max = 128)))]
+    pub consumes_facts: Vec<String>,
+    /// Capabilities that must run before it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependencies: Vec<CapabilityId>,
+    /// Capabilities that are never offered with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mutually_exclusive_with: Vec<CapabilityId>,
+    /// The jurisdiction that it keeps data in, such as `EU`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 16))]
+    pub data_residency: Option<String>,
+    /// A ready-made embedding, used when `embedding_model` is the store's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub embedding_vector: Option<Vec<f32>>,
+    /// The model that made `embedding_vector`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 128))]
+    pub embedding_model: Option<String>,
+    /// Descriptive extras.
+    #[serde(default)]
+    pub metadata: Metadata,
+}
+
+/// What is behind a capability.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum CapabilityKind {
+    /// A function in this process.
+    Tool,
+    /// A tool of an MCP server.
+    McpTool,
+    /// Another agent.
+    Agent,
+    /// A stored query.
+    Query,
+    /// A remote service.
+    Service,
+}
+
+/// What a call costs and risks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CostProfile {
+    /// Estimated tokens.
+    pub tokens: u64,
+    /// Estimated time.
+    pub latency_ms: u64,
+    /// The worst that a call can do.
+    pub safety_class: SafetyClass,
+}
+
+/// The worst that a call can do.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumString,
+    VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum SafetyClass {
+    /// Changes nothing.
+    ReadOnly,
+    /// Adds or changes, but loses nothing.
+    Mutating,
+    /// May delete or overwrite.
+    Destructive,
+    /// Reaches outside the machine.
+    Network,
+    /// Needs a person's approval whatever it does.
+    HumanOversight,
+}
+
+/// The descriptor's open `metadata` object.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Metadata {
+    /// The server or group that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider: Option<String>,
+    /// What it does, for retrieval and for the model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// Everything else. This crate reads `name` and `closed_world`.
+    #[serde(flatten)]
+    pub extra: Map<String, Value>,
+}
+
+/// Why a descriptor was refused.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DescriptorError {
+    /// The id has a wrong length or character.
+    #[error("{0:?} is not a tool id: use 1 to 128 letters, digits, '.', '_' or '-'")]
+    Id(String),
+    /// A field breaks its rule.
+    #[error("tool {id}: {field} must {rule}")]
+    Field {
+        /// The descriptor's id.
+        id: CapabilityId,
+        /// The field's name.
+        field: &'static str,
+        /// What the field has to be.
+        rule: String,
+    },
+}
+
+impl CapabilityDescriptor {
+    /// A read-only, zero-cost tool that serves all ten operations.
+    pub fn new(id: CapabilityId, description: impl Into<String>, input_schema: Value) -> Self {
+        Self {
+            capability_id: id,
+            kind: CapabilityKind::Tool,
+            version: "1.0.0".into(),
+            operation_types: Operation::ALL.to_vec(),
+            input_schema,
+            output_schema: Value::Object(Map::new()),
+            produces_facts: true,
+            cost_profile: CostProfile {
+                tokens: 0,
+                latency_ms: 0,
+                safety_class: SafetyClass::ReadOnly,
+            },
+            serves_intents: Vec::new(),
+            allowed_policy_domains: Vec::new(),
+            consumes_facts: Vec::new(),
+            dependencies: Vec::new(),
+            mutually_exclusive_with: Vec::new(),
+            data_residency: None,
+            embedding_vector: None,
+            embedding_model: None,
+            metadata: Metadata { description: Some(description.into()), ..Metadata::default() },
+        }
+    }
+
+    /// Checks the rules that the field types do not.
+    pub fn validate(&self) -> Result<(), DescriptorError> {
+        let require = |holds: bool, field, rule: &str| {
+            let id = &self.capability_id;
+            holds.then_some(()).ok_or_else(|| DescriptorError::Field {
+                id: id.clone(),
+                field,
+                rule: rule.into(),
+            })
+        };
+        let lengths: [(&str, &[String], usize); 6] = [
+            ("version", std::slice::from_ref(&self.version), 64),
+            ("serves_intents", &self.serves_intents, 64),
+            ("allowed_policy_domains", &self.allowed_policy_domains, 64),
+            ("consumes_facts", &self.consumes_facts, 128),
+            ("data_residency", self.data_residency.as_slice(), 16),
+            ("embedding_model", self.embedding_model.as_slice(), 128),
+        ];
+        for (field, values, max) in lengths {
+            for value in values {
+                let fits = (1..=max).contains(&value.chars().count());
+                require(fits, field, &format!("have 1 to {max} characters"))?;
+            }
+        }
+        let is_semver = semver::Version::parse(&self.version).is_ok();
+        require(is_semver, "version", "be a SemVer version, such as 1.0.0")?;
+        require(!self.operation_types.is_empty(), "operation_types", "list an operation")?;
+        for (field, schema) in
+            [("input_schema", &self.input_schema), ("output_schema", &self.output_schema)]
+        {
+            require(schema.is_object() || schema.is_boolean(), field, "be a JSON Schema")?;
+        }
+        Ok(())
+    }
+
+    /// The tool's name on its own server, or else its id.
+    pub fn name(&self) -> &str {
+        let own = self.metadata.extra.get("name").and_then(Value::as_str);
+        own.unwrap_or(self.capability_id.as_str())
+    }
+
+    /// What it does; empty if it does not say.
+    pub fn description(&self) -> &str {
+        self.metadata.description.as_deref().unwrap_or_default()
+    }
+
+    /// The server or group that it belongs to.
+    pub fn server(&self) -> Option<&str> {
+        self.metadata.provider.as_deref()
+    }
+
+    /// The worst that a call can do.
+    pub fn safety_class(&self) -> SafetyClass {
+        self.cost_profile.safety_class
+    }
+
+    /// Whether it declares that its arguments go no further than its own data.
+    pub fn is_closed_world(&self) -> bool {
+        self.metadata.extra.get("closed_world") == Some(&Value::Bool(true))
+    }
+
+    /// The name and schema of each top-level argument.
+    pub fn parameters(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let properties = self.input_schema.get("properties").and_then(Value::as_object);
+        properties.into_iter().flatten().map(|(name, schema)| (name.as_str(), schema))
+    }
+
+    /// The names of the arguments that must be given.
+    pub fn required(&self) -> impl Iterator<Item = &str> {
+        let names = self.input_schema.get("required").and_then(Value::as_array);
+        names.into_iter().flatten().filter_map(Value::as_str)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(change: Value) -> Result<(), String> {
+        let mut document = json!({
+            "capability_id": "tides.times", "kind": "mcp-tool", "version": "1.2.0",
+            "operation_types": ["RETRIEVE"], "input_schema": {}, "output_schema": true,
+            "produces_facts": true, "metadata": {"anything": [1]},
+            "cost_profile": {"tokens": 0, "latency_ms": 5, "safety_class": "network"},
+        });
+        document.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
+        let descriptor: CapabilityDescriptor =
+            serde_json::from_value(document).map_err(|e| e.to_string())?;
+        descriptor.validate().map_err(|e| e.to_string())
+    }
+
+    #[test]
+    fn each_broken_rule_is_named() {
+        assert_eq!(read(json!({})), Ok(()));
+        for (change, named) in [
+            (json!({"capability_id": "two words"}), "not a tool id"),
+            (json!({"colour": "red"}), "colour"),
+            (json!({"version": "one"}), "SemVer"),
+            (json!({"operation_types": []}), "operation_types"),
+            (json!({"operation_types": ["retrieve"]}), "retrieve"),
+            (json!({"input_schema": "object"}), "input_schema"),
+            (json!({"serves_intents": [""]}), "serves_intents"),
+            (json!({"data_residency": "x".repeat(17)}), "data_residency"),
+            (
+                json!({"cost_profile": {"tokens": 0, "latency_ms": 0, "safety_class": "harmless"}}),
+                "harmless",
+            ),
+        ] {
+            let error = read(change).unwrap_err();
+            assert!(error.contains(named), "{error}");
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Whether words ask to look at something or to change it.
+//!
+//! This guides ranking and planning. It never decides what may run: that is the safety class.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CapabilityDescriptor, SafetyClass, text};
+
+/// What a request wants, or what a tool does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    /// Looks, and leaves things as they are.
+    Read,
+    /// Makes, alters or removes something.
+    Change,
+}
+
+const READ_VERBS: &str = "analyse analyze browse calculate check compare compute convert count \
+    describe diff display explain fetch find get give inspect list locate look lookup print query \
+    read recall retrieve search see select show summarise summarize tell verify view";
+const CHANGE_VERBS: &str = "add amend append archive assign book cancel change checkout clear \
+    commit copy create delete deploy disable drop edit empty enable erase forget insert install \
+    make mark memorise memorize merge modify move note overwrite post publish purge push put \
+    record remember remove rename replace reset restart revert save schedule send set stage store \
+    switch truncate unstage update upload wipe write";
+const QUESTION_WORDS: &str =
+    "am are did do does has have how is was were what when where which who whom whose why";
+/// Words that may come before the verb of an instruction.
+const LEAD_INS: &str = "ahead also and can could d finally first go i just kindly let like me \
+    need next now ok okay please s so then to want will would you";
+
+impl Effect {
+    /// The effect of the first sentence that is plainly a question or an instruction.
+    pub fn of_request(request: &str) -> Option<Self> {
+        text::sentences(request).find_map(|sentence| {
+            let opening = Self::opening_word(sentence)?;
+            let asks = text::listed(QUESTION_WORDS, &opening) || sentence.ends_with('?');
+            Self::of_verb(&opening).or(asks.then_some(Self::Read))
+        })
+    }
+
+    /// The effect that a tool's name, or failing that its safety class, suggests.
+    pub fn of_tool(tool: &CapabilityDescriptor) -> Option<Self> {
+        let named = text::name_words(tool.name()).iter().find_map(|word| Self::of_verb(word));
+        named.or(match tool.safety_class() {
+            SafetyClass::ReadOnly | SafetyClass::Network => Some(Self::Read),
+            SafetyClass::Mutating => Some(Self::Change),
+            // Also the class of every tool that says nothing about itself.
+            SafetyClass::Destructive | SafetyClass::HumanOversight => None,
+        })
+    }
+
+    /// The effect of one lower-case verb.
+    pub fn of_verb(word: &str) -> Option<Self> {
+        [(READ_VERBS, Self::Read), (CHANGE_VERBS, Self::Change)]
+            .into_iter()
+            .find_map(|(verbs, effect)| text::listed(verbs, word).then_some(effect))
+    }
+
+    /// The first word of a sentence after "please", "could you" and the like.
+    pub fn opening_word(sentence: &str) -> Option<String> {
+        text::words(sentence).find(|word| !text::listed(LEAD_INS, word))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Effect::{self, Change, Read};
+
+    #[test]
+    fn questions_read_and_instructions_follow_their_verb() {
+        for (request, effect) in [
+            ("Who made the last change?", Some(Read)),
+            ("Could you please delete the draft?", Some(Change)),
+            ("The van is sold. Remove it from the list.", Some(Change)),
+            ("In the log, any errors?", Some(Read)),
+            ("A haiku about rain", None),
+        ] {
+            assert_eq!(Effect::of_request(request), effect, "{request}");
+        }
+    }
+}

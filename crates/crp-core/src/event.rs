@@ -1,0 +1,170 @@
+//! The one event stream that the terminal, the result and the audit chain all read.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr};
+
+use crate::{CallStatus, Choice, Depth, Operation, PlanStep, Rejection, State, ToolCall, Usage};
+
+/// Something that happened in a run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Event {
+    /// The state after it.
+    pub state: State,
+    /// The operation in hand, if any.
+    pub operation: Option<Operation>,
+    /// That operation's place in the plan, from 0.
+    pub operation_index: usize,
+    /// The protocol's short note, such as `capability=<id>` or `tool-grounded`.
+    pub detail: String,
+    /// Unix seconds.
+    pub timestamp: f64,
+    /// The particulars.
+    pub data: EventData,
+}
+
+/// The particulars of an event. The first eight each enter the state of the same name; the rest
+/// happen within a state.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema, IntoStaticStr)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventData {
+    /// The request has a plan.
+    IntentClassified {
+        /// The steps, in order.
+        plan: Vec<PlanStep>,
+        /// How much work it calls for.
+        depth: Depth,
+    },
+    /// A pass over one step begins.
+    OperationPositioned {
+        /// The user's words for the step.
+        clause: String,
+    },
+    /// The model chose a call, which now goes to the gate.
+    ToolSelected {
+        /// The call.
+        call: ToolCall,
+    },
+    /// The call returned.
+    ToolExecuted {
+        /// How it ended.
+        status: CallStatus,
+        /// What went wrong, if anything.
+        error: Option<String>,
+    },
+    /// The pass was checked; the event's `detail` has the verdict.
+    OperationVerified,
+    /// The pass is part of the run's state.
+    Integrated {
+        /// The share of the plan that is done, from 0 to 1.
+        completion: f64,
+        /// The clauses still to do.
+        remaining: Vec<String>,
+    },
+    /// The plan was done.
+    Complete {
+        /// SHA-256 of the answer, so that the chain covers it.
+        answer_hash: String,
+    },
+    /// The run ended without finishing its plan.
+    Halted {
+        /// Why, for a person to read.
+        message: String,
+    },
+    /// Tools were picked for the step.
+    ToolsOffered {
+        /// Those in the frame.
+        offered: Vec<Choice>,
+        /// The nearest of those left out.
+        rejected: Vec<Rejection>,
+        /// How many were left out in all.
+        rejected_total: usize,
+    },
+    /// The runtime made a look-up of its own, to orient the step.
+    BearingTaken {
+        /// The call.
+        call: ToolCall,
+        /// How it ended.
+        status: CallStatus,
+        /// What it showed, if anything.
+        finding: Option<String>,
+    },
+    /// The model replied.
+    ModelReplied {
+        /// The frame's size by the runtime's count.
+        frame_tokens: usize,
+        /// The provider's counts.
+        usage: Usage,
+    },
+    /// The reply could not be used.
+    ReplyRefused {
+        /// Why, as the model is told.
+        reason: String,
+    },
+    /// A result became an observation.
+    ObservationStored {
+        /// The observation's id.
+        fact_id: String,
+        /// The start of the result.
+        summary: String,
+        /// The hash of the whole result.
+        provenance_hash: String,
+    },
+    /// The run needs a person.
+    CheckpointRaised {
+        /// The checkpoint's id.
+        request_id: String,
+        /// What they are asked.
+        question: String,
+    },
+    /// The person, or the fallback for an absent one, responded.
+    CheckpointResolved {
+        /// The checkpoint's id.
+        request_id: String,
+        /// Who responded.
+        reviewer: String,
+        /// Their answer; none if they skipped or aborted.
+        answer: Option<String>,
+    },
+    /// The answer was compared with the evidence.
+    AnswerChecked {
+        /// What it rests on.
+        grounding: Grounding,
+        /// Values in it that the evidence lacks.
+        unsupported: Vec<String>,
+    },
+}
+
+impl EventData {
+    /// The state that this event enters, if it is a transition.
+    pub fn enters(&self) -> Option<State> {
+        Some(match self {
+            Self::IntentClassified { .. } => State::IntentClassified,
+            Self::OperationPositioned { .. } => State::OperationPositioned,
+            Self::ToolSelected { .. } => State::ToolSelected,
+            Self::ToolExecuted { .. } => State::ToolExecuted,
+            Self::OperationVerified => State::OperationVerified,
+            Self::Integrated { .. } => State::Integrated,
+            Self::Complete { .. } => State::Complete,
+            Self::Halted { .. } => State::Halted,
+            _ => return None,
+        })
+    }
+}
+
+/// What an answer rests on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Grounding {
+    /// It draws on tool results, and each of its values is in the evidence.
+    ContextGrounded,
+    /// No tool result is behind it: it is the model's own knowledge.
+    Parametric,
+    /// Tools ran, but it has values that they did not return.
+    Mixed,
+    /// Nothing in it can be traced to what the tools returned, or there is no answer.
+    Unverifiable,
+}

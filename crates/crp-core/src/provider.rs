@@ -1,0 +1,173 @@
+//! The seam for language models.
+//!
+//! A request has no place for headers or protocol state, so none can reach a model (Axiom 4).
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::CapabilityProfile;
+
+/// A language model.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// Names the model, as `--model` would.
+    fn id(&self) -> &str;
+
+    /// The most tokens of prompt and reply together.
+    fn context_window(&self) -> usize;
+
+    /// The profile to use when the caller asks for none.
+    fn profile(&self) -> CapabilityProfile {
+        CapabilityProfile::default()
+    }
+
+    /// The tokens in `text`. The default errs high for prose: one for every three bytes.
+    fn count_tokens(&self, text: &str) -> usize {
+        text.len().div_ceil(3)
+    }
+
+    /// One reply. Dropping the future abandons the work.
+    async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ProviderError>;
+}
+
+/// What a model is sent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ModelRequest {
+    /// The prompt.
+    pub messages: Vec<Message>,
+    /// The form that the reply must take.
+    pub contract: Contract,
+    /// The most tokens in the reply.
+    pub max_tokens: usize,
+}
+
+impl ModelRequest {
+    /// A request for a reply of at most `max_tokens`.
+    pub fn new(messages: Vec<Message>, contract: Contract, max_tokens: usize) -> Self {
+        Self { messages, contract, max_tokens }
+    }
+}
+
+/// One turn of a prompt.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Message {
+    /// Who speaks.
+    pub role: Role,
+    /// What they say.
+    pub content: String,
+}
+
+impl Message {
+    /// A turn by `role`.
+    pub fn new(role: Role, content: impl Into<String>) -> Self {
+        Self { role, content: content.into() }
+    }
+}
+
+/// Who speaks in a prompt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Role {
+    /// Standing instructions.
+    System,
+    /// The user.
+    User,
+    /// The model.
+    Assistant,
+}
+
+/// The form that a reply must take.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Contract {
+    /// Free text.
+    Text,
+    /// One `{"name": …, "arguments": …}` object that satisfies this JSON Schema.
+    ToolCall(Value),
+}
+
+impl Contract {
+    /// The JSON Schema to constrain decoding with, if there is one.
+    pub fn schema(&self) -> Option<&Value> {
+        match self {
+            Self::Text => None,
+            Self::ToolCall(schema) => Some(schema),
+        }
+    }
+}
+
+/// What a model sent back.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ModelReply {
+    /// The reply.
+    pub text: String,
+    /// Why it ended.
+    pub finish: FinishReason,
+    /// What it cost.
+    pub usage: Usage,
+}
+
+impl ModelReply {
+    /// A whole reply of unknown cost.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), finish: FinishReason::Stop, usage: Usage::default() }
+    }
+}
+
+/// Why a reply ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum FinishReason {
+    /// The model finished.
+    Stop,
+    /// The token limit cut it off.
+    Length,
+}
+
+/// Token counts as the provider reports them; zero where it reports none.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Usage {
+    /// Tokens in the prompt.
+    pub prompt_tokens: usize,
+    /// Those of them that came from a prefix cache.
+    pub cached_tokens: usize,
+    /// Tokens in the reply.
+    pub completion_tokens: usize,
+}
+
+/// Why no reply came.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ProviderError {
+    /// The server could not be reached, or did not answer in time.
+    #[error(
+        "cannot reach the model server at {url}: {cause}; start it, or give its address with --base-url"
+    )]
+    Unreachable {
+        /// Where the request went.
+        url: String,
+        /// What the network said.
+        cause: String,
+    },
+    /// The prompt does not fit.
+    #[error(
+        "the prompt has {tokens} tokens but the model's window holds {window}; shorten the request"
+    )]
+    ContextOverflow {
+        /// Tokens in the prompt.
+        tokens: usize,
+        /// Tokens that the window holds.
+        window: usize,
+    },
+    /// The model or its server failed.
+    #[error("{0}")]
+    Failed(String),
+}

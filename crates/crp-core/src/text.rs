@@ -1,0 +1,92 @@
+//! Words and sentences of English text, as retrieval, planning and checking all see them.
+
+use heck::ToSnakeCase;
+use rust_stemmers::{Algorithm, Stemmer};
+
+const STOP_WORDS: &str = "a about am an and any are as at be been but by can could d did do does \
+    for from had has have he her here him his how i if in into is it its just ll m me my no not of \
+    on or our please re s she should so t than that the their them then there these they this those \
+    to up us ve was we were what when where which who whom whose why will with would you your";
+
+/// The runs of letters and digits in `text`, in lower case.
+pub fn words(text: &str) -> impl Iterator<Item = String> {
+    text.split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
+}
+
+/// The words of an identifier in any naming style: `readFile` and `read_file` give the same.
+pub fn name_words(name: &str) -> Vec<String> {
+    words(&name.to_snake_case()).collect()
+}
+
+/// The stems of the words that carry meaning.
+pub fn terms(text: &str) -> impl Iterator<Item = String> {
+    let stemmer = Stemmer::create(Algorithm::English);
+    words(text).filter(|word| !is_stop_word(word)).map(move |word| stemmer.stem(&word).into_owned())
+}
+
+/// Whether a lower-case word is too common to carry meaning.
+pub fn is_stop_word(word: &str) -> bool {
+    listed(STOP_WORDS, word)
+}
+
+/// Whether `word` is one of the space-separated words of `list`.
+pub fn listed(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+/// Splits after `.`, `?` or `!` followed by white space, and at line ends.
+pub fn sentences(text: &str) -> impl Iterator<Item = &str> {
+    let mut previous = ' ';
+    let is_break = move |c: char| {
+        let ends = c == '\n' || (c.is_whitespace() && matches!(previous, '.' | '?' | '!'));
+        previous = c;
+        ends
+    };
+    text.split(is_break).map(str::trim).filter(|sentence| !sentence.is_empty())
+}
+
+/// `text` cut to at most `max_chars` characters, with an ellipsis where it was cut.
+pub fn shorten(text: &str, max_chars: usize) -> String {
+    if text.chars().nth(max_chars).is_none() {
+        return text.to_owned();
+    }
+    text.chars().take(max_chars.saturating_sub(1)).chain((max_chars > 0).then_some('…')).collect()
+}
+
+/// [`shorten`] after each run of white space has become one space.
+pub fn one_line(text: &str, max_chars: usize) -> String {
+    let words: Vec<_> = text.split_whitespace().take(max_chars).collect();
+    shorten(&words.join(" "), max_chars)
+}
+
+/// An error and its causes on one line.
+pub fn error_chain(error: &dyn std::error::Error) -> String {
+    let mut line = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
+        }
+    }
+    line
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dot_inside_a_file_name_ends_no_sentence() {
+        let found: Vec<_> = sentences("Read a.txt now. Is it 2.5?\r\nGo").collect();
+        assert_eq!(found, ["Read a.txt now.", "Is it 2.5?", "Go"]);
+    }
+
+    #[test]
+    fn shortening_counts_characters() {
+        assert_eq!(shorten("ééééé", 3), "éé…");
+        assert_eq!(shorten("ééé", 3), "ééé");
+        assert_eq!(shorten("ééé", 0), "");
+    }
+}

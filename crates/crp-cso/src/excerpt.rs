@@ -1,0 +1,128 @@
+//! The part of a result that bears on a question, chosen without a model.
+
+use std::collections::BTreeSet;
+
+use crp_core::text;
+
+/// Longer lines are cut into pieces, so that minified JSON can be searched too.
+const PIECE_BYTES: usize = 240;
+const GAP: &str = "…\n";
+/// Later words of a long question are ignored, which bounds the search.
+const MAX_TERMS: usize = 32;
+
+/// Some or all of a result.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Excerpt {
+    /// The lines chosen, in their order, with `…` where lines are left out.
+    pub text: String,
+    /// Whether anything is left out.
+    pub partial: bool,
+}
+
+/// At most `max_bytes` of `result`: its first line, which may be a header, then the lines with the
+/// rarest words of `question` and their neighbours. If no line has any, its beginning.
+pub fn excerpt(result: &str, question: &str, max_bytes: usize) -> Excerpt {
+    let result = result.trim();
+    if result.len() <= max_bytes {
+        return Excerpt { text: result.to_owned(), partial: false };
+    }
+    let piece_bytes = (max_bytes / 2).clamp(4, PIECE_BYTES);
+    let pieces: Vec<_> = result.lines().flat_map(|line| pieces(line.trim(), piece_bytes)).collect();
+    let matches = best_matches(&pieces, question);
+    let wanted: Box<dyn Iterator<Item = usize>> = if matches.is_empty() {
+        Box::new(0..pieces.len())
+    } else {
+        let neighbours = matches.iter().flat_map(|&index| [index + 1, index.saturating_sub(1)]);
+        Box::new(matches.iter().take(1).chain(&[0]).chain(&matches).copied().chain(neighbours))
+    };
+
+    let (mut chosen, mut size) = (BTreeSet::new(), GAP.len());
+    for index in wanted.filter(|&index| index < pieces.len()) {
+        if !chosen.contains(&index) {
+            size += pieces[index].len() + 1 + GAP.len();
+            if size > max_bytes {
+                break;
+            }
+            chosen.insert(index);
+        }
+    }
+    let (mut text, mut next) = (String::new(), 0);
+    for &index in &chosen {
+        text.extend([if index == next { "" } else { GAP }, pieces[index], "\n"]);
+        next = index + 1;
+    }
+    if next < pieces.len() && max_bytes >= GAP.len() {
+        text.push_str(GAP);
+    }
+    Excerpt { text: text.trim_end().to_owned(), partial: chosen.len() < pieces.len() }
+}
+
+fn pieces(mut line: &str, max_bytes: usize) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let limit = line.floor_char_boundary(max_bytes);
+        // Cutting inside a word would hide it, or show half a number.
+        let at_word = line[..limit].rfind([' ', ',']).filter(|_| limit < line.len());
+        let (piece, rest) = line.split_at(at_word.map_or(limit, |at| at + 1));
+        line = rest;
+        (!piece.is_empty()).then_some(piece)
+    })
+}
+
+/// The indices of the pieces that match nearly as well as the best one, best first.
+fn best_matches(pieces: &[&str], question: &str) -> Vec<usize> {
+    let terms: BTreeSet<_> = text::terms(question).take(MAX_TERMS).collect();
+    if terms.is_empty() {
+        return Vec::new();
+    }
+    let mut pieces_with = vec![Vec::new(); terms.len()];
+    for (index, piece) in pieces.iter().enumerate() {
+        let piece = piece.to_lowercase();
+        for (found, term) in pieces_with.iter_mut().zip(&terms) {
+            found.extend(piece.contains(term).then_some(index));
+        }
+    }
+    let mut scores = vec![0.0; pieces.len()];
+    for found in pieces_with {
+        let rarity = (pieces.len() as f64 / found.len() as f64).ln();
+        found.into_iter().for_each(|index| scores[index] += rarity);
+    }
+    let best = scores.iter().copied().fold(0.0, f64::max);
+    let mut matches: Vec<_> =
+        (0..pieces.len()).filter(|&index| scores[index] > 0.7 * best).collect();
+    matches.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
+    matches
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_a_row_in_the_middle_and_keeps_the_header() {
+        let rows: String = (0..5000)
+            .map(|n| format!("kiln {n},{}\n", if n == 3133 { "cracked" } else { "sound" }))
+            .collect();
+        let found = excerpt(&format!("kiln,state\n{rows}"), "Which kiln has a crack?", 200);
+        assert_eq!(
+            found.text,
+            "kiln,state\n…\nkiln 3132,sound\nkiln 3133,cracked\nkiln 3134,sound\n…"
+        );
+        assert!(found.partial);
+    }
+
+    #[test]
+    fn searches_inside_one_long_line() {
+        let line = format!("{}needle=42,{}", "hay,".repeat(9000), "hay,".repeat(9000));
+        assert!(excerpt(&line, "needle", 600).text.contains("needle=42"));
+    }
+
+    #[test]
+    fn never_exceeds_its_budget() {
+        let result = "é😀 words, more\n".repeat(40) + &"😀".repeat(300);
+        for max_bytes in 0..400 {
+            for question in ["", "words"] {
+                assert!(excerpt(&result, question, max_bytes).text.len() <= max_bytes);
+            }
+        }
+    }
+}

@@ -1,0 +1,293 @@
+//! The Cognitive State Object (CRP-SPEC-030).
+
+use crp_core::{CapabilityProfile, Choice, Halt, Operation, State, chain::Chain, random_id, text};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{Observation, observation::iso_time};
+
+const STATEMENT_CHARS: usize = 200;
+
+/// Everything that a run has established.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Cso {
+    /// Its id.
+    pub cso_id: String,
+    /// The turn of the session, from 1.
+    pub window_number: u32,
+    /// The seal of the previous turn's state; empty in the first.
+    pub prior_cso_hash: String,
+    /// RFC 3339, UTC.
+    pub created_at: String,
+    /// Its seal; empty until [`seal`](Self::seal).
+    pub cso_hmac: String,
+    /// Whether it has been sealed.
+    pub verified: bool,
+    /// What is known, oldest first.
+    pub established_facts: Vec<Fact>,
+    /// What was chosen, and why.
+    pub decisions: Vec<Decision>,
+    /// What the run is for, and how far it has come.
+    pub goal_state: GoalState,
+    /// Which facts and decisions rest on which.
+    pub dependency_graph: Vec<Dependency>,
+    /// Questions that the user has not answered.
+    pub open_questions: Vec<String>,
+    /// Limits that every step must respect.
+    pub active_constraints: Vec<String>,
+    /// The plan's operations that are done.
+    pub completed_operations: Vec<Operation>,
+    /// Those that are not.
+    pub pending_operations: Vec<Operation>,
+    /// Each tool result, with its provenance.
+    pub tool_observations: Vec<Observation>,
+    /// Each time that the gate stopped the run.
+    pub preventive_halt_history: Vec<Halt>,
+    /// The profile that frames are sized for.
+    pub capability_profile: CapabilityProfile,
+    /// The run's state.
+    pub operation_state: State,
+    /// The operation in hand.
+    pub operation_type: Option<Operation>,
+    /// SHA-256 of the plan.
+    pub operation_plan_hash: String,
+    /// The tools last offered, and why.
+    pub tcf_selection: Vec<Choice>,
+    /// `json-schema/` and the hash of the last schema that a reply had to satisfy.
+    pub structured_output_contract: Option<String>,
+}
+
+/// One thing that is known.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Fact {
+    /// Its id.
+    pub fact_id: String,
+    /// What is known.
+    pub statement: String,
+    /// Where it came from.
+    pub provenance: Provenance,
+    /// The invocation, checkpoint or server behind it.
+    pub provenance_ref: String,
+    /// From 0 to 1.
+    pub confidence: f64,
+    /// The turn that established it.
+    pub window_origin: u32,
+    /// Whether it is known to be out of date.
+    pub invalidated: bool,
+}
+
+/// Where a fact or decision came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Provenance {
+    /// The knowledge base.
+    Ckf,
+    /// A tool or its server.
+    Tool,
+    /// An earlier turn.
+    Conversation,
+    /// The model or the runtime worked it out.
+    Derived,
+    /// The user said so.
+    User,
+}
+
+/// A choice that was made.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Decision {
+    /// Its id.
+    pub decision_id: String,
+    /// What was chosen.
+    pub choice: String,
+    /// What it was chosen for.
+    pub rationale: String,
+    /// What else was on offer.
+    pub alternatives: Vec<String>,
+    /// The facts that it rests on.
+    pub depends_on: Vec<String>,
+    /// Whether it may be superseded.
+    pub revisable: bool,
+    /// The turn that made it.
+    pub window_origin: u32,
+    /// The decision that superseded it.
+    pub revised_by: Option<String>,
+    /// Where it came from.
+    pub provenance: Provenance,
+    /// What is behind it; empty if nothing is.
+    pub provenance_ref: String,
+}
+
+/// An edge of the dependency graph.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Dependency {
+    /// The id of a fact or decision.
+    pub dependent: String,
+    /// The id of what it rests on.
+    pub depends_on: String,
+}
+
+/// What a run is for, and how far it has come.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct GoalState {
+    /// The kind of job.
+    pub mode: GoalMode,
+    /// The request.
+    pub objective: String,
+    /// The clauses still to do.
+    pub remaining: Vec<String>,
+    /// How to tell that it is done.
+    pub success_test: String,
+    /// From 0 to 1.
+    pub completion: f64,
+}
+
+/// The kind of job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum GoalMode {
+    /// Writing a long text.
+    Document,
+    /// A dialogue.
+    Conversation,
+    /// One tool call.
+    Tool,
+    /// A plan of steps.
+    Agentic,
+}
+
+impl Cso {
+    /// The empty state of a first turn, made at `now` in Unix seconds.
+    pub fn new(objective: impl Into<String>, profile: CapabilityProfile, now: f64) -> Self {
+        Self {
+            cso_id: random_id("cso_", 8),
+            window_number: 1,
+            prior_cso_hash: String::new(),
+            created_at: iso_time(now),
+            cso_hmac: String::new(),
+            verified: false,
+            established_facts: Vec::new(),
+            decisions: Vec::new(),
+            goal_state: GoalState {
+                mode: GoalMode::Agentic,
+                objective: objective.into(),
+                remaining: Vec::new(),
+                success_test: "Every step is done and the answer is not empty.".into(),
+                completion: 0.0,
+            },
+            dependency_graph: Vec::new(),
+            open_questions: Vec::new(),
+            active_constraints: Vec::new(),
+            completed_operations: Vec::new(),
+            pending_operations: Vec::new(),
+            tool_observations: Vec::new(),
+            preventive_halt_history: Vec::new(),
+            capability_profile: profile,
+            operation_state: State::IntentClassified,
+            operation_type: None,
+            operation_plan_hash: String::new(),
+            tcf_selection: Vec::new(),
+            structured_output_contract: None,
+        }
+    }
+
+    /// Records something that is known.
+    pub fn establish(
+        &mut self,
+        statement: impl Into<String>,
+        provenance: Provenance,
+        reference: impl Into<String>,
+    ) -> &mut Fact {
+        self.established_facts.push_mut(Fact {
+            fact_id: random_id("f_", 8),
+            statement: statement.into(),
+            provenance,
+            provenance_ref: reference.into(),
+            confidence: 1.0,
+            window_origin: self.window_number,
+            invalidated: false,
+        })
+    }
+
+    /// Records a tool result as an observation, and as a short fact with the same id.
+    pub fn observe(&mut self, observation: Observation) {
+        let payload = observation
+            .payload
+            .as_str()
+            .map_or_else(|| observation.payload.to_string(), str::to_owned);
+        let statement =
+            format!("{}: {}", observation.capability_id, text::one_line(&payload, STATEMENT_CHARS));
+        let fact =
+            self.establish(statement, Provenance::Tool, &observation.provenance.invocation_id);
+        fact.fact_id.clone_from(&observation.fact_id);
+        self.tool_observations.push(observation);
+    }
+
+    /// Records a choice, and what it rests on.
+    pub fn decide(
+        &mut self,
+        choice: String,
+        rationale: String,
+        alternatives: Vec<String>,
+        depends_on: Vec<String>,
+    ) {
+        let decision_id = random_id("d_", 8);
+        let edge =
+            |fact: &String| Dependency { dependent: decision_id.clone(), depends_on: fact.clone() };
+        self.dependency_graph.extend(depends_on.iter().map(edge));
+        self.decisions.push(Decision {
+            decision_id,
+            choice,
+            rationale,
+            alternatives,
+            depends_on,
+            revisable: true,
+            window_origin: self.window_number,
+            revised_by: None,
+            provenance: Provenance::Derived,
+            provenance_ref: String::new(),
+        });
+    }
+
+    /// Signs the ids of the facts and decisions, in the layout that the protocol fixes.
+    pub fn seal(&mut self, chain: &Chain) {
+        fn list<'a>(ids: impl Iterator<Item = &'a str>) -> String {
+            ids.map(|id| Value::from(id).to_string()).collect::<Vec<_>>().join(", ")
+        }
+        self.cso_hmac = chain.seal(&format!(
+            r#"{{"cso_id": {}, "decisions": [{}], "facts": [{}], "prior_cso_hash": {}, "window_number": {}}}"#,
+            json!(self.cso_id),
+            list(self.decisions.iter().map(|decision| decision.decision_id.as_str())),
+            list(self.established_facts.iter().map(|fact| fact.fact_id.as_str())),
+            json!(self.prior_cso_hash),
+            self.window_number,
+        ));
+        self.verified = true;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crp_core::chain::MasterKey;
+
+    use super::*;
+
+    #[test]
+    fn the_seal_matches_the_protocols_known_answer() {
+        let mut cso = Cso::new("", CapabilityProfile::SmallLocal, 0.0);
+        cso.cso_id = "c1".into();
+        for id in ["f1", "f2"] {
+            cso.establish("", Provenance::User, "").fact_id = id.into();
+        }
+        let session = serde_json::from_value(json!("crp_sess_0123456789abcdef")).unwrap();
+        cso.seal(&Chain::new(&MasterKey::from_bytes(std::array::from_fn(|i| i as u8)), session));
+        assert_eq!(
+            cso.cso_hmac,
+            "2d7ce80f6ff83f0d46b31f1acf8e9d50975194670e2ed7174b8ddbfb4913dc99"
+        );
+    }
+}

@@ -1,0 +1,26 @@
+//! A language model and a sentence embedder that run in this process, on candle.
+//!
+//! [`LocalModel`] fetches a model from the Hugging Face hub, quantises it once, and decodes under
+//! the request's JSON Schema. [`MiniLm`] embeds text for tool retrieval. Once both are in the cache
+//! folder, nothing touches the network.
+
+mod convert;
+mod decode;
+mod embedder;
+mod error;
+mod hub;
+mod linear;
+mod llama;
+mod model;
+mod prefix_cache;
+mod source;
+mod template;
+#[cfg(test)]
+mod tiny_model;
+mod vocabulary;
+
+pub use embedder::MiniLm;
+pub use error::LocalError;
+pub use hub::{Hub, Progress};
+pub use model::LocalModel;
+pub use source::ModelSource;

@@ -1,0 +1,36 @@
+//! A quantised matrix, multiplied by the fastest kernel that this machine has for it.
+
+#[cfg(target_arch = "x86_64")]
+mod q4k_avx2;
+
+use std::sync::Arc;
+
+use candle_core::{
+    Module, Result, Tensor,
+    quantized::{QMatMul, QTensor},
+};
+
+pub(crate) enum Linear {
+    Candle(QMatMul),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(q4k_avx2::Matrix),
+}
+
+impl Linear {
+    pub(crate) fn new(weight: Arc<QTensor>) -> Result<Self> {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(matrix) = q4k_avx2::Matrix::repack(&weight)? {
+            return Ok(Self::Avx2(matrix));
+        }
+        QMatMul::from_arc(weight).map(Self::Candle)
+    }
+
+    /// `(tokens, inputs)` to `(tokens, outputs)`.
+    pub(crate) fn forward(&self, input: &Tensor) -> Result<Tensor> {
+        match self {
+            Self::Candle(matrix) => matrix.forward(input),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(matrix) => matrix.forward(input),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! From the name of a model to a GGUF file on disk.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use crate::{
+    Hub, LocalError, convert,
+    error::blocking,
+    hub::{self, Revision},
+};
+
+const DEFAULT_REPO: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
+const DEFAULT_COMMIT: &str = "31b70e2e869a7173562077fd711b654946d38674";
+const DEFAULT_WEIGHTS_SHA256: &str =
+    "f55217be716b6a997b97b9d8d7eb6fad02e00858f5010ec24f64603c3a98a0e8";
+/// The number changes whenever the conversion does.
+const QUANTISED: &str = "quantised-1.gguf";
+
+/// Where a model comes from. The default is SmolLM2-1.7B-Instruct at a pinned revision.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ModelSource {
+    /// A GGUF file, or a folder of safetensors as the hub lays them out.
+    Path(PathBuf),
+    /// `owner/name` on the hub.
+    Repository(String),
+}
+
+impl Default for ModelSource {
+    fn default() -> Self {
+        Self::Repository(DEFAULT_REPO.into())
+    }
+}
+
+impl FromStr for ModelSource {
+    type Err = LocalError;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let is_repository = name.split_once('/').is_some_and(|(owner, model)| {
+            hub::is_plain_name(owner) && hub::is_plain_name(model) && !model.ends_with(".gguf")
+        });
+        match (Path::new(name).exists(), is_repository) {
+            (true, _) => Ok(Self::Path(name.into())),
+            (false, true) => Ok(Self::Repository(name.into())),
+            (false, false) => Err(LocalError::unusable(
+                name,
+                "there is no such file; give a GGUF file, a model folder or a hub repository as owner/name",
+            )),
+        }
+    }
+}
+
+impl fmt::Display for ModelSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Path(path) => path.display().fmt(f),
+            Self::Repository(repo) => repo.fmt(f),
+        }
+    }
+}
+
+impl ModelSource {
+    pub(crate) async fn gguf(&self, hub: &Hub) -> Result<PathBuf, LocalError> {
+        match self {
+            Self::Path(folder) if folder.is_dir() => from_folder(hub, folder).await,
+            Self::Path(file) => Ok(file.clone()),
+            Self::Repository(repo) => from_repository(hub, repo).await,
+        }
+    }
+}
+
+async fn from_folder(hub: &Hub, folder: &Path) -> Result<PathBuf, LocalError> {
+    let unreadable = |error| LocalError::unusable(folder.display(), error);
+    // Keyed by sizes and times, so that weights saved again are converted again.
+    let mut stamp = blake3::Hasher::new();
+    for file in convert::weight_files(folder).map_err(unreadable)? {
+        let about = file.metadata().map_err(unreadable)?;
+        stamp.update(
+            format!("{:?} {} {:?}", file.canonicalize().ok(), about.len(), about.modified().ok())
+                .as_bytes(),
+        );
+    }
+    let target = hub.cache().join("folders").join(&stamp.finalize().to_hex()[..32]).join(QUANTISED);
+    let _lock = hub::lock(&target).await?;
+    if !target.exists() {
+        quantise(hub, folder, &target).await?;
+    }
+    Ok(target)
+}
+
+async fn from_repository(hub: &Hub, repo: &str) -> Result<PathBuf, LocalError> {
+    let (revision, files, weights_sha256) = if repo == DEFAULT_REPO {
+        let files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"];
+        let revision = Revision { repo: repo.into(), commit: DEFAULT_COMMIT.into() };
+        (revision, files.map(String::from).to_vec(), Some(DEFAULT_WEIGHTS_SHA256))
+    } else {
+        let (revision, files) = hub.listing(repo).await?;
+        (revision, files, None)
+    };
+    let weights: Vec<_> = files.iter().filter(|file| convert::is_weight_file(file)).collect();
+    if weights.is_empty() {
+        let file = best_gguf(&files)
+            .ok_or_else(|| LocalError::unusable(repo, "it has no safetensors or GGUF weights"))?;
+        return hub.fetch(&revision, file, None).await;
+    }
+    let folder = hub.folder(&revision);
+    let target = folder.join(QUANTISED);
+    if target.exists() {
+        return Ok(target);
+    }
+    let _lock = hub::lock(&target).await?;
+    if !target.exists() {
+        for file in files.iter().filter(|file| convert::SETTINGS_FILES.contains(&file.as_str())) {
+            hub.fetch(&revision, file, None).await?;
+        }
+        // Refuse an unsupported model before gigabytes are fetched.
+        convert::describe(&folder).map_err(|error| LocalError::unusable(repo, error))?;
+        for file in &weights {
+            hub.fetch(&revision, file, weights_sha256).await?;
+        }
+        quantise(hub, &folder, &target).await?;
+        for path in weights.iter().map(|file| folder.join(file)) {
+            std::fs::remove_file(&path).map_err(LocalError::disk(&path))?;
+        }
+    }
+    Ok(target)
+}
+
+/// Q4_K has the fastest kernels, so it is preferred.
+fn best_gguf(files: &[String]) -> Option<&String> {
+    ["q4_k_m.gguf", "q4_k_s.gguf", "q8_0.gguf", ".gguf"]
+        .iter()
+        .find_map(|ending| files.iter().find(|file| file.to_lowercase().ends_with(ending)))
+}
+
+async fn quantise(hub: &Hub, folder: &Path, target: &Path) -> Result<(), LocalError> {
+    let (folder, target, progress) = (folder.to_owned(), target.to_owned(), hub.progress.clone());
+    blocking(folder.display().to_string(), move || convert::to_gguf(&folder, &target, &*progress))
+        .await
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::{Json, Router, extract::Path as Segment, routing::get};
+    use serde_json::json;
+
+    use super::*;
+    use crate::{hub::tests::serve, tiny_model};
+
+    #[tokio::test]
+    async fn a_repository_is_fetched_and_quantised_once() {
+        let (model, cache) = (tiny_model::folder(), tempfile::tempdir().unwrap());
+        let names = [
+            "config.json",
+            "tokenizer.json",
+            "tokenizer_config.json",
+            "model.safetensors",
+            "../model.safetensors",
+        ];
+        let listing =
+            json!({"sha": "c1", "siblings": names.map(|name| json!({"rfilename": name}))});
+        let folder = model.path().to_owned();
+        let file = |Segment(name): Segment<String>| async move {
+            std::fs::read(folder.join(name)).unwrap()
+        };
+        let routes = Router::new()
+            .route("/api/models/a/tiny", get(|| async { Json(listing) }))
+            .route("/a/tiny/resolve/c1/{name}", get(file));
+        let source: ModelSource = "a/tiny".parse().unwrap();
+
+        let gguf = source.gguf(&serve(routes, cache.path()).await).await.unwrap();
+        assert!(gguf.exists() && !gguf.with_file_name("model.safetensors").exists());
+        let empty_hub = serve(Router::new(), cache.path()).await;
+        assert_eq!(source.gguf(&empty_hub).await.unwrap(), gguf);
+    }
+
+    #[test]
+    fn a_missing_file_is_not_taken_for_a_repository() {
+        for name in ["models/absent.gguf", "./absent", "absent", "a/b/c"] {
+            assert!(
+                name.parse::<ModelSource>().unwrap_err().to_string().contains("no such file"),
+                "{name}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_fastest_gguf_of_a_repository_is_chosen() {
+        let files = ["README.md", "m-f16.gguf", "m-Q4_K_M.gguf"].map(String::from);
+        assert_eq!(best_gguf(&files).unwrap(), "m-Q4_K_M.gguf");
+    }
+}

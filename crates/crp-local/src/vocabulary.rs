@@ -1,0 +1,93 @@
+//! The tokenizer, as the prompt and the grammar engine both use it.
+
+use candle_core::{
+    Error, Result, bail,
+    quantized::{gguf_file::Content, tokenizer::TokenizerFromGguf},
+};
+use llguidance::toktrie::{TokRxInfo, TokTrie, TokenizerEnv};
+use tokenizers::Tokenizer;
+
+use crate::llama::entry;
+
+/// A Unicode noncharacter, reserved for such internal use. Text is tokenised in pieces between
+/// these marks.
+const BREAK: char = '\u{FDD0}';
+
+pub(crate) struct Vocabulary {
+    tokenizer: Tokenizer,
+    trie: TokTrie,
+    special_tokens: Vec<String>,
+}
+
+impl Vocabulary {
+    /// `size` is the model's, which may be padded beyond the tokenizer's.
+    pub(crate) fn load(gguf: &Content, size: usize) -> Result<Self> {
+        let mut tokenizer: Tokenizer = match gguf.metadata.get("tokenizer.huggingface.json") {
+            Some(json) => json.to_string()?.parse().map_err(Error::msg)?,
+            None => Tokenizer::from_gguf(gguf)?,
+        };
+        tokenizer.with_padding(None).with_truncation(None).map_err(Error::msg)?;
+        let json = serde_json::to_value(&tokenizer).map_err(Error::msg)?;
+        let mut tokens = llguidance::token_bytes_from_tokenizer_json(&json).map_err(Error::msg)?;
+        tokens.resize(size, Vec::new());
+        let id = |key| entry(&gguf.metadata, key)?.to_u32();
+        let ends: Vec<_> =
+            [Some(id("tokenizer.ggml.eos_token_id")?), id("tokenizer.ggml.eot_token_id").ok()]
+                .into_iter()
+                .flatten()
+                .collect();
+        if ends.iter().any(|&end| end as usize >= size) {
+            bail!("its end-of-text token is outside its vocabulary");
+        }
+        let trie =
+            TokTrie::from(&TokRxInfo::new(size as u32, ends[0]), &tokens).with_eos_tokens(&ends);
+        let added = tokenizer.get_added_tokens_decoder().into_values();
+        let mut special_tokens: Vec<_> =
+            added.filter(|token| token.special).map(|token| token.content).collect();
+        special_tokens.sort();
+        Ok(Self { tokenizer, trie, special_tokens })
+    }
+
+    /// The text of the token whose id is under `key`; empty if there is none.
+    pub(crate) fn named_token(&self, gguf: &Content, key: &str) -> String {
+        let id = gguf.metadata.get(key).and_then(|id| id.to_u32().ok());
+        id.and_then(|id| self.tokenizer.id_to_token(id)).unwrap_or_default()
+    }
+
+    /// Marks `text` so that [`encode`](Self::encode) finds no control token in it. A file that
+    /// says `<|im_end|>` must not end the turn.
+    pub(crate) fn as_plain_text(&self, text: &str) -> String {
+        self.special_tokens.iter().fold(text.to_owned(), |text, token| {
+            let (first, rest) = token.split_at(token.ceil_char_boundary(1));
+            text.replace(token, &format!("{first}{BREAK}{rest}"))
+        })
+    }
+
+    pub(crate) fn encode(&self, text: &str) -> Vec<u32> {
+        let encode = |piece: &str| match self.tokenizer.encode_fast(piece, false) {
+            Ok(encoding) => encoding.get_ids().to_vec(),
+            // Only a pre-tokeniser's backtracking limit fails here; the trie needs no patterns.
+            Err(_) => self.trie.greedy_tokenize(piece.as_bytes()),
+        };
+        text.split(BREAK).flat_map(encode).collect()
+    }
+
+    pub(crate) fn decode(&self, tokens: &[u32]) -> String {
+        String::from_utf8_lossy(&self.trie.decode_ext(tokens, false)).into_owned()
+    }
+
+    pub(crate) fn ends_reply(&self, token: u32) -> bool {
+        self.trie.eos_tokens().contains(&token)
+    }
+}
+
+impl TokenizerEnv for Vocabulary {
+    fn tok_trie(&self) -> &TokTrie {
+        &self.trie
+    }
+
+    fn tokenize_bytes(&self, bytes: &[u8]) -> Vec<u32> {
+        self.trie
+            .tokenize_with_greedy_fallback(bytes, |text| self.encode(&self.as_plain_text(text)))
+    }
+}

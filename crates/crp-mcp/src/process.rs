@@ -1,0 +1,106 @@
+//! A server's child process, which never outlives its owner.
+
+use std::{io, process::Stdio, time::Duration};
+
+use crp_core::text::one_line;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
+    process::{Child, ChildStderr, ChildStdin, ChildStdout, Command},
+    sync::watch,
+    time::timeout,
+};
+
+/// How long a server gets to exit after each of: its input closing, and SIGTERM.
+const GRACE: Duration = Duration::from_secs(1);
+const LOG_LINE_BYTES: u64 = 4096;
+
+pub(crate) struct Process {
+    child: Child,
+    /// Launchers such as `npx` start the real server as a grandchild, so the group is signalled.
+    #[cfg(unix)]
+    group: Option<rustix::process::Pid>,
+    complaint: watch::Receiver<String>,
+}
+
+impl Process {
+    pub(crate) fn spawn(
+        server: &str,
+        command: &mut Command,
+    ) -> io::Result<(Self, ChildStdout, ChildStdin)> {
+        #[cfg(unix)]
+        command.process_group(0);
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()?;
+        let (Some(stdin), Some(stdout), Some(stderr)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err(io::Error::other("its standard streams are closed"));
+        };
+        let (sender, complaint) = watch::channel(String::new());
+        tokio::spawn(drain(server.to_owned(), stderr, sender));
+        let process = Self {
+            #[cfg(unix)]
+            group: child.id().and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)),
+            child,
+            complaint,
+        };
+        Ok((process, stdout, stdin))
+    }
+
+    /// How the process ended and what it complained of, if it has ended or is about to.
+    pub(crate) async fn last_words(&mut self) -> Option<String> {
+        let status = timeout(GRACE, self.child.wait()).await.ok()?.ok()?;
+        // The channel closes once the log has been read to its end.
+        timeout(GRACE, self.complaint.wait_for(|_| false)).await.ok();
+        Some(match self.complaint.borrow().as_str() {
+            "" => format!("it ended ({status})"),
+            complaint => format!("it ended ({status}) saying \"{complaint}\""),
+        })
+    }
+
+    /// Ends the process as MCP asks, once its input has been closed.
+    pub(crate) async fn stop(mut self) {
+        if timeout(GRACE, self.child.wait()).await.is_err() {
+            #[cfg(unix)]
+            self.signal(rustix::process::Signal::TERM);
+            timeout(GRACE, self.child.wait()).await.ok();
+        }
+        self.child.kill().await.ok();
+    }
+
+    #[cfg(unix)]
+    fn signal(&self, signal: rustix::process::Signal) {
+        // It fails only if the group has already gone.
+        self.group.map(|group| rustix::process::kill_process_group(group, signal));
+    }
+}
+
+#[cfg(unix)]
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.signal(rustix::process::Signal::KILL);
+    }
+}
+
+/// A server blocks if nobody reads its log. This keeps the last line that names an error, or
+/// failing that the last line.
+async fn drain(server: String, stderr: ChildStderr, complaint: watch::Sender<String>) {
+    let (mut log, mut bytes) = (BufReader::new(stderr), Vec::new());
+    let is_error = |line: &str| line.to_lowercase().contains("error");
+    while (&mut log)
+        .take(LOG_LINE_BYTES)
+        .read_until(b'\n', &mut bytes)
+        .await
+        .is_ok_and(|read| read > 0)
+    {
+        let line = one_line(&String::from_utf8_lossy(&std::mem::take(&mut bytes)), 200);
+        tracing::debug!(server, ?line);
+        if !line.is_empty() && (is_error(&line) || !is_error(&complaint.borrow())) {
+            complaint.send_replace(line);
+        }
+    }
+}

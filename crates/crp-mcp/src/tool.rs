@@ -1,0 +1,189 @@
+//! One tool of a server.
+
+use std::sync::LazyLock;
+
+use async_trait::async_trait;
+use crp_core::{
+    CapabilityDescriptor, CapabilityId, CapabilityKind, SafetyClass, Tool, ToolError, ToolOutput,
+    text::error_chain,
+};
+use regex::Regex;
+use rmcp::{
+    Peer, RoleClient, ServiceError,
+    model::{self, CallToolRequestParams, CallToolResult, ToolAnnotations},
+};
+use serde_json::{Value, json};
+
+use crate::ServerConfig;
+
+/// A whole result such as `Error: no such table` or `Database error: locked`.
+static UNFLAGGED_ERROR: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(?:Error|[A-Z][a-z]+ error): .{1,300}$").expect("the pattern is valid")
+});
+
+pub(crate) struct McpTool {
+    descriptor: CapabilityDescriptor,
+    peer: Peer<RoleClient>,
+}
+
+impl McpTool {
+    pub(crate) fn new(server: &ServerConfig, tool: model::Tool, peer: Peer<RoleClient>) -> Self {
+        let overridden = server.safety.get(&*tool.name).or(server.safety.get("*"));
+        let mut descriptor = describe(id(&server.name, &tool.name), tool);
+        descriptor.metadata.provider = Some(server.name.clone());
+        if let Some(class) = overridden {
+            descriptor.cost_profile.safety_class = *class;
+        }
+        Self { descriptor, peer }
+    }
+}
+
+/// The descriptors for a saved `tools/list` reply, its JSON-RPC envelope, or just its array.
+pub fn describe_listing(reply: &Value) -> Result<Vec<CapabilityDescriptor>, String> {
+    let tools =
+        ["/tools", "/result/tools", ""].iter().find_map(|place| reply.pointer(place)?.as_array());
+    let described = tools.ok_or(r#"it has no "tools" array"#)?.iter().zip(1..).map(
+        |(tool, number): (_, usize)| {
+            let mut tool = tool.as_object().cloned().unwrap_or_default();
+            tool.entry("inputSchema").or_insert_with(|| json!({}));
+            let tool: model::Tool = serde_json::from_value(tool.into())
+                .map_err(|error| format!("tool {number}: {error}"))?;
+            // A list that was merged from several servers may repeat a name.
+            Ok(describe(id(&number.to_string(), &tool.name), tool))
+        },
+    );
+    described.collect()
+}
+
+fn describe(id: CapabilityId, tool: model::Tool) -> CapabilityDescriptor {
+    let annotations = tool.annotations.unwrap_or_default();
+    let description = tool.description.map(String::from).or(tool.title).unwrap_or_default();
+    let mut descriptor = CapabilityDescriptor::new(id, description, json!(tool.input_schema));
+    descriptor.kind = CapabilityKind::McpTool;
+    if let Some(schema) = tool.output_schema {
+        descriptor.output_schema = json!(schema);
+    }
+    descriptor.cost_profile.safety_class = safety_class(&annotations);
+    descriptor.metadata.extra.insert("name".into(), json!(tool.name));
+    descriptor
+        .metadata
+        .extra
+        .insert("closed_world".into(), json!(annotations.open_world_hint == Some(false)));
+    descriptor
+}
+
+/// `server.tool`. If that has to be altered, or could be read two ways, a hash keeps it unique.
+fn id(server: &str, tool: &str) -> CapabilityId {
+    let plain = format!("{server}.{tool}");
+    plain.parse().ok().filter(|_| !server.contains('.')).unwrap_or_else(|| {
+        let legal = plain
+            .chars()
+            .map(|c| if CapabilityId::allows(c) { c } else { '_' })
+            .take(CapabilityId::MAX_LEN - 9);
+        let hash = blake3::hash(format!("{server}\0{tool}").as_bytes()).to_hex();
+        format!("{}-{}", legal.collect::<String>(), &hash[..8])
+            .parse()
+            .expect("it has only legal characters, and not too many")
+    })
+}
+
+/// MCP's defaults are cautious: a tool that says nothing may be destructive.
+fn safety_class(hints: &ToolAnnotations) -> SafetyClass {
+    match (hints.read_only_hint, hints.destructive_hint, hints.open_world_hint) {
+        (Some(true), _, Some(true)) => SafetyClass::Network,
+        (Some(true), ..) => SafetyClass::ReadOnly,
+        (_, Some(false), _) => SafetyClass::Mutating,
+        _ => SafetyClass::Destructive,
+    }
+}
+
+#[async_trait]
+impl Tool for McpTool {
+    fn descriptor(&self) -> &CapabilityDescriptor {
+        &self.descriptor
+    }
+
+    async fn call(&self, arguments: Value) -> Result<ToolOutput, ToolError> {
+        let mut request = CallToolRequestParams::new(self.descriptor.name().to_owned());
+        request.arguments = arguments.as_object().cloned();
+        match self.peer.call_tool(request).await {
+            Ok(result) => output(result),
+            Err(ServiceError::McpError(error)) => Err(ToolError::Failed(error.message.into())),
+            Err(error) => {
+                let server = self.descriptor.server().unwrap_or_default();
+                Err(ToolError::NoAnswer(format!(
+                    "the MCP server {server:?} did not answer: {}",
+                    error_chain(&error)
+                )))
+            }
+        }
+    }
+}
+
+fn output(result: CallToolResult) -> Result<ToolOutput, ToolError> {
+    let block = |block: model::ContentBlock| match block {
+        model::ContentBlock::Text(block) => block.text,
+        other => {
+            let block = json!(other);
+            let text =
+                block["resource"]["text"].as_str().or(block["uri"].as_str()).map(String::from);
+            text.unwrap_or_else(|| {
+                format!(
+                    "({} content, which is not text)",
+                    block["type"].as_str().unwrap_or_default()
+                )
+            })
+        }
+    };
+    let text = result.content.into_iter().map(block).collect::<Vec<_>>().join("\n");
+    // Some servers report failures as ordinary results.
+    let failed = result.is_error == Some(true)
+        || (result.structured_content.is_none() && UNFLAGGED_ERROR.is_match(&text));
+    let mut output = match &result.structured_content {
+        Some(data) if text.is_empty() => ToolOutput::text(data.to_string()),
+        _ => ToolOutput::text(text),
+    };
+    output.structured = result.structured_content;
+    if failed { Err(ToolError::Failed(output.text)) } else { Ok(output) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn annotations_give_the_class_with_cautious_defaults() {
+        for (hints, class) in [
+            (json!({}), SafetyClass::Destructive),
+            (json!({"readOnlyHint": false, "idempotentHint": true}), SafetyClass::Destructive),
+            (json!({"destructiveHint": false}), SafetyClass::Mutating),
+            (json!({"readOnlyHint": true, "destructiveHint": true}), SafetyClass::ReadOnly),
+            (json!({"readOnlyHint": true, "openWorldHint": true}), SafetyClass::Network),
+        ] {
+            assert_eq!(safety_class(&serde_json::from_value(hints).unwrap()), class);
+        }
+    }
+
+    #[test]
+    fn awkward_names_give_legal_and_distinct_ids() {
+        assert_eq!(id("git", "git_log").as_str(), "git.git_log");
+        assert_ne!(id("my notes", "a"), id("my/notes", "a"));
+        assert_ne!(id("a.b", "c"), id("a", "b.c"));
+        assert_eq!(id("é", &"x".repeat(500)).as_str().len(), CapabilityId::MAX_LEN);
+    }
+
+    #[test]
+    fn a_failure_is_recognised_with_or_without_its_flag() {
+        let read = |text: &str, flagged: bool| {
+            output(
+                serde_json::from_value(
+                    json!({"content": [{"type": "text", "text": text}], "isError": flagged}),
+                )
+                .unwrap(),
+            )
+        };
+        assert!(read("No.", true).is_err());
+        assert!(read("Database error: no such column", false).is_err());
+        assert!(read("Error: first line of a log\nsecond line", false).is_ok());
+    }
+}

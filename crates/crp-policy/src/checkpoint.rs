@@ -1,0 +1,132 @@
+//! A question to a person, and their response.
+
+use crp_core::{Operation, SafetyClass, ToolCall, random_id, text::listed};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Something that only a person can settle.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// `clar_` and 12 hex digits.
+    pub request_id: String,
+    /// What they are asked. For an approval it shows the whole call.
+    pub question: String,
+    /// The operation in hand.
+    pub operation_type: Operation,
+    /// Why they are asked.
+    pub reason: CheckpointReason,
+    /// The expected answers; empty if any will do.
+    pub options: Vec<String>,
+    /// The call that awaits approval.
+    pub context: Option<ToolCall>,
+}
+
+/// Why a person is asked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckpointReason {
+    /// The request leaves something out.
+    MissingInformation,
+    /// A call needs approval.
+    OversightRequired,
+}
+
+impl Checkpoint {
+    /// Asks for something that the request leaves out.
+    pub fn question(operation: Operation, question: impl Into<String>) -> Self {
+        Self {
+            request_id: random_id("clar_", 6),
+            question: question.into(),
+            operation_type: operation,
+            reason: CheckpointReason::MissingInformation,
+            options: Vec::new(),
+            context: None,
+        }
+    }
+
+    /// Asks whether `call` may run.
+    pub fn approval(operation: Operation, call: &ToolCall, class: SafetyClass) -> Self {
+        Self {
+            reason: CheckpointReason::OversightRequired,
+            options: vec!["approve".into(), "deny".into()],
+            context: Some(call.clone()),
+            ..Self::question(
+                operation,
+                format!("Run {} ({class}) with {}?", call.tool, call.arguments),
+            )
+        }
+    }
+}
+
+/// The response to a checkpoint.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Resolution {
+    /// What to do.
+    pub action: Action,
+    /// The answer, if the action is to answer.
+    pub answer: Option<String>,
+    /// Who responded.
+    pub reviewer: String,
+}
+
+/// What a person does with a checkpoint.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// Answers it.
+    Answer,
+    /// Lets the run go on unaided. A call that awaits approval does not run.
+    Skip,
+    /// Ends the run.
+    Abort,
+}
+
+impl Resolution {
+    /// The user's answer.
+    pub fn answer(answer: impl Into<String>) -> Self {
+        Self { answer: Some(answer.into()), ..Self::from(Action::Answer) }
+    }
+
+    /// The same response, credited to someone other than the user.
+    pub fn by(self, reviewer: impl Into<String>) -> Self {
+        Self { reviewer: reviewer.into(), ..self }
+    }
+
+    /// The answer, if one was given.
+    pub fn given(&self) -> Option<&str> {
+        self.answer
+            .as_deref()
+            .map(str::trim)
+            .filter(|answer| self.action == Action::Answer && !answer.is_empty())
+    }
+
+    /// Whether it is one of the protocol's words for yes. Anything else is a refusal.
+    pub fn approves(&self) -> bool {
+        self.given().is_some_and(|answer| {
+            listed("approve approved yes y allow ok true", &answer.to_lowercase())
+        })
+    }
+}
+
+impl From<Action> for Resolution {
+    fn from(action: Action) -> Self {
+        Self { action, answer: None, reviewer: "user".into() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_plain_yes_approves() {
+        for (answer, approves) in
+            [(" Yes\n", true), ("OK", true), ("", false), ("yes y", false), ("no", false)]
+        {
+            assert_eq!(Resolution::answer(answer).approves(), approves, "{answer:?}");
+        }
+        assert!(!Resolution { action: Action::Skip, ..Resolution::answer("yes") }.approves());
+    }
+}

@@ -1,0 +1,136 @@
+//! Puts a client together. Every seam has a default.
+
+use std::sync::Arc;
+
+use crp_core::{CapabilityProfile, Provider, Tool, chain::MasterKey};
+use crp_governor::{DeviceTier, Governor};
+use crp_policy::{Gate, Policy};
+use crp_stl::{Classifier, CueClassifier};
+use crp_tcf::{CapabilityStore, Fabric, StoreError};
+
+use crate::{Client, Error, Nobody, Reviewer, Toolbox};
+
+/// Made by [`Client::builder`].
+#[derive(Default)]
+#[must_use]
+pub struct ClientBuilder {
+    toolbox: Toolbox,
+    tools: Vec<Arc<dyn Tool>>,
+    provider: Option<Arc<dyn Provider>>,
+    store: Option<Box<dyn CapabilityStore>>,
+    classifier: Option<Box<dyn Classifier>>,
+    governor: Option<Box<dyn Governor>>,
+    reviewer: Option<Arc<dyn Reviewer>>,
+    policy: Policy,
+    profile: Option<CapabilityProfile>,
+    key: Option<MasterKey>,
+}
+
+impl ClientBuilder {
+    /// Adds one tool.
+    pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
+        self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Uses these tools, beside any given to [`tool`](Self::tool).
+    pub fn toolbox(self, toolbox: Toolbox) -> Self {
+        Self { toolbox, ..self }
+    }
+
+    /// Uses this model. The default is the embedded one, which is downloaded on first use.
+    pub fn provider(self, provider: Arc<dyn Provider>) -> Self {
+        Self { provider: Some(provider), ..self }
+    }
+
+    /// Registers the tools in this store. The default is a [`Fabric`], which uses the embedded
+    /// embedder if there are more tools than the smallest frame holds.
+    pub fn store(self, store: impl CapabilityStore + 'static) -> Self {
+        Self { store: Some(Box::new(store)), ..self }
+    }
+
+    /// Plans with this classifier. The default is [`CueClassifier`].
+    pub fn classifier(self, classifier: impl Classifier + 'static) -> Self {
+        Self { classifier: Some(Box::new(classifier)), ..self }
+    }
+
+    /// Sizes work with this governor. The default is this machine's [`DeviceTier`].
+    pub fn governor(self, governor: impl Governor + 'static) -> Self {
+        Self { governor: Some(Box::new(governor)), ..self }
+    }
+
+    /// Puts questions and approvals to this reviewer. The default is [`Nobody`].
+    pub fn reviewer(self, reviewer: Arc<dyn Reviewer>) -> Self {
+        Self { reviewer: Some(reviewer), ..self }
+    }
+
+    /// Applies this policy. The default asks before destructive and human-oversight tools.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// Asks the governor for this profile. The default is the provider's own.
+    pub fn profile(self, profile: CapabilityProfile) -> Self {
+        Self { profile: Some(profile), ..self }
+    }
+
+    /// Signs events with this key. The default is a random one that lasts as long as the client.
+    pub fn master_key(self, key: MasterKey) -> Self {
+        Self { key: Some(key), ..self }
+    }
+
+    /// Loads whatever was left to its default, and indexes the tools.
+    pub async fn build(self) -> Result<Client, Error> {
+        let mut toolbox = self.toolbox;
+        self.tools.into_iter().try_for_each(|tool| toolbox.add(tool))?;
+        let provider = match self.provider {
+            Some(provider) => provider,
+            None => default_provider().await?,
+        };
+        let mut store = match self.store {
+            Some(store) => store,
+            None if toolbox.descriptors().len() > CapabilityProfile::SmallLocal.max_tools() => {
+                Box::new(default_store().await?)
+            }
+            None => Box::new(Fabric::default()),
+        };
+        let descriptors = toolbox.descriptors().to_vec();
+        let registered =
+            tokio::task::spawn_blocking(move || store.register(descriptors).map(|()| store)).await;
+        Ok(Client {
+            store: registered.map_err(|error| StoreError::Other(error.to_string()))??.into(),
+            desk: toolbox.desk(),
+            toolbox,
+            profile: self.profile.unwrap_or_else(|| provider.profile()),
+            provider,
+            classifier: self.classifier.unwrap_or_else(|| Box::new(CueClassifier)),
+            governor: self.governor.unwrap_or_else(|| Box::new(DeviceTier::detect())),
+            reviewer: self.reviewer.unwrap_or_else(|| Arc::new(Nobody)),
+            gate: Arc::new(Gate::new(self.policy)),
+            key: self.key.unwrap_or_else(MasterKey::random),
+        })
+    }
+}
+
+#[cfg(feature = "local")]
+async fn default_provider() -> Result<Arc<dyn Provider>, Error> {
+    Ok(Arc::new(
+        crp_local::LocalModel::load(&crp_local::ModelSource::default(), &crate::folders::hub())
+            .await?,
+    ))
+}
+
+#[cfg(feature = "local")]
+async fn default_store() -> Result<Fabric, Error> {
+    Ok(crate::folders::fabric(Arc::new(crp_local::MiniLm::load(&crate::folders::hub()).await?)))
+}
+
+#[cfg(not(feature = "local"))]
+async fn default_provider() -> Result<Arc<dyn Provider>, Error> {
+    Err(Error::NoProvider)
+}
+
+#[cfg(not(feature = "local"))]
+async fn default_store() -> Result<Fabric, Error> {
+    Ok(Fabric::default())
+}

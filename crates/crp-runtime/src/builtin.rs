@@ -1,0 +1,95 @@
+//! The built-in tools. All are read-only.
+
+mod files;
+
+use std::time::{Duration, Instant};
+
+use crp_core::{CapabilityDescriptor, FnTool};
+pub(crate) use files::Folder;
+use schemars::JsonSchema;
+use serde::{Deserialize, de::DeserializeOwned};
+
+/// `9^9^9` is short to write.
+const CALCULATION_TIME: Duration = Duration::from_secs(2);
+/// The parser recurses on brackets and signs.
+const EXPRESSION_BYTES: usize = 500;
+
+/// `work` as the tool `server.name`, run off the async threads.
+fn tool<A: DeserializeOwned + JsonSchema + Send + 'static>(
+    server: &str,
+    name: &str,
+    description: &str,
+    work: impl Fn(A) -> Result<String, String> + Clone + Send + Sync + 'static,
+) -> FnTool {
+    let call = move |arguments| {
+        let work = work.clone();
+        async {
+            tokio::task::spawn_blocking(move || work(arguments))
+                .await
+                .map_err(|error| error.to_string())?
+        }
+    };
+    let mut tool = FnTool::new(&format!("{server}.{name}"), description, call)
+        .expect("built-in tools have legal ids and take structs");
+    let CapabilityDescriptor { metadata, .. } = tool.descriptor_mut();
+    metadata.provider = Some(server.into());
+    metadata.extra.insert("name".into(), name.into());
+    tool
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Calculation {
+    /// Such as (12.5 + 3) * 4
+    expression: String,
+}
+
+struct Deadline(Instant);
+
+impl fend_core::Interrupt for Deadline {
+    fn should_interrupt(&self) -> bool {
+        Instant::now() > self.0
+    }
+}
+
+pub(crate) fn calculator() -> FnTool {
+    let description = "Calculate arithmetic exactly: add, subtract, multiply, divide, times, plus, minus, percent.";
+    tool("builtin", "calculate", description, |Calculation { expression }| {
+        if expression.len() > EXPRESSION_BYTES {
+            return Err(format!("the expression is longer than {EXPRESSION_BYTES} characters"));
+        }
+        let deadline = Deadline(Instant::now() + CALCULATION_TIME);
+        match fend_core::evaluate_with_interrupt(
+            &expression,
+            &mut fend_core::Context::new(),
+            &deadline,
+        ) {
+            Ok(result) if result.get_main_result().is_empty() => {
+                Err("the expression is empty".into())
+            }
+            Ok(result) => Ok(result.get_main_result().to_owned()),
+            Err(error) if error == "interrupted" => Err("the numbers are too large".into()),
+            Err(error) => Err(error),
+        }
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Place {
+    /// An IANA name such as Europe/Oslo. Leave out for local time.
+    time_zone: Option<String>,
+}
+
+pub(crate) fn clock() -> FnTool {
+    tool(
+        "builtin",
+        "current_time",
+        "Get the current time, today's date and the day of the week.",
+        |Place { time_zone }| {
+            let now = jiff::ZonedDateTime::now();
+            let now = time_zone
+                .map_or(Ok(now.clone()), |zone| now.in_tz(&zone))
+                .map_err(|error| error.to_string())?;
+            Ok(now.strftime("%A %-d %B %Y (%Y-%m-%d), %H:%M:%S, time zone %Q").to_string())
+        },
+    )
+}

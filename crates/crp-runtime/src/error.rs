@@ -1,0 +1,55 @@
+//! Why a client could not be built, or a request not begun.
+
+use std::{io, path::PathBuf};
+
+use crp_core::{CapabilityId, ToolError, Violation};
+
+/// Something is wrong with the set-up or the request. A run that halts or fails is not an error:
+/// it is a [`RunResult`](crate::RunResult) with its evidence.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request cannot be run.
+    #[error(transparent)]
+    Request(#[from] crp_stl::RequestError),
+    /// The tools could not be registered or searched.
+    #[error(transparent)]
+    Store(#[from] crp_tcf::StoreError),
+    /// A tool's input or output schema is not a usable JSON Schema.
+    #[error("the tool {tool} cannot be used: {problem}")]
+    Schema {
+        /// The tool.
+        tool: CapabilityId,
+        /// What is wrong.
+        problem: String,
+    },
+    /// The folder for the file tools cannot be opened.
+    #[error("cannot open the folder {}: {cause}; give a folder that exists", path.display())]
+    Folder {
+        /// The folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// No tool has this id, and no single tool has this name.
+    #[error("{0:?} is not the id of a tool, nor the name of exactly one")]
+    UnknownTool(String),
+    /// The gate refused a direct call.
+    #[error("{}", violation.explain(tool.as_str()))]
+    Refused {
+        /// The tool.
+        tool: CapabilityId,
+        /// Why.
+        violation: Violation,
+    },
+    /// A direct call ran and failed.
+    #[error("the tool failed: {0}")]
+    Tool(#[from] ToolError),
+    /// There is no model.
+    #[error("there is no model: give the builder a provider, or enable the `local` feature")]
+    NoProvider,
+    /// The embedded model could not be made ready.
+    #[cfg(feature = "local")]
+    #[error(transparent)]
+    Local(#[from] crp_local::LocalError),
+}

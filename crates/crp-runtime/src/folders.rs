@@ -1,0 +1,34 @@
+//! Where things are kept.
+
+use std::{path::PathBuf, sync::Arc};
+
+use crp_core::Embedder;
+use crp_tcf::Fabric;
+
+/// For what cannot be made again, such as the signing key: `CRP_HOME`, or `crp` in the user's
+/// data folder.
+pub fn data_folder() -> PathBuf {
+    folder("CRP_HOME", dirs::data_dir())
+}
+
+/// For what can, such as models and the tool index: `CRP_CACHE`, or `crp` in the user's cache
+/// folder.
+pub fn cache_folder() -> PathBuf {
+    folder("CRP_CACHE", dirs::cache_dir())
+}
+
+/// The model hub, cached in the [`cache_folder`].
+#[cfg(feature = "local")]
+pub fn hub() -> crp_local::Hub {
+    crp_local::Hub::new(cache_folder().join("models"))
+}
+
+/// A store that searches with `embedder`, and keeps its index in the [`cache_folder`].
+pub fn fabric(embedder: Arc<dyn Embedder>) -> Fabric {
+    Fabric::with_embedder(embedder, Some(cache_folder().join("tool-index")))
+}
+
+fn folder(variable: &str, usual: Option<PathBuf>) -> PathBuf {
+    let chosen = std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
+    chosen.unwrap_or_else(|| usual.map_or_else(|| ".crp".into(), |usual| usual.join("crp")))
+}

@@ -1,0 +1,50 @@
+//! Lets a small model do real jobs with any number of tools. The runtime plans, shows the model
+//! one step and a few tools at a time, checks each call before it runs, and signs what happened.
+//!
+//! ```no_run
+//! # async fn example() -> Result<(), crp::Error> {
+//! let mut tools = crp::Toolbox::new();
+//! tools.add_folder("notes".as_ref())?;
+//! let client = crp::Client::builder().toolbox(tools).build().await?;
+//! let result = client.dispatch_positioned("When is the boiler serviced, according to house.md?").await?;
+//! println!("{}", result.text);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! This crate is the one async driver. Every decision is made by the [`stl::Run`] that it drives.
+
+mod builder;
+mod builtin;
+mod client;
+mod dispatch;
+mod error;
+pub mod folders;
+mod result;
+mod reviewer;
+mod toolbox;
+
+pub use async_trait::async_trait;
+pub use builder::ClientBuilder;
+pub use client::Client;
+pub use crp_core::{
+    self as protocol, CapabilityDescriptor, CapabilityId, CapabilityProfile, Embedder, Event,
+    EventData, FnTool, Grounding, Operation, Provider, SafetyClass, Tool, ToolCall, ToolError,
+    ToolOutput,
+};
+pub use crp_cso as cso;
+pub use crp_governor::{self as governor, Governor};
+#[cfg(feature = "local")]
+pub use crp_local as local;
+#[cfg(feature = "mcp")]
+pub use crp_mcp as mcp;
+pub use crp_policy::{self as policy, Checkpoint, Policy, Resolution};
+#[cfg(feature = "http")]
+pub use crp_providers as providers;
+pub use crp_stl::{self as stl, Classifier, Status};
+pub use crp_tcf::{self as tcf, CapabilityStore};
+pub use dispatch::Dispatch;
+pub use error::Error;
+pub use result::RunResult;
+pub use reviewer::{ApproveAll, Nobody, Reviewer};
+pub use toolbox::Toolbox;

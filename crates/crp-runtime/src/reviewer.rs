@@ -1,0 +1,50 @@
+//! Who answers checkpoints.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use crp_policy::{Action, Checkpoint, CheckpointReason, Resolution};
+
+/// The protocol's limit on a checkpoint.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// Answers questions and requests for approval.
+#[async_trait]
+pub trait Reviewer: Send + Sync {
+    /// The response, or `None` if there is nobody to give one. Then a call that needs approval
+    /// halts the run, and a question ends it as `waiting`.
+    async fn review(&self, checkpoint: &Checkpoint) -> Option<Resolution>;
+}
+
+/// The default: approves nothing and answers nothing.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Nobody;
+
+#[async_trait]
+impl Reviewer for Nobody {
+    async fn review(&self, _: &Checkpoint) -> Option<Resolution> {
+        None
+    }
+}
+
+/// Approves every call that the policy allows, and answers no questions.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct ApproveAll;
+
+#[async_trait]
+impl Reviewer for ApproveAll {
+    async fn review(&self, checkpoint: &Checkpoint) -> Option<Resolution> {
+        (checkpoint.reason == CheckpointReason::OversightRequired)
+            .then(|| Resolution::answer("approve").by("approve-all"))
+    }
+}
+
+/// An approval always gets a response, so that an absent person is a refusal (Invariant 10).
+pub(crate) async fn resolve(
+    reviewer: &dyn Reviewer,
+    checkpoint: &Checkpoint,
+) -> Option<Resolution> {
+    let response = tokio::time::timeout(PATIENCE, reviewer.review(checkpoint)).await.ok().flatten();
+    let is_approval = checkpoint.reason == CheckpointReason::OversightRequired;
+    response.or_else(|| is_approval.then(|| Resolution::from(Action::Skip).by("auto-fallback")))
+}

@@ -1,0 +1,200 @@
+//! The tools that can run, and the only code that runs them.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use crp_core::{
+    CapabilityDescriptor, CapabilityId, Operation, SafetyClass, ServerInfo, Tool, ToolCall,
+    ToolError, ToolOutput, Violation, limits::MAX_RESULT_BYTES,
+};
+use crp_policy::{AuthorizedCall, Checkpoint, Gate, Verdict, schema::check_schema};
+use crp_stl::Desk;
+use crp_tcf::StoreError;
+use serde_json::Value;
+use tokio::task::JoinSet;
+
+use crate::{Error, Reviewer, builtin, reviewer};
+
+/// Functions, built-ins and MCP servers, together.
+pub struct Toolbox {
+    descriptors: Vec<CapabilityDescriptor>,
+    tools: HashMap<CapabilityId, Arc<dyn Tool>>,
+    servers: Vec<ServerInfo>,
+    #[cfg(feature = "mcp")]
+    connections: Vec<crp_mcp::McpServer>,
+    working_folder: PathBuf,
+    timeout: Duration,
+}
+
+impl Default for Toolbox {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Toolbox {
+    /// How long a call may take, unless [`set_timeout`](Self::set_timeout) says otherwise.
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+    /// An empty toolbox that works in the current folder.
+    pub fn new() -> Self {
+        Self::in_folder(std::env::current_dir().unwrap_or_else(|_| ".".into()))
+    }
+
+    /// An empty toolbox whose MCP servers start in `working_folder`.
+    pub fn in_folder(working_folder: impl Into<PathBuf>) -> Self {
+        Self {
+            descriptors: Vec::new(),
+            tools: HashMap::new(),
+            servers: Vec::new(),
+            #[cfg(feature = "mcp")]
+            connections: Vec::new(),
+            working_folder: working_folder.into(),
+            timeout: Self::DEFAULT_TIMEOUT,
+        }
+    }
+
+    /// Adds a tool, after checking its descriptor and schemas.
+    pub fn add(&mut self, tool: Arc<dyn Tool>) -> Result<(), Error> {
+        let descriptor = tool.descriptor().clone();
+        let id = descriptor.capability_id.clone();
+        descriptor.validate().map_err(StoreError::from)?;
+        check_schema(&descriptor.input_schema)
+            .and_then(|()| check_schema(&descriptor.output_schema))
+            .map_err(|problem| Error::Schema { tool: id.clone(), problem })?;
+        if self.tools.contains_key(&id) {
+            return Err(StoreError::Duplicate(id).into());
+        }
+        self.descriptors.push(descriptor);
+        self.tools.insert(id, tool);
+        Ok(())
+    }
+
+    /// Adds tools that list, read and search the files under `folder`, and nothing outside it.
+    pub fn add_folder(&mut self, folder: &Path) -> Result<(), Error> {
+        let opened = builtin::Folder::open(&self.working_folder.join(folder));
+        let opened = opened.map_err(|cause| Error::Folder { path: folder.into(), cause })?;
+        self.servers.push(opened.server());
+        opened.tools().into_iter().try_for_each(|tool| self.add(Arc::new(tool)))
+    }
+
+    /// Adds a calculator and a clock.
+    pub fn add_basics(&mut self) -> Result<(), Error> {
+        [builtin::calculator(), builtin::clock()]
+            .into_iter()
+            .try_for_each(|tool| self.add(Arc::new(tool)))
+    }
+
+    /// Starts these servers together and adds their tools. Returns the errors of those that did
+    /// not start; the rest are added all the same.
+    #[cfg(feature = "mcp")]
+    pub async fn add_mcp(&mut self, servers: &[crp_mcp::ServerConfig]) -> Vec<crp_mcp::McpError> {
+        let starting =
+            servers.iter().map(|server| crp_mcp::McpServer::connect(server, &self.working_folder));
+        let mut failures = Vec::new();
+        for started in futures::future::join_all(starting).await {
+            let Ok(server) = started.map_err(|error| failures.push(error)) else { continue };
+            for error in server.tools().iter().filter_map(|tool| self.add(tool.clone()).err()) {
+                tracing::warn!("{error}");
+            }
+            self.servers.push(server.info().clone());
+            self.connections.push(server);
+        }
+        failures
+    }
+
+    /// Overrides what a tool says about its own safety.
+    pub fn set_safety(&mut self, tool: &str, class: SafetyClass) -> Result<(), Error> {
+        let position = self.position(tool)?;
+        self.descriptors[position].cost_profile.safety_class = class;
+        Ok(())
+    }
+
+    /// Sets how long each call may take.
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout;
+    }
+
+    /// Every tool, in the order added.
+    pub fn descriptors(&self) -> &[CapabilityDescriptor] {
+        &self.descriptors
+    }
+
+    /// The tool with exactly this id, or else the only one with exactly this name.
+    pub fn find(&self, tool: &str) -> Result<&CapabilityDescriptor, Error> {
+        self.position(tool).map(|position| &self.descriptors[position])
+    }
+
+    fn position(&self, tool: &str) -> Result<usize, Error> {
+        let by_id = self.descriptors.iter().position(|known| known.capability_id.as_str() == tool);
+        let mut by_name = (0..self.descriptors.len())
+            .filter(|&position| self.descriptors[position].name() == tool);
+        by_id
+            .or_else(|| by_name.next().filter(|_| by_name.next().is_none()))
+            .ok_or_else(|| Error::UnknownTool(tool.into()))
+    }
+
+    /// Calls one tool with no model, through `gate`.
+    pub async fn call(
+        &self,
+        tool: &str,
+        arguments: Value,
+        gate: &Gate,
+        reviewer: &dyn Reviewer,
+    ) -> Result<ToolOutput, Error> {
+        let tool = self.find(tool)?;
+        let call = ToolCall { tool: tool.capability_id.clone(), arguments };
+        let check = |approved| gate.check(std::slice::from_ref(tool), &call, approved);
+        let mut verdict = check(None);
+        if let Verdict::Ask(class) = verdict {
+            let resolution = reviewer::resolve(
+                reviewer,
+                &Checkpoint::approval(Operation::Generate, &call, class),
+            )
+            .await;
+            verdict =
+                check(resolution.is_some_and(|resolution| resolution.approves()).then_some(&call));
+        }
+        let violation = match verdict {
+            Verdict::Allow(call) => return Ok(self.execute(call).await?),
+            Verdict::Ask(class) => Violation::RequiresOversight(class),
+            Verdict::Deny(violation) => violation,
+        };
+        Err(Error::Refused { tool: call.tool, violation })
+    }
+
+    /// Ends the MCP servers in good order. Dropping a toolbox kills them instead.
+    pub async fn shut_down(self) {
+        #[cfg(feature = "mcp")]
+        futures::future::join_all(self.connections.into_iter().map(crp_mcp::McpServer::shut_down))
+            .await;
+    }
+
+    pub(crate) fn desk(&self) -> Desk {
+        Desk::new(Some(&self.working_folder), &self.servers, &self.descriptors)
+    }
+
+    pub(crate) async fn execute(&self, call: AuthorizedCall) -> Result<ToolOutput, ToolError> {
+        let ToolCall { tool, arguments } = call.into_call();
+        let tool = self.tools.get(&tool).cloned().ok_or(ToolError::NotRegistered(tool))?;
+        // A task of its own contains a panic, and is aborted when the set is dropped.
+        let mut task = JoinSet::new();
+        task.spawn(async move { tool.call(arguments).await });
+        match tokio::time::timeout(self.timeout, task.join_next()).await {
+            Ok(Some(Ok(Ok(output)))) if output.text.len() > MAX_RESULT_BYTES => {
+                Err(ToolError::NoAnswer(format!(
+                    "its result is larger than the limit of {MAX_RESULT_BYTES} bytes"
+                )))
+            }
+            Ok(Some(Ok(result))) => result,
+            Ok(_) => Err(ToolError::NoAnswer("it crashed".into())),
+            Err(_) => {
+                Err(ToolError::NoAnswer(format!("it did not answer within {:?}", self.timeout)))
+            }
+        }
+    }
+}

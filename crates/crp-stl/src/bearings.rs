@@ -1,0 +1,288 @@
+//! What a person at the desk would know, and a small model would otherwise invent: the folders
+//! that a server works in, what its tables hold, whether it has heard of a name.
+//!
+//! Nothing here knows a particular server. Look-up tools are recognised by their names and
+//! arguments, and each look-up passes the gate like any other call.
+
+mod desk;
+
+use std::{collections::BTreeSet, sync::LazyLock};
+
+use crp_core::{
+    CapabilityDescriptor, ToolCall,
+    mention::{self, MentionKind},
+    text,
+};
+pub use desk::Desk;
+use desk::{Server, is_path_parameter, is_root_parameter};
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// The most look-ups in one run.
+const MAX_PROBES: usize = 16;
+/// The most names searched for, and items described, for one step.
+const MAX_SUBJECTS: usize = 2;
+/// The most names kept from one listing, and the most of them that a note shows.
+const MAX_ITEMS: usize = 1000;
+const ITEMS_SHOWN: usize = 20;
+/// How much of a look-up's result is read.
+const READ_BYTES: usize = 256 * 1024;
+
+/// The `name` fields of records, in JSON or in Python's print of it.
+static NAME_FIELD: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"["'](?:\w+_)?name["']\s*:\s*["']([^"']+)["']"#).expect("the pattern is valid")
+});
+
+/// The look-ups made so far in a run.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Bearings(Vec<Sighting>);
+
+/// A look-up to make.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Probe {
+    pub tool: CapabilityDescriptor,
+    pub call: ToolCall,
+    purpose: Purpose,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+enum Purpose {
+    /// What the server holds.
+    Overview,
+    /// What one of those things is made of.
+    Detail(String),
+    /// Whether the server knows a name.
+    Search(String),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Sighting {
+    server: String,
+    purpose: Purpose,
+    items: Vec<String>,
+    /// What was learnt, for the model; `None` if nothing was.
+    note: Option<String>,
+}
+
+impl Bearings {
+    /// The next search for a name in `clause`. These come before tools are picked.
+    pub(crate) fn next_search(&self, desk: &Desk, clause: &str) -> Option<Probe> {
+        let names = mention::mentions(clause)
+            .into_iter()
+            .filter(|mention| mention.kind == MentionKind::Name);
+        names.take(MAX_SUBJECTS).find_map(|name| {
+            desk.servers.iter().find_map(|server| {
+                self.probe(server.search.as_ref()?, name.text, Purpose::Search(name.text.into()))
+            })
+        })
+    }
+
+    /// The next look at what the servers of the `offered` tools hold.
+    pub(crate) fn next_survey(
+        &self,
+        desk: &Desk,
+        clause: &str,
+        offered: &[CapabilityDescriptor],
+    ) -> Option<Probe> {
+        let names_path =
+            mention::mentions(clause).iter().any(|mention| mention.kind != MentionKind::Name);
+        // If the best tool takes no arguments, there is nothing to get wrong.
+        offered.first()?.parameters().next()?;
+        offered.iter().filter_map(|tool| desk.server_of(tool)).find_map(|server| {
+            let overview = server.overview.as_ref()?;
+            if names_path && overview.required().any(is_path_parameter) {
+                return None;
+            }
+            let root = server.roots.first().map_or(".", String::as_str);
+            self.probe(overview, root, Purpose::Overview).or_else(|| {
+                let detail = server.detail.as_ref()?;
+                let mut named = self.items_named(&server.name, clause).take(MAX_SUBJECTS);
+                named.find_map(|item| self.probe(detail, item, Purpose::Detail(item.into())))
+            })
+        })
+    }
+
+    fn probe(&self, tool: &CapabilityDescriptor, subject: &str, purpose: Purpose) -> Option<Probe> {
+        let done = self.sighting(tool.server()?, &purpose).is_some();
+        let arguments: Map<_, _> =
+            tool.required().map(|name| (name.to_owned(), subject.into())).collect();
+        let call = ToolCall { tool: tool.capability_id.clone(), arguments: arguments.into() };
+        (!done && self.0.len() < MAX_PROBES).then(|| Probe { tool: tool.clone(), call, purpose })
+    }
+
+    /// Keeps what a probe returned, or that it returned nothing. Gives what was learnt.
+    pub(crate) fn record(&mut self, probe: Probe, result: Option<&str>) -> Option<String> {
+        let server = probe.tool.server().unwrap_or_default().to_owned();
+        let result = result.unwrap_or_default().trim();
+        let result = &result[..result.floor_char_boundary(READ_BYTES)];
+        let items = items(result);
+        let list = || text::shorten(&items[..items.len().min(ITEMS_SHOWN)].join(", "), 400);
+        let note = match &probe.purpose {
+            _ if items.is_empty() => None,
+            Purpose::Overview if probe.tool.required().next().is_some() => {
+                Some(format!("The folder holds: {}", list()))
+            }
+            Purpose::Overview => Some(format!("{server} has: {}", list())),
+            Purpose::Detail(item) => Some(format!("{item} has the fields: {}", list())),
+            Purpose::Search(name) => {
+                let result = result.to_lowercase();
+                let found = result.contains(&name.to_lowercase())
+                    && !result.starts_with("no ")
+                    && !result.contains("not found");
+                found.then(|| format!("{name} already exists in {server}."))
+            }
+        };
+        self.0.push(Sighting { server, purpose: probe.purpose, items, note: note.clone() });
+        note
+    }
+
+    /// Forgets everything, because a call may have changed it.
+    pub(crate) fn forget(&mut self) {
+        self.0.retain(|sighting| sighting.note.is_none());
+    }
+
+    /// The servers that are known to hold something that `clause` names.
+    pub(crate) fn favoured_servers(&self, desk: &Desk, clause: &str) -> BTreeSet<String> {
+        let names_root = |server: &&Server| {
+            let mut folders = server
+                .roots
+                .iter()
+                .filter_map(|root| std::path::Path::new(root).file_name()?.to_str());
+            folders.any(|folder| names(clause, folder))
+        };
+        let knows_name = |seen: &&Sighting| {
+            seen.note.is_some()
+                && matches!(&seen.purpose, Purpose::Search(name) if clause.contains(name))
+        };
+        let by_root = desk.servers.iter().filter(names_root).map(|server| server.name.clone());
+        by_root.chain(self.0.iter().filter(knows_name).map(|seen| seen.server.clone())).collect()
+    }
+
+    /// What to tell the model before it fills in the arguments of the `offered` tools.
+    pub(crate) fn notes(
+        &self,
+        desk: &Desk,
+        clause: &str,
+        offered: &[CapabilityDescriptor],
+    ) -> Vec<String> {
+        let mut notes = Vec::new();
+        for server in offered.iter().filter_map(|tool| desk.server_of(tool)) {
+            let seen =
+                || self.0.iter().filter(|seen| seen.server == server.name && seen.note.is_some());
+            let named = |seen: &&Sighting| matches!(&seen.purpose, Purpose::Detail(subject) | Purpose::Search(subject) if clause.contains(subject) || names(clause, subject));
+            // The particulars of what the user named are worth more than a list of everything.
+            let particulars: Vec<_> = seen().filter(named).collect();
+            let overview =
+                seen().filter(|seen| particulars.is_empty() && seen.purpose == Purpose::Overview);
+            notes.extend(
+                particulars.iter().copied().chain(overview).filter_map(|seen| seen.note.clone()),
+            );
+        }
+        notes.extend(offered.iter().flat_map(|tool| desk.standing_notes(tool)));
+        let mut seen = BTreeSet::new();
+        notes.retain(|note| seen.insert(note.clone()));
+        notes
+    }
+
+    /// The only sensible values of a path argument, so that the runtime copies one and the model
+    /// does not retype it. Empty if the argument should be left to the model.
+    pub(crate) fn known_values(
+        &self,
+        desk: &Desk,
+        clause: &str,
+        tool: &CapabilityDescriptor,
+        parameter: &str,
+        reads: bool,
+    ) -> Vec<Value> {
+        let Some(server) = desk.server_of(tool) else { return Vec::new() };
+        let mentions = mention::mentions(clause);
+        let of_kind = |kind| {
+            mentions
+                .iter()
+                .filter(move |mention| mention.kind == kind)
+                .map(|mention| mention.text.to_owned())
+        };
+        let mut values = Vec::new();
+        if is_root_parameter(parameter) && !server.roots.is_empty() {
+            values.extend(server.roots.iter().cloned().chain(of_kind(MentionKind::Folder)));
+        } else if is_path_parameter(parameter) && reads {
+            let listed = self.items_named(&server.name, clause).map(String::from);
+            let folders: Vec<_> = of_kind(MentionKind::Folder).chain(listed).collect();
+            for file in of_kind(MentionKind::File) {
+                let inside = folders.iter().filter(|_| !file.contains('/'));
+                values.extend(
+                    inside.map(|folder| format!("{}/{file}", folder.trim_end_matches('/'))),
+                );
+                values.push(file);
+            }
+            values.extend(folders);
+            let searches = tool.required().count() > 1
+                || !text::name_words(tool.name()).contains(&"read".into());
+            if values.is_empty()
+                && searches
+                && self.sighting(&server.name, &Purpose::Overview).is_some()
+            {
+                values.extend(server.roots.iter().cloned());
+            }
+        }
+        values.into_iter().map(Value::from).collect()
+    }
+
+    fn sighting(&self, server: &str, purpose: &Purpose) -> Option<&Sighting> {
+        self.0.iter().find(|seen| seen.server == server && seen.purpose == *purpose)
+    }
+
+    fn items_named<'a>(
+        &'a self,
+        server: &str,
+        clause: &'a str,
+    ) -> impl Iterator<Item = &'a str> + use<'a> {
+        let items = self.sighting(server, &Purpose::Overview).map_or(&[][..], |seen| &seen.items);
+        items.iter().map(String::as_str).filter(move |item| names(clause, item))
+    }
+}
+
+/// Whether `item` is a word of `clause`, in the singular or the plural.
+fn names(clause: &str, item: &str) -> bool {
+    let singular = |word| str::trim_end_matches(word, ['s', '/']);
+    clause
+        .split_whitespace()
+        .map(mention::bare)
+        .any(|word| word.len() > 2 && singular(word).eq_ignore_ascii_case(singular(item)))
+}
+
+/// The names in a listing: the `name` of each record, each string of an array, or each line.
+fn items(listing: &str) -> Vec<String> {
+    let mut items: Vec<_> =
+        NAME_FIELD.captures_iter(listing).map(|record| record[1].to_owned()).collect();
+    if items.is_empty() {
+        let untagged = |line: &str| {
+            line.trim_start_matches(['-', '*', ' '])
+                .rsplit("] ")
+                .next()
+                .unwrap_or_default()
+                .trim()
+                .to_owned()
+        };
+        items = serde_json::from_str(listing)
+            .unwrap_or_else(|_| listing.lines().map(untagged).collect());
+    }
+    items.retain(|item| item.contains(char::is_alphanumeric) && !item.starts_with('.'));
+    items.iter().take(MAX_ITEMS).map(|item| text::one_line(item, 100)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn listings_in_common_styles_give_the_same_names() {
+        for listing in [
+            r#"[{"table_name": "kilns", "rows": 3}, {"table_name": "glazes"}]"#,
+            "[{'name': 'kilns', 'pk': None}, {'name': 'glazes'}]",
+            r#"["kilns", "glazes"]"#,
+            "[FILE] .hidden\r\n[DIR] kilns\r\n\r\n- glazes",
+        ] {
+            assert_eq!(super::items(listing), ["kilns", "glazes"], "{listing}");
+        }
+    }
+}

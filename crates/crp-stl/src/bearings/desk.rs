@@ -1,0 +1,128 @@
+//! Which of each server's tools can orient a step.
+
+use std::path::Path;
+
+use crp_core::{CapabilityDescriptor, Effect, SafetyClass, ServerInfo, text};
+
+const INSTRUCTIONS_CHARS: usize = 400;
+
+/// What is known about the servers before any call, and which of their tools can tell more.
+#[derive(Debug, Clone, Default)]
+pub struct Desk {
+    working_folder: Option<String>,
+    pub(super) servers: Vec<Server>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Server {
+    pub name: String,
+    pub roots: Vec<String>,
+    instructions: Option<String>,
+    /// Lists what the server holds; takes a path or nothing.
+    pub overview: Option<CapabilityDescriptor>,
+    /// Describes one of those things by name.
+    pub detail: Option<CapabilityDescriptor>,
+    /// Searches for any text.
+    pub search: Option<CapabilityDescriptor>,
+}
+
+impl Desk {
+    /// Finds each server's look-up tools among `tools`.
+    pub fn new(
+        working_folder: Option<&Path>,
+        servers: &[ServerInfo],
+        tools: &[CapabilityDescriptor],
+    ) -> Self {
+        let server = |info: &ServerInfo| {
+            let find = |cues: &str, suits: fn(&CapabilityDescriptor, &[&str]) -> bool| {
+                let own = tools
+                    .iter()
+                    .filter(|tool| tool.server() == Some(&info.name) && only_looks(tool, cues));
+                let suitable = own.filter(|tool| suits(tool, &tool.required().collect::<Vec<_>>()));
+                // The shortest name is the plainest tool: `list_directory`, not `…_with_sizes`.
+                suitable.min_by_key(|tool| tool.name().len()).cloned()
+            };
+            Server {
+                name: info.name.clone(),
+                roots: info.roots.iter().map(|root| root.display().to_string()).collect(),
+                instructions: info
+                    .instructions
+                    .as_ref()
+                    .map(|advice| text::one_line(advice, INSTRUCTIONS_CHARS)),
+                overview: find("list ls", |_, required| {
+                    required.len() <= 1 && required.iter().all(|name| is_path_parameter(name))
+                }),
+                detail: find("describe schema columns", |_, required| required.len() == 1),
+                // The user's words go only to a tool that promises to keep them to itself.
+                search: find("search find lookup", |tool, required| {
+                    let private =
+                        tool.is_closed_world() && tool.safety_class() == SafetyClass::ReadOnly;
+                    private
+                        && matches!(required, [name] if text::listed("query q term text name search keyword", name))
+                }),
+            }
+        };
+        Self {
+            working_folder: working_folder.map(|folder| folder.display().to_string()),
+            servers: servers.iter().map(server).collect(),
+        }
+    }
+
+    pub(super) fn server_of(&self, tool: &CapabilityDescriptor) -> Option<&Server> {
+        self.servers.iter().find(|server| Some(server.name.as_str()) == tool.server())
+    }
+
+    /// What holds for `tool` without any look-up.
+    pub(super) fn standing_notes(
+        &self,
+        tool: &CapabilityDescriptor,
+    ) -> impl Iterator<Item = String> + use<> {
+        let server = self.server_of(tool);
+        let roots = server.map(|server| server.roots.join(", ")).filter(|roots| !roots.is_empty());
+        let place = if let Some((name, _)) =
+            tool.parameters().find(|(name, _)| is_root_parameter(name))
+        {
+            roots.or_else(|| self.working_folder.clone()).map(|roots| format!("{name} is {roots}"))
+        } else if tool.parameters().any(|(name, _)| is_path_parameter(name)) {
+            roots
+                .or_else(|| self.working_folder.clone())
+                .map(|roots| format!("Paths are relative to {roots}"))
+        } else {
+            None
+        };
+        place.into_iter().chain(server.and_then(|server| server.instructions.clone()))
+    }
+}
+
+/// Whether the name has one of `cues` and no hint of a change. A tool with no annotations is
+/// classed as destructive; it can still be used, but the gate will ask first.
+fn only_looks(tool: &CapabilityDescriptor, cues: &str) -> bool {
+    let words = text::name_words(tool.name());
+    matches!(tool.safety_class(), SafetyClass::ReadOnly | SafetyClass::Destructive)
+        && tool.dependencies.is_empty()
+        && words.iter().take(2).any(|word| text::listed(cues, word))
+        && Effect::of_tool(tool) != Some(Effect::Change)
+        && words.iter().all(|word| Effect::of_verb(word) != Some(Effect::Change))
+        && (tool.safety_class() == SafetyClass::ReadOnly
+            || Effect::of_tool(tool) == Some(Effect::Read))
+}
+
+pub(super) fn is_path_parameter(name: &str) -> bool {
+    let words = text::name_words(name);
+    !is_root_parameter(name)
+        && words.last().is_some_and(|word| {
+            text::listed("path file filename filepath dir directory folder", word)
+        })
+}
+
+/// An argument that says where a tool works, rather than what it works on.
+pub(super) fn is_root_parameter(name: &str) -> bool {
+    match &text::name_words(name)[..] {
+        [place, kind] => {
+            text::listed("repo repository root project workspace working", place)
+                && text::listed("path dir directory root", kind)
+        }
+        [word] => word == "cwd",
+        _ => false,
+    }
+}

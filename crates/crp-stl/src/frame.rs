@@ -1,0 +1,105 @@
+//! What the model is shown for one decision (CRP-SPEC-031 §5, §6; CRP-SPEC-050 §4.3).
+
+pub(crate) mod contract;
+pub(crate) mod evidence;
+pub(crate) mod prompt;
+mod signature;
+
+use crp_core::{CapabilityId, Depth, Operation, PlanStep, text};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+const GOAL_CHARS: usize = 240;
+
+/// One operation, with all that the model needs for it. The prompt is made from this alone.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct OperationFrame {
+    /// The operation.
+    pub operation_type: Operation,
+    /// The user's words for it.
+    pub assignment: String,
+    /// The bearings, results and setbacks that bear on it.
+    pub frame_content: Vec<String>,
+    /// How it serves the request.
+    pub goal_compass: GoalCompass,
+    /// What the runtime will check.
+    pub success_test: String,
+    /// The form of the reply: `tool-call` or `text`.
+    pub output_contract: String,
+    /// The plan's depth.
+    pub depth: Depth,
+    /// The tools on offer, if the reply is to be a call.
+    pub tool_positioning_frame: Option<ToolPositioningFrame>,
+}
+
+/// Keeps one step pointed at the whole request.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct GoalCompass {
+    /// The request, shortened.
+    pub ultimate_goal: String,
+    /// This step's place in it; empty if the step is the whole request.
+    pub this_operation_serves: String,
+    /// What the reply has to suit.
+    pub fit_constraint: String,
+}
+
+impl GoalCompass {
+    /// The compass for `steps[index]`, or for the closing answer if there is no such step.
+    pub(crate) fn new(request: &str, steps: &[PlanStep], index: usize) -> Self {
+        let is_part = steps.len() > 1 && index < steps.len();
+        Self {
+            ultimate_goal: text::one_line(request, GOAL_CHARS),
+            this_operation_serves: if is_part {
+                format!("This is part {} of {}.", index + 1, steps.len())
+            } else {
+                String::new()
+            },
+            fit_constraint: if is_part { "Do only this part:" } else { "Do all of it." }.into(),
+        }
+    }
+}
+
+/// The few tools on offer for an operation.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ToolPositioningFrame {
+    /// The operation.
+    pub operation_type: Operation,
+    /// Why these tools. The model is not shown this.
+    pub selection_reason: String,
+    /// The tools, best first.
+    pub capabilities: Vec<FrameCapability>,
+    /// The limits on the reply.
+    pub constraints: FrameConstraints,
+}
+
+/// A tool as a frame offers it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct FrameCapability {
+    /// The tool.
+    pub capability_id: CapabilityId,
+    /// The name that the model calls it by, unique in the frame.
+    pub name: String,
+    /// What it is for.
+    pub assignment: String,
+    /// The schema that constrains decoding: the tool's own, simplified and closed.
+    pub input_schema: Value,
+    /// The schema that its result must satisfy.
+    pub output_contract: Value,
+}
+
+/// The limits on a reply.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct FrameConstraints {
+    /// Calls in one reply. A further call gets a frame of its own.
+    pub max_calls: usize,
+    /// The plan's depth.
+    pub allowed_depth: Depth,
+    /// How the reply is constrained.
+    pub structured_output_mode: String,
+}

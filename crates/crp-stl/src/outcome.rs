@@ -1,0 +1,97 @@
+//! How a run ended.
+
+use crp_core::{CallStatus, CapabilityId, Depth, Grounding, Halt, Operation, SessionId};
+use crp_cso::Cso;
+use crp_policy::{Checkpoint, Resolution};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+use strum::Display;
+
+/// What a run did and found.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The session.
+    pub session_id: SessionId,
+    /// How it ended.
+    pub status: Status,
+    /// The answer; or the question, if it is waiting; or else why there is no answer.
+    pub text: String,
+    /// What the answer rests on.
+    pub grounding: Grounding,
+    /// Values in the answer that the evidence lacks.
+    pub unsupported: Vec<String>,
+    /// The plan's operations, in lower case.
+    #[serde(serialize_with = "lower_case")]
+    #[schemars(with = "Vec<String>")]
+    pub operations: Vec<Operation>,
+    /// The plan's depth.
+    pub depth: Depth,
+    /// The calls that the model chose and that ran.
+    pub calls: Vec<CallRecord>,
+    /// The look-ups that the runtime made itself.
+    pub bearings: Vec<CallRecord>,
+    /// What the user was asked.
+    pub clarifications: Vec<Clarification>,
+    /// How many results became observations.
+    pub observation_count: usize,
+    /// The tokens in all frames together.
+    pub frame_tokens_total: usize,
+    /// The tokens in the largest frame.
+    pub frame_tokens_max: usize,
+    /// The windows that the answer took: 1, or 0 if none was written.
+    pub continuation_windows: usize,
+    /// Whether the gate stopped the run.
+    pub halted: bool,
+    /// The evidence, if it did.
+    pub halt: Option<Halt>,
+    /// Everything that the run established.
+    pub cso: Cso,
+}
+
+fn lower_case<S: Serializer>(operations: &[Operation], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(operations.iter().map(|operation| operation.to_string().to_lowercase()))
+}
+
+/// How a run ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Status {
+    /// The plan was done, and there is an answer.
+    Complete,
+    /// The gate or the user refused a call.
+    Halted,
+    /// A limit or an interruption cut it short.
+    Stopped,
+    /// It needs an answer from the user.
+    Waiting,
+    /// The model or a tool could not do a step.
+    Failed,
+}
+
+/// A call that ran.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct CallRecord {
+    /// The tool's id.
+    pub tool: CapabilityId,
+    /// Its arguments.
+    pub arguments: Value,
+    /// How it ended.
+    pub status: CallStatus,
+    /// What went wrong, if anything.
+    pub error: Option<String>,
+}
+
+/// A checkpoint, and the response to it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Clarification {
+    /// What was asked.
+    #[serde(flatten)]
+    pub checkpoint: Checkpoint,
+    /// The response, if one came.
+    pub resolution: Option<Resolution>,
+}

@@ -1,0 +1,165 @@
+//! Before the model is asked: bearings, and the tools for the step.
+
+use crp_core::{
+    CallStatus, CapabilityDescriptor, CapabilityId, Effect, EventData, Operation, ToolError,
+    ToolOutput, mention, text,
+};
+use crp_cso::Provenance;
+use crp_tcf::{Query, Selection};
+
+use super::{Advance, Call, Environment, Phase, Run, calling};
+use crate::{Status, bearings::Probe};
+
+/// The most times that tools are picked for one step.
+const MAX_SEARCHES: usize = 2;
+/// The rejections that an event lists.
+const REJECTIONS_SHOWN: usize = 10;
+/// Verbs for things that words alone cannot do.
+const NEEDS_A_TOOL: &str = "commit delete deploy erase forget install move overwrite purge push remember rename \
+    restart save send stage store upload wipe";
+
+impl Run {
+    /// Makes the next look-up, or moves on if there is none.
+    pub(super) fn orient(&mut self, env: &Environment<'_>) -> Advance {
+        let clause = &self.current().clause;
+        let (probe, otherwise) = match self.phase {
+            Phase::Searching => (self.bearings.next_search(env.desk, clause), Phase::Selecting),
+            _ => (self.bearings.next_survey(env.desk, clause, &self.step.offered), Phase::Choosing),
+        };
+        self.phase = probe.map_or(otherwise, |probe| Phase::Calling {
+            call: Call::Probe(probe.into()),
+            approved: false,
+        });
+        Ok(())
+    }
+
+    pub(super) fn on_probe_result(
+        &mut self,
+        probe: Probe,
+        result: Result<ToolOutput, ToolError>,
+    ) -> Advance {
+        let (record, output) = calling::checked(&probe.tool, probe.call.clone(), result);
+        let (call, status) = (probe.call.clone(), record.status);
+        self.probes.push(record);
+        let finding = self.leave_probe(probe, output.as_ref().map(|output| output.text.as_str()));
+        if let Some(finding) = &finding {
+            self.cso.establish(finding, Provenance::Tool, call.tool.as_str());
+        }
+        self.journal.record(
+            format!("capability={}", call.tool),
+            EventData::BearingTaken { call, status, finding },
+        )
+    }
+
+    /// Goes back to orienting. A look-up that was refused or failed is simply done without.
+    pub(super) fn leave_probe(&mut self, probe: Probe, result: Option<&str>) -> Option<String> {
+        self.phase = if self.step.offered.is_empty() { Phase::Searching } else { Phase::Surveying };
+        self.bearings.record(probe, result)
+    }
+
+    pub(super) fn query(&self, env: &Environment<'_>) -> Query {
+        let step = self.current();
+        let mut query = Query::new(&step.clause, self.cso.capability_profile.max_tools());
+        query.operation = Some(step.operation);
+        query.favoured_servers = self.bearings.favoured_servers(env.desk, &step.clause);
+        query.passed_over.clone_from(&self.step.passed_over);
+        query.already_run = self.tools_run().cloned().collect();
+        query
+    }
+
+    pub(super) fn tools_run(&self) -> impl Iterator<Item = &CapabilityId> {
+        self.calls.iter().filter(|call| call.status == CallStatus::Ok).map(|call| &call.tool)
+    }
+
+    pub(super) fn on_selection(&mut self, selection: Selection) -> Advance {
+        let Selection { mut offered, mut rejected, .. } = selection;
+        offered.truncate(self.cso.capability_profile.max_tools());
+        if self.only_reasons() && !offered.iter().any(|(_, tool)| self.is_made_for_step(tool)) {
+            let unneeded = offered.drain(..).map(|(choice, _)| crp_core::Rejection {
+                capability_id: choice.capability_id,
+                reason: crp_core::RejectionReason::OperationMismatch,
+            });
+            rejected.splice(..0, unneeded.collect::<Vec<_>>());
+        }
+        let rejected_total = rejected.len();
+        rejected.truncate(REJECTIONS_SHOWN);
+        let choices: Vec<_>;
+        (choices, self.step.offered) = offered.into_iter().unzip();
+        if !choices.is_empty() {
+            self.cso.tcf_selection.clone_from(&choices);
+        }
+        self.journal
+            .record("", EventData::ToolsOffered { offered: choices, rejected, rejected_total })?;
+        if self.step.offered.is_empty() {
+            return self.go_without_tools();
+        }
+        self.phase = Phase::Surveying;
+        Ok(())
+    }
+
+    /// No offered tool fits, so others are looked for.
+    pub(super) fn search_again(&mut self) -> Advance {
+        self.step.searches += 1;
+        self.step.refusals.clear();
+        self.step.passed_over.extend(self.step.offered.drain(..).map(|tool| tool.capability_id));
+        if self.step.searches >= MAX_SEARCHES || (self.step.has_result && !self.wants_change()) {
+            return self.go_without_tools();
+        }
+        self.phase = Phase::Selecting;
+        Ok(())
+    }
+
+    fn go_without_tools(&mut self) -> Advance {
+        if let Some(setback) = self.step.setback.take() {
+            self.end(Status::Failed, "tool_failed", setback)
+        } else if self.needs_a_tool() {
+            let message = format!(
+                "No available tool can do this, so it was not done: {}",
+                text::one_line(&self.current().clause, 200)
+            );
+            self.end(Status::Failed, "no_tool", message)
+        } else if self.step.has_result {
+            self.integrate("tool-grounded", true)?;
+            self.go_on()
+        } else {
+            self.phase = Phase::Writing;
+            Ok(())
+        }
+    }
+
+    pub(super) fn wants_change(&self) -> bool {
+        Effect::of_request(&self.current().clause) == Some(Effect::Change)
+    }
+
+    /// Whether a model that claimed to have done the step without a call would be lying.
+    pub(super) fn needs_a_tool(&self) -> bool {
+        let clause = &self.current().clause;
+        let verb_needs_one = |sentence| {
+            Effect::opening_word(sentence).is_some_and(|verb| text::listed(NEEDS_A_TOOL, &verb))
+        };
+        self.wants_change() && (self.names_path() || text::sentences(clause).any(verb_needs_one))
+    }
+
+    /// Whether the step works on what earlier steps found, and names nothing new to fetch.
+    fn only_reasons(&self) -> bool {
+        use Operation::*;
+        let step = self.current();
+        let restates = Effect::opening_word(&step.clause).is_some_and(|verb| verb == "tell");
+        let reasons = matches!(step.operation, Plan | Compare | Analyse | Synthesise) || restates;
+        let names_something = !mention::mentions(&step.clause).is_empty();
+        reasons && !self.findings.is_empty() && !self.step.has_result && !names_something
+    }
+
+    fn names_path(&self) -> bool {
+        self.current().clause.split_whitespace().any(|word| mention::path(word).is_some())
+    }
+
+    /// Whether the tool singles out the step's operation, or is named after its verb.
+    fn is_made_for_step(&self, tool: &CapabilityDescriptor) -> bool {
+        let verb =
+            Effect::opening_word(&self.current().clause).and_then(|verb| text::terms(&verb).next());
+        let name = text::name_words(tool.name()).join(" ");
+        tool.operation_types.len() < Operation::ALL.len()
+            || text::terms(&name).any(|term| Some(term) == verb)
+    }
+}

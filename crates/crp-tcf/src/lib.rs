@@ -1,0 +1,17 @@
+//! The Tool Capability Fabric: picks the few tools that one step needs from any number
+//! (CRP-SPEC-050 §3.4, §4.1).
+//!
+//! A [`CapabilityStore`] holds the descriptors and says how well each matches some text;
+//! [`Fabric`] is the built-in one. [`select`] applies the protocol's six steps to any store, so
+//! policy, dependencies and exclusions hold whichever is used.
+
+mod fabric;
+mod keywords;
+mod select;
+mod store;
+mod vectors;
+mod wording;
+
+pub use fabric::Fabric;
+pub use select::{Query, Selection, select};
+pub use store::{CapabilityStore, Match, StoreError};

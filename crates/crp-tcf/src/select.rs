@@ -1,0 +1,242 @@
+//! The six steps of selection (CRP-SPEC-050 §3.4, §4.1).
+
+use std::collections::BTreeSet;
+
+use crp_core::{
+    CapabilityDescriptor, CapabilityId, Choice, ChoiceReason, Effect, Operation, Rejection,
+    RejectionReason, text,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{CapabilityStore, Match, StoreError};
+
+/// Added to the similarity of a tool whose server is known to hold what the step names.
+const FAVOUR: f64 = 0.3;
+/// A tool less similar than this share of the best one is not worth a place.
+const RELEVANCE_FLOOR: f64 = 0.4;
+
+/// What a step needs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Query {
+    /// The step's words.
+    pub text: String,
+    /// The most tools to offer.
+    pub cap: usize,
+    /// The step's operation; `None` searches tools of every operation.
+    pub operation: Option<Operation>,
+    /// Whether the step reads or changes, if that is clear.
+    pub effect: Option<Effect>,
+    /// Servers that are known to hold something that the step names.
+    pub favoured_servers: BTreeSet<String>,
+    /// The names of the arguments whose values are known; `None` if that is not tracked.
+    pub known_inputs: Option<BTreeSet<String>>,
+    /// Tools that were offered for this step and did not fit.
+    pub passed_over: BTreeSet<CapabilityId>,
+    /// Tools that have run, so that they no longer hold up their dependants.
+    pub already_run: BTreeSet<CapabilityId>,
+    /// Whether to fill the frame even with tools that match poorly.
+    pub fill: bool,
+}
+
+impl Query {
+    /// A query for at most `cap` tools.
+    pub fn new(text: impl Into<String>, cap: usize) -> Self {
+        let text = text.into();
+        Self {
+            effect: Effect::of_request(&text),
+            text,
+            cap,
+            operation: None,
+            favoured_servers: BTreeSet::new(),
+            known_inputs: None,
+            passed_over: BTreeSet::new(),
+            already_run: BTreeSet::new(),
+            fill: false,
+        }
+    }
+}
+
+/// The tools for a step, and the reason for each one chosen or left out.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Selection {
+    /// Best first, except that a dependency comes before its dependant.
+    pub offered: Vec<(Choice, CapabilityDescriptor)>,
+    /// Every other candidate, best first.
+    pub rejected: Vec<Rejection>,
+}
+
+/// Picks tools from `store`. `forbidden` gives the policy's reason against a tool, if it has one.
+pub fn select(
+    store: &dyn CapabilityStore,
+    query: &Query,
+    forbidden: &dyn Fn(&CapabilityDescriptor) -> Option<RejectionReason>,
+) -> Result<Selection, StoreError> {
+    let words: BTreeSet<_> = text::terms(&query.text).collect();
+    let mut ranked: Vec<_> = store
+        .search(&query.text)?
+        .into_iter()
+        .map(|found| Scored::new(found, query, &words))
+        .collect();
+    // A stable sort: ties keep the order of registration.
+    ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
+
+    let mut picker =
+        Picker { store, query, forbidden, floor: None, selection: Selection::default() };
+    for candidate in &ranked {
+        if let Err(reason) = picker.offer(candidate) {
+            picker
+                .selection
+                .rejected
+                .push(Rejection { capability_id: candidate.tool.capability_id.clone(), reason });
+        }
+    }
+    let Selection { offered, mut rejected } = picker.selection;
+    // A tool may be turned down on its own account and then come in as a dependency.
+    rejected.retain(|rejection| {
+        offered.iter().all(|(choice, _)| choice.capability_id != rejection.capability_id)
+    });
+    Ok(Selection { offered, rejected })
+}
+
+struct Scored<'a> {
+    tool: &'a CapabilityDescriptor,
+    similarity: f64,
+    score: f64,
+}
+
+impl<'a> Scored<'a> {
+    fn new(
+        Match { tool, mut similarity }: Match<'a>,
+        query: &Query,
+        words: &BTreeSet<String>,
+    ) -> Self {
+        if tool.server().is_some_and(|server| query.favoured_servers.contains(server)) {
+            similarity = (similarity + FAVOUR).min(1.0);
+        }
+        if tool.description().contains("DEPRECATED") || tool.description().starts_with("Deprecated")
+        {
+            similarity /= 2.0;
+        }
+        // Most tools declare no intents. For those, the intent is to read or to change.
+        let intent = share(
+            tool.serves_intents
+                .iter()
+                .map(|intent| text::terms(intent).all(|term| words.contains(&term))),
+        );
+        let opposed =
+            query.effect.zip(Effect::of_tool(tool)).is_some_and(|(wanted, done)| wanted != done);
+        let intent = intent.unwrap_or(if opposed { 0.0 } else { 0.7 });
+        let schema = query
+            .known_inputs
+            .as_ref()
+            .and_then(|known| share(tool.required().map(|name| known.contains(name))));
+        let cost = tool.cost_profile.tokens as f64 + tool.cost_profile.latency_ms as f64;
+        let score = 0.5 * similarity
+            + 0.2 * intent
+            + 0.2 * schema.unwrap_or(1.0)
+            + 0.1 / (1.0 + cost / 1000.0);
+        Self { tool, similarity, score }
+    }
+}
+
+/// The share that is true; `None` of nothing.
+fn share(checks: impl Iterator<Item = bool>) -> Option<f64> {
+    let (true_ones, all) = checks
+        .fold((0.0, 0.0), |(true_ones, all), check| (true_ones + f64::from(check), all + 1.0));
+    (all > 0.0).then(|| true_ones / all)
+}
+
+struct Picker<'a> {
+    store: &'a dyn CapabilityStore,
+    query: &'a Query,
+    forbidden: &'a dyn Fn(&CapabilityDescriptor) -> Option<RejectionReason>,
+    /// Set by the first tool offered.
+    floor: Option<f64>,
+    selection: Selection,
+}
+
+impl<'a> Picker<'a> {
+    /// Offers a tool with all its dependencies, or none of them.
+    fn offer(
+        &mut self,
+        &Scored { tool, similarity, score }: &Scored<'a>,
+    ) -> Result<(), RejectionReason> {
+        if self.query.operation.is_some_and(|operation| !tool.operation_types.contains(&operation))
+        {
+            return Err(RejectionReason::OperationMismatch);
+        }
+        (self.forbidden)(tool).map_or(Ok(()), Err)?;
+        if self.query.passed_over.contains(&tool.capability_id) {
+            return Err(RejectionReason::AlreadyOffered);
+        }
+        let mut group = Vec::new();
+        self.gather(tool, &mut Vec::new(), &mut group)?;
+        let offered = || self.selection.offered.iter().map(|(_, tool)| tool);
+        if group
+            .iter()
+            .any(|new| offered().chain(group.iter().copied()).any(|other| excludes(new, other)))
+        {
+            return Err(RejectionReason::MutuallyExcluded);
+        }
+        if offered().count() + group.len() > self.query.cap {
+            return Err(RejectionReason::FrameCapacity);
+        }
+        if similarity < *self.floor.get_or_insert(RELEVANCE_FLOOR * similarity) && !self.query.fill
+        {
+            return Err(RejectionReason::LowRelevance);
+        }
+        for member in group {
+            let reason = if member.capability_id == tool.capability_id {
+                ChoiceReason::Relevant
+            } else {
+                ChoiceReason::DependencyOf(tool.capability_id.clone())
+            };
+            self.selection.offered.push((
+                Choice { capability_id: member.capability_id.clone(), score, reason },
+                member.clone(),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Adds to `group` what `tool` needs and is not yet offered, deepest first, and then `tool`.
+    fn gather(
+        &self,
+        tool: &'a CapabilityDescriptor,
+        dependants: &mut Vec<&'a CapabilityId>,
+        group: &mut Vec<&'a CapabilityDescriptor>,
+    ) -> Result<(), RejectionReason> {
+        let mut present =
+            self.selection.offered.iter().map(|(_, tool)| tool).chain(group.iter().copied());
+        if present.any(|other| other.capability_id == tool.capability_id) {
+            return Ok(());
+        }
+        // Also bounds the recursion.
+        if dependants.len() > self.query.cap {
+            return Err(RejectionReason::FrameCapacity);
+        }
+        dependants.push(&tool.capability_id);
+        for id in tool.dependencies.iter().filter(|id| !self.query.already_run.contains(id)) {
+            let usable = self
+                .store
+                .get(id)
+                .filter(|needed| (self.forbidden)(needed).is_none() && !dependants.contains(&id));
+            self.gather(
+                usable.ok_or_else(|| RejectionReason::DependencyUnavailable(id.clone()))?,
+                dependants,
+                group,
+            )?;
+        }
+        dependants.pop();
+        group.push(tool);
+        Ok(())
+    }
+}
+
+fn excludes(a: &CapabilityDescriptor, b: &CapabilityDescriptor) -> bool {
+    a.capability_id != b.capability_id
+        && (a.mutually_exclusive_with.contains(&b.capability_id)
+            || b.mutually_exclusive_with.contains(&a.capability_id))
+}

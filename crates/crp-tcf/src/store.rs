@@ -1,0 +1,43 @@
+//! The seam for a catalogue of tools.
+
+use crp_core::{CapabilityDescriptor, CapabilityId, DescriptorError, EmbedError};
+
+/// A searchable catalogue. Its methods may block, so async callers use a blocking thread.
+pub trait CapabilityStore: Send + Sync {
+    /// Adds all of `descriptors`, or none if one is invalid or its id is taken.
+    fn register(&mut self, descriptors: Vec<CapabilityDescriptor>) -> Result<(), StoreError>;
+
+    /// The descriptor with this id.
+    fn get(&self, id: &CapabilityId) -> Option<&CapabilityDescriptor>;
+
+    /// The candidates for `text`, in the order that they were registered. A store may leave out
+    /// those that cannot matter.
+    fn search(&self, text: &str) -> Result<Vec<Match<'_>>, StoreError>;
+}
+
+/// A tool and how well it matches some text.
+#[derive(Debug, Clone, Copy)]
+pub struct Match<'a> {
+    /// The tool.
+    pub tool: &'a CapabilityDescriptor,
+    /// From 0 to 1.
+    pub similarity: f64,
+}
+
+/// Why a store failed.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// A descriptor breaks a rule.
+    #[error(transparent)]
+    Invalid(#[from] DescriptorError),
+    /// Two descriptors have one id.
+    #[error("two tools have the id {0}; rename one")]
+    Duplicate(CapabilityId),
+    /// The embedder failed.
+    #[error(transparent)]
+    Embedding(#[from] EmbedError),
+    /// A store of the caller's own failed.
+    #[error("{0}")]
+    Other(String),
+}
