@@ -37,6 +37,12 @@ fn tool<A: DeserializeOwned + JsonSchema + Send + 'static>(
     tool
 }
 
+/// A tool with an intent is not offered for a step that has nothing to do with it.
+fn only_for(intent: &str, mut tool: FnTool) -> FnTool {
+    tool.descriptor_mut().serves_intents.push(intent.into());
+    tool
+}
+
 #[derive(Deserialize, JsonSchema)]
 struct Calculation {
     /// Such as (12.5 + 3) * 4
@@ -53,7 +59,7 @@ impl fend_core::Interrupt for Deadline {
 
 pub(crate) fn calculator() -> FnTool {
     let description = "Calculate arithmetic exactly: add, subtract, multiply, divide, times, plus, minus, percent.";
-    tool("builtin", "calculate", description, |Calculation { expression }| {
+    let calculator = tool("builtin", "calculate", description, |Calculation { expression }| {
         if expression.len() > EXPRESSION_BYTES {
             return Err(format!("the expression is longer than {EXPRESSION_BYTES} characters"));
         }
@@ -70,7 +76,8 @@ pub(crate) fn calculator() -> FnTool {
             Err(error) if error == "interrupted" => Err("the numbers are too large".into()),
             Err(error) => Err(error),
         }
-    })
+    });
+    only_for("calculate", calculator)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -80,7 +87,7 @@ struct Place {
 }
 
 pub(crate) fn clock() -> FnTool {
-    tool(
+    let clock = tool(
         "builtin",
         "current_time",
         "Get the current time, today's date and the day of the week.",
@@ -91,5 +98,6 @@ pub(crate) fn clock() -> FnTool {
                 .map_err(|error| error.to_string())?;
             Ok(now.strftime("%A %-d %B %Y (%Y-%m-%d), %H:%M:%S, time zone %Q").to_string())
         },
-    )
+    );
+    only_for("time", clock)
 }

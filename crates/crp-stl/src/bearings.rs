@@ -5,19 +5,21 @@
 //! arguments, and each look-up passes the gate like any other call.
 
 mod desk;
+mod paths;
 
 use std::{collections::BTreeSet, sync::LazyLock};
 
 use crp_core::{
-    CapabilityDescriptor, ToolCall,
+    CapabilityDescriptor, CapabilityId, Effect, ToolCall,
     mention::{self, MentionKind},
     text,
 };
 pub use desk::Desk;
 use desk::{Server, is_path_parameter, is_root_parameter};
+use paths::Paths;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Map;
 
 /// The most look-ups in one run.
 const MAX_PROBES: usize = 16;
@@ -85,13 +87,11 @@ impl Bearings {
         clause: &str,
         offered: &[CapabilityDescriptor],
     ) -> Option<Probe> {
-        let names_path =
-            mention::mentions(clause).iter().any(|mention| mention.kind != MentionKind::Name);
         // If the best tool takes no arguments, there is nothing to get wrong.
         offered.first()?.parameters().next()?;
         offered.iter().filter_map(|tool| desk.server_of(tool)).find_map(|server| {
             let overview = server.overview.as_ref()?;
-            if names_path && overview.required().any(is_path_parameter) {
+            if overview.required().any(is_path_parameter) && !Paths::may_be_incomplete(clause) {
                 return None;
             }
             let root = server.roots.first().map_or(".", String::as_str);
@@ -121,7 +121,7 @@ impl Bearings {
         let note = match &probe.purpose {
             _ if items.is_empty() => None,
             Purpose::Overview if probe.tool.required().next().is_some() => {
-                Some(format!("The folder holds: {}", list()))
+                Some(format!("The working folder, \".\", holds: {}", list()))
             }
             Purpose::Overview => Some(format!("{server} has: {}", list())),
             Purpose::Detail(item) => Some(format!("{item} has the fields: {}", list())),
@@ -144,19 +144,26 @@ impl Bearings {
 
     /// The servers that are known to hold something that `clause` names.
     pub(crate) fn favoured_servers(&self, desk: &Desk, clause: &str) -> BTreeSet<String> {
-        let names_root = |server: &&Server| {
+        let names_root = |server: &Server| {
             let mut folders = server
                 .roots
                 .iter()
                 .filter_map(|root| std::path::Path::new(root).file_name()?.to_str());
             folders.any(|folder| names(clause, folder))
         };
-        let knows_name = |seen: &&Sighting| {
-            seen.note.is_some()
-                && matches!(&seen.purpose, Purpose::Search(name) if clause.contains(name))
-        };
-        let by_root = desk.servers.iter().filter(names_root).map(|server| server.name.clone());
-        by_root.chain(self.0.iter().filter(knows_name).map(|seen| seen.server.clone())).collect()
+        let favoured = desk.servers.iter().filter(|server| {
+            names_root(server) || self.names_found(&server.name, clause).next().is_some()
+        });
+        favoured.map(|server| server.name.clone()).collect()
+    }
+
+    /// The search tools that have found a name in `clause`.
+    pub(crate) fn favoured_tools(&self, desk: &Desk, clause: &str) -> BTreeSet<CapabilityId> {
+        let finders = desk
+            .servers
+            .iter()
+            .filter(|server| self.names_found(&server.name, clause).next().is_some());
+        finders.filter_map(|server| Some(server.search.as_ref()?.capability_id.clone())).collect()
     }
 
     /// What to tell the model before it fills in the arguments of the `offered` tools.
@@ -179,54 +186,59 @@ impl Bearings {
                 particulars.iter().copied().chain(overview).filter_map(|seen| seen.note.clone()),
             );
         }
-        notes.extend(offered.iter().flat_map(|tool| desk.standing_notes(tool)));
+        let names_path = clause.split_whitespace().any(|word| mention::path(word).is_some());
+        notes.extend(
+            offered
+                .iter()
+                .flat_map(|tool| desk.standing_notes(tool, names_path || !notes.is_empty()))
+                .collect::<Vec<_>>(),
+        );
         let mut seen = BTreeSet::new();
         notes.retain(|note| seen.insert(note.clone()));
         notes
     }
 
-    /// The only sensible values of a path argument, so that the runtime copies one and the model
-    /// does not retype it. Empty if the argument should be left to the model.
+    /// The only sensible values of an argument, so that the runtime copies one and the model does
+    /// not retype it. Empty if the argument should be left to the model.
     pub(crate) fn known_values(
         &self,
         desk: &Desk,
         clause: &str,
         tool: &CapabilityDescriptor,
         parameter: &str,
-        reads: bool,
-    ) -> Vec<Value> {
+    ) -> Vec<String> {
         let Some(server) = desk.server_of(tool) else { return Vec::new() };
-        let mentions = mention::mentions(clause);
-        let of_kind = |kind| {
-            mentions
-                .iter()
-                .filter(move |mention| mention.kind == kind)
-                .map(|mention| mention.text.to_owned())
-        };
-        let mut values = Vec::new();
+        let paths = Paths::of(clause, self.items_named(&server.name, clause));
+        let is_search =
+            server.search.as_ref().is_some_and(|search| search.capability_id == tool.capability_id);
         if is_root_parameter(parameter) && !server.roots.is_empty() {
-            values.extend(server.roots.iter().cloned().chain(of_kind(MentionKind::Folder)));
-        } else if is_path_parameter(parameter) && reads {
-            let listed = self.items_named(&server.name, clause).map(String::from);
-            let folders: Vec<_> = of_kind(MentionKind::Folder).chain(listed).collect();
-            for file in of_kind(MentionKind::File) {
-                let inside = folders.iter().filter(|_| !file.contains('/'));
-                values.extend(
-                    inside.map(|folder| format!("{}/{file}", folder.trim_end_matches('/'))),
-                );
-                values.push(file);
-            }
-            values.extend(folders);
-            let searches = tool.required().count() > 1
-                || !text::name_words(tool.name()).contains(&"read".into());
-            if values.is_empty()
-                && searches
-                && self.sighting(&server.name, &Purpose::Overview).is_some()
-            {
-                values.extend(server.roots.iter().cloned());
-            }
+            [server.roots.clone(), paths.folders()].concat()
+        } else if is_path_parameter(parameter) && Effect::of_tool(tool) == Some(Effect::Read) {
+            // With nothing named, a listing or a search starts at the top.
+            let opens_file = text::name_words(tool.name()).iter().any(|word| word == "file");
+            Some(paths.existing())
+                .filter(|named| !named.is_empty() || opens_file)
+                .unwrap_or_else(|| server.roots.clone())
+        } else if matches!(parameter, "destination" | "dest") {
+            Vec::from_iter(paths.destination())
+        } else if is_search && tool.required().any(|name| name == parameter) {
+            self.names_found(&server.name, clause).map(String::from).collect()
+        } else {
+            Vec::new()
         }
-        values.into_iter().map(Value::from).collect()
+    }
+
+    fn names_found<'a>(
+        &'a self,
+        server: &'a str,
+        clause: &'a str,
+    ) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |seen| seen.server == server && seen.note.is_some()).filter_map(
+            move |seen| match &seen.purpose {
+                Purpose::Search(name) if clause.contains(name) => Some(name.as_str()),
+                _ => None,
+            },
+        )
     }
 
     fn sighting(&self, server: &str, purpose: &Purpose) -> Option<&Sighting> {

@@ -1,6 +1,7 @@
 //! What the model is shown for one decision (CRP-SPEC-031 §5, §6; CRP-SPEC-050 §4.3).
 
 pub(crate) mod contract;
+mod dated;
 pub(crate) mod evidence;
 pub(crate) mod prompt;
 mod signature;

@@ -201,6 +201,7 @@ struct Progress {
     has_result: bool,
     /// What went wrong with the last call, for the model and the user.
     setback: Option<String>,
+    failed_server: Option<String>,
     /// Why each reply since the last usable one was refused.
     refusals: Vec<String>,
     /// An answer with unsupported values, kept in case the next is no better.

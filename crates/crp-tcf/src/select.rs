@@ -8,12 +8,15 @@ use crp_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{CapabilityStore, Match, StoreError};
+use crate::{CapabilityStore, Match, StoreError, wording};
 
-/// Added to the similarity of a tool whose server is known to hold what the step names.
+/// Added to the similarity of a favoured tool, and of each tool of a favoured server.
 const FAVOUR: f64 = 0.3;
-/// A tool less similar than this share of the best one is not worth a place.
-const RELEVANCE_FLOOR: f64 = 0.4;
+/// How far a tool's score may trail the best one's, for each place in the frame. A small model
+/// chooses worse than the ranking does, so it gets no choice when one tool clearly wins.
+const MARGIN_PER_PLACE: f64 = 0.025;
+/// Below this, a tool has no keyword in common with the step and little meaning.
+const FAINT: f64 = 0.2;
 
 /// What a step needs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -29,6 +32,8 @@ pub struct Query {
     pub effect: Option<Effect>,
     /// Servers that are known to hold something that the step names.
     pub favoured_servers: BTreeSet<String>,
+    /// Tools that are known to find something that the step names.
+    pub favoured_tools: BTreeSet<CapabilityId>,
     /// The names of the arguments whose values are known; `None` if that is not tracked.
     pub known_inputs: Option<BTreeSet<String>>,
     /// Tools that were offered for this step and did not fit.
@@ -49,6 +54,7 @@ impl Query {
             cap,
             operation: None,
             favoured_servers: BTreeSet::new(),
+            favoured_tools: BTreeSet::new(),
             known_inputs: None,
             passed_over: BTreeSet::new(),
             already_run: BTreeSet::new(),
@@ -73,7 +79,7 @@ pub fn select(
     query: &Query,
     forbidden: &dyn Fn(&CapabilityDescriptor) -> Option<RejectionReason>,
 ) -> Result<Selection, StoreError> {
-    let words: BTreeSet<_> = text::terms(&query.text).collect();
+    let words = wording::of_request(&query.text).terms.into_keys().collect();
     let mut ranked: Vec<_> = store
         .search(&query.text)?
         .into_iter()
@@ -82,8 +88,10 @@ pub fn select(
     // A stable sort: ties keep the order of registration.
     ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
 
+    // A catalogue that fits in the frame needs no sifting.
+    let margin = if ranked.len() > query.cap { MARGIN_PER_PLACE * query.cap as f64 } else { 1.0 };
     let mut picker =
-        Picker { store, query, forbidden, floor: None, selection: Selection::default() };
+        Picker { store, query, forbidden, margin, best: None, selection: Selection::default() };
     for candidate in &ranked {
         if let Err(reason) = picker.offer(candidate) {
             picker
@@ -102,8 +110,9 @@ pub fn select(
 
 struct Scored<'a> {
     tool: &'a CapabilityDescriptor,
-    similarity: f64,
     score: f64,
+    /// Whether it would be wrong to offer the tool merely for want of a better one.
+    out_of_place: bool,
 }
 
 impl<'a> Scored<'a> {
@@ -112,9 +121,11 @@ impl<'a> Scored<'a> {
         query: &Query,
         words: &BTreeSet<String>,
     ) -> Self {
-        if tool.server().is_some_and(|server| query.favoured_servers.contains(server)) {
-            similarity = (similarity + FAVOUR).min(1.0);
-        }
+        let favours = [
+            tool.server().is_some_and(|server| query.favoured_servers.contains(server)),
+            query.favoured_tools.contains(&tool.capability_id),
+        ];
+        similarity = (similarity + FAVOUR * favours.map(f64::from).iter().sum::<f64>()).min(1.0);
         if tool.description().contains("DEPRECATED") || tool.description().starts_with("Deprecated")
         {
             similarity /= 2.0;
@@ -127,6 +138,9 @@ impl<'a> Scored<'a> {
         );
         let opposed =
             query.effect.zip(Effect::of_tool(tool)).is_some_and(|(wanted, done)| wanted != done);
+        let second_choice_change =
+            !query.passed_over.is_empty() && Effect::of_tool(tool) == Some(Effect::Change);
+        let out_of_place = similarity < FAINT && (intent == Some(0.0) || second_choice_change);
         let intent = intent.unwrap_or(if opposed { 0.0 } else { 0.7 });
         let schema = query
             .known_inputs
@@ -137,7 +151,7 @@ impl<'a> Scored<'a> {
             + 0.2 * intent
             + 0.2 * schema.unwrap_or(1.0)
             + 0.1 / (1.0 + cost / 1000.0);
-        Self { tool, similarity, score }
+        Self { tool, score, out_of_place }
     }
 }
 
@@ -152,8 +166,9 @@ struct Picker<'a> {
     store: &'a dyn CapabilityStore,
     query: &'a Query,
     forbidden: &'a dyn Fn(&CapabilityDescriptor) -> Option<RejectionReason>,
-    /// Set by the first tool offered.
-    floor: Option<f64>,
+    margin: f64,
+    /// The score of the first tool offered.
+    best: Option<f64>,
     selection: Selection,
 }
 
@@ -161,7 +176,7 @@ impl<'a> Picker<'a> {
     /// Offers a tool with all its dependencies, or none of them.
     fn offer(
         &mut self,
-        &Scored { tool, similarity, score }: &Scored<'a>,
+        &Scored { tool, score, out_of_place }: &Scored<'a>,
     ) -> Result<(), RejectionReason> {
         if self.query.operation.is_some_and(|operation| !tool.operation_types.contains(&operation))
         {
@@ -183,7 +198,8 @@ impl<'a> Picker<'a> {
         if offered().count() + group.len() > self.query.cap {
             return Err(RejectionReason::FrameCapacity);
         }
-        if similarity < *self.floor.get_or_insert(RELEVANCE_FLOOR * similarity) && !self.query.fill
+        if !self.query.fill
+            && (out_of_place || *self.best.get_or_insert(score) - score > self.margin)
         {
             return Err(RejectionReason::LowRelevance);
         }

@@ -3,7 +3,9 @@
 //! People name things ("notes/plan.md", "the orders table") where tools name kinds ("file", "SQL
 //! query"), and use everyday words where tools use technical ones.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use regex::Regex;
 
 use crp_core::{
     CapabilityDescriptor, Effect,
@@ -15,19 +17,31 @@ use crp_core::{
 const THESAURUS: &[(&str, &str)] = &[
     ("folder folders subfolder dir", "directory"),
     ("repo repos repository", "git repository"),
-    ("table row rows record records db", "database sql query"),
-    ("column columns fields", "schema"),
+    ("row rows database db", "database sql query"),
+    ("column columns fields", "schema table describe"),
     ("remember remembered memorise memorize told recall forget", "memory knowledge"),
     ("remember memorise memorize note", "add"),
-    ("make new", "create"),
-    ("set change modify correct fix", "update edit"),
+    ("add", "insert"),
+    ("new", "create"),
+    ("set change modify correct fix", "update"),
     ("remove erase forget wipe drop", "delete"),
     ("save store put", "write"),
     ("find look locate where somewhere", "search"),
     ("last latest recent history", "log"),
-    ("big large", "size"),
-    ("now today", "current"),
+    ("untracked uncommitted modified", "status"),
+    ("big large bytes permissions", "size info metadata"),
+    ("now today date clock", "current time"),
+    ("plus minus times multiply multiplied divide divided percent sum squared", "calculate"),
 ];
+/// Phrases whose own words mislead. "The orders table" is where rows are, not a table to create.
+static REPHRASINGS: LazyLock<[(Regex, &str); 3]> = LazyLock::new(|| {
+    [
+        (r"(?i)\b(the|my|our) (\w+) table\b", "$1 $2 database rows"),
+        (r"(?i)\bmake (an?)\b", "create $1"),
+        (r"[0-9]( ?[+*×÷^]| [-/x]|% of) ?[0-9(]", "$0 (calculate) "),
+    ]
+    .map(|(phrase, plainer)| (Regex::new(phrase).expect("the pattern is valid"), plainer))
+});
 /// What a word from the thesaurus counts for beside one that the user wrote.
 const IMPLIED: f64 = 0.7;
 /// What a word counts for in a tool's name, first sentence and other text.
@@ -48,6 +62,9 @@ pub(crate) fn of_request(request: &str) -> Wording {
         None => word,
     };
     let mut text = request.split_whitespace().map(general).collect::<Vec<_>>().join(" ");
+    for (phrase, plainer) in &*REPHRASINGS {
+        text = phrase.replace_all(&text, *plainer).into_owned();
+    }
     let words: Vec<_> = text::words(&text).collect();
     let has = |list: &str| words.iter().any(|word| text::listed(list, word));
     let mut implied: Vec<_> = THESAURUS
@@ -59,9 +76,14 @@ pub(crate) fn of_request(request: &str) -> Wording {
         // To ask about a thing is to ask for it to be read.
         let names_file =
             request.split_whitespace().any(|word| kind_of(word) == Some(MentionKind::File));
-        implied.extend(names_file.then_some("read text contents"));
+        implied.extend(
+            (names_file && !implied.contains(&"size info metadata"))
+                .then_some("read text contents"),
+        );
         implied.extend((!names_file && has("directory folder")).then_some("list"));
-        implied.extend(has("table row rows").then_some("read select"));
+        implied.extend(
+            (has("row rows database") && !has("tables column columns")).then_some("read select"),
+        );
     }
 
     let mut terms: BTreeMap<_, _> =

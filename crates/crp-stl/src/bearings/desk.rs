@@ -72,10 +72,12 @@ impl Desk {
         self.servers.iter().find(|server| Some(server.name.as_str()) == tool.server())
     }
 
-    /// What holds for `tool` without any look-up.
+    /// What holds for `tool` without any look-up. A model that `has_paths` to copy is not told
+    /// the folder, which it would only put in front of them.
     pub(super) fn standing_notes(
         &self,
         tool: &CapabilityDescriptor,
+        has_paths: bool,
     ) -> impl Iterator<Item = String> + use<> {
         let server = self.server_of(tool);
         let roots = server.map(|server| server.roots.join(", ")).filter(|roots| !roots.is_empty());
@@ -83,7 +85,7 @@ impl Desk {
             tool.parameters().find(|(name, _)| is_root_parameter(name))
         {
             roots.or_else(|| self.working_folder.clone()).map(|roots| format!("{name} is {roots}"))
-        } else if tool.parameters().any(|(name, _)| is_path_parameter(name)) {
+        } else if !has_paths && tool.parameters().any(|(name, _)| is_path_parameter(name)) {
             roots
                 .or_else(|| self.working_folder.clone())
                 .map(|roots| format!("Paths are relative to {roots}"))

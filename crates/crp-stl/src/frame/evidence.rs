@@ -4,15 +4,23 @@ use crp_core::text;
 use crp_cso::{ScratchEntry, excerpt};
 use serde_json::Value;
 
+use super::dated;
+
 /// A call and as much of its result as `max_bytes` holds, chosen for `question`.
 pub(crate) fn show(entry: &ScratchEntry, question: &str, max_bytes: usize) -> String {
     let data = serde_json::from_str::<Value>(&entry.raw_output)
         .ok()
         .filter(|data| data.is_object() || data.is_array());
     let readable = data.map(|data| lines(&data));
-    let found = excerpt(readable.as_deref().unwrap_or(&entry.raw_output), question, max_bytes);
+    let whole = readable.as_deref().unwrap_or(&entry.raw_output);
+    let extreme = dated::extreme(whole, question);
+    let found = excerpt(extreme.map_or(whole, |(_, record)| record), question, max_bytes);
     let name = entry.tool_name.as_str().rsplit('.').next().unwrap_or_default();
-    let extent = if found.partial { " (only part is shown)" } else { "" };
+    let extent = match extreme {
+        Some((which, _)) => format!(" (only the {which} entry is shown)"),
+        None if found.partial => " (only part is shown)".into(),
+        None => String::new(),
+    };
     let result = if found.text.is_empty() && !found.partial { "(nothing)" } else { &found.text };
     format!(
         "Result of {name}({}){extent}:\n{result}",

@@ -5,11 +5,7 @@
 
 use crp_core::{Contract, Message, ModelRequest, Operation, Role};
 
-use super::{
-    OperationFrame,
-    contract::{self, ASK_USER, NO_TOOL},
-    signature,
-};
+use super::{OperationFrame, contract, signature};
 
 /// What a chat template adds around two messages and the start of the reply.
 const TEMPLATE_TOKENS: usize = 24;
@@ -27,26 +23,26 @@ pub(crate) fn render(
     prose_chars: usize,
     max_tokens: usize,
 ) -> ModelRequest {
+    let mut parts = frame.frame_content.clone();
     let (system, contract) = match &frame.tool_positioning_frame {
         Some(tools) => {
-            let described: Vec<_> = tools
-                .capabilities
-                .iter()
-                .map(|tool| signature::describe(tool, prose_chars))
-                .collect();
+            let offered = tools.capabilities.iter().map(|tool| {
+                signature::describe(&tool.name, &tool.assignment, &tool.input_schema, prose_chars)
+            });
+            let ways_out = contract::ways_out()
+                .map(|(name, when, schema)| signature::describe(name, when, &schema, when.len()));
+            let functions = offered.chain(ways_out).collect::<Vec<_>>().join(", ");
+            // In the user's turn, a small model takes a table's columns for the request.
+            let known: String = parts.drain(..).map(|part| format!("\n\n{part}")).collect();
             let system = format!(
-                "{CALLING}\n\nYou have access to the following tools:\n<tools>\n{}\n\
-                 {ASK_USER}: Only if a required argument cannot be known.\n  - question (string)\n\
-                 {NO_TOOL}: Only if no function above can help.\n</tools>",
-                described.join("\n"),
+                "{CALLING}\n\nYou have access to the following tools:\n<tools>[{functions}]</tools>{known}"
             );
             (system, Contract::ToolCall(contract::reply_schema(&tools.capabilities)))
         }
-        None if frame.frame_content.is_empty() => (WRITING.into(), Contract::Text),
+        None if parts.is_empty() => (WRITING.into(), Contract::Text),
         None => (REPORTING.into(), Contract::Text),
     };
 
-    let mut parts = frame.frame_content.clone();
     let compass = &frame.goal_compass;
     if !compass.this_operation_serves.is_empty() {
         parts.push(format!(

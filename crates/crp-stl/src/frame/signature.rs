@@ -1,27 +1,38 @@
-//! A tool in a line, and each argument in a line: a third of the tokens of its JSON Schema.
+//! A tool as the model is shown it: JSON, as in its training, but with a phrase for each type in
+//! place of a nested schema.
 
 use crp_core::text;
-use serde_json::Value;
-
-use super::FrameCapability;
+use serde_json::{Map, Value, json};
 
 const VALUES_SHOWN: usize = 12;
 
 /// Each description is cut to whole sentences within `prose_chars`.
-pub(super) fn describe(tool: &FrameCapability, prose_chars: usize) -> String {
-    let mut lines = format!("{}: {}", tool.name, opening(&tool.assignment, prose_chars));
-    for (name, schema, required) in fields(&tool.input_schema) {
-        let optional = if required { "" } else { ", optional" };
-        lines.push_str(&format!("\n  - {name} ({}{optional})", type_of(schema)));
+pub(super) fn describe(
+    name: &str,
+    description: &str,
+    schema: &Value,
+    prose_chars: usize,
+) -> String {
+    let quoted = |text: &str| json!(text).to_string();
+    let parameter = |(name, schema, required): (&String, &Value, bool)| {
         let about = opening(schema["description"].as_str().unwrap_or_default(), prose_chars);
-        if !about.is_empty() {
-            lines.push_str(&format!(": {about}"));
-        }
-    }
-    if tool.input_schema.get("anyOf").is_some() {
-        lines.push_str(&format!("\n  arguments: {}", type_of(&tool.input_schema)));
-    }
-    lines
+        let about = if about.is_empty() {
+            about
+        } else {
+            format!(r#""description": {}, "#, quoted(&about))
+        };
+        let kind = format!("{}{}", type_of(schema), if required { "" } else { ", optional" });
+        format!(r#"{}: {{{about}"type": {}}}"#, quoted(name), quoted(&kind))
+    };
+    let parameters = match schema.get("anyOf") {
+        Some(_) => quoted(&type_of(schema)),
+        None => format!("{{{}}}", fields(schema).map(parameter).collect::<Vec<_>>().join(", ")),
+    };
+    format!(
+        r#"{{"name": {}, "description": {}, "parameters": {parameters}}}"#,
+        quoted(name),
+        quoted(&opening(description, prose_chars))
+    )
 }
 
 fn opening(description: &str, max_chars: usize) -> String {
@@ -42,17 +53,20 @@ fn fields(schema: &Value) -> impl Iterator<Item = (&String, &Value, bool)> {
     schema["properties"]
         .as_object()
         .into_iter()
-        .flatten()
+        .flat_map(Map::iter)
         .map(move |(name, field)| (name, field, required(name)))
 }
 
 fn type_of(schema: &Value) -> String {
     let either = |choices: Vec<String>| {
-        choices.into_iter().filter(|choice| choice != "null").collect::<Vec<_>>().join(" | ")
+        choices.into_iter().filter(|choice| choice != "null").collect::<Vec<_>>().join(" or ")
     };
     if let Some(values) = schema["enum"].as_array() {
+        let literal = |value: &Value| {
+            value.as_str().map_or_else(|| value.to_string(), |text| format!("'{text}'"))
+        };
         let more = (values.len() > VALUES_SHOWN).then(|| "…".to_owned());
-        either(values.iter().take(VALUES_SHOWN).map(Value::to_string).chain(more).collect())
+        either(values.iter().take(VALUES_SHOWN).map(literal).chain(more).collect())
     } else if let Some(choices) = schema["anyOf"].as_array() {
         either(choices.iter().map(type_of).collect())
     } else if let Some(items) = schema.get("items") {

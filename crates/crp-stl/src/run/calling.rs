@@ -21,6 +21,7 @@ const MAX_ATTEMPTS: usize = 3;
 /// The most questions to the user in one step.
 const MAX_QUESTIONS: usize = 2;
 const ERROR_CHARS: usize = 400;
+const REPEATED: &str = "it repeats a call that was already made";
 
 impl Run {
     pub(super) fn on_choice(&mut self, reply: &ModelReply, env: &Environment<'_>) -> Advance {
@@ -62,8 +63,13 @@ impl Run {
             });
         }
         if self.step.tried.contains(&call) {
-            return self
-                .refuse("it repeats a call that was already made".into(), Self::search_again);
+            // A model that has been told once would only say it a third time.
+            let told = self.step.refusals.last().is_some_and(|reason| reason == REPEATED);
+            return if told {
+                self.search_again()
+            } else {
+                self.refuse(REPEATED.into(), Self::search_again)
+            };
         }
         self.record_decision(&call);
         self.phase = Phase::Calling { call: Call::Chosen(call.clone()), approved: false };
@@ -243,6 +249,7 @@ impl Run {
             );
             self.step.attempts += 1;
             self.step.setback = Some(setback.clone());
+            self.step.failed_server = tool.server().map(String::from);
             self.integrate("tool-failed", false)?;
             // Trying again could do it twice.
             let may_have_acted =

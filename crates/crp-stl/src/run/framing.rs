@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crp_core::{
-    CapabilityDescriptor, Effect, EventData, ModelReply, Operation, chain::sha256_hex, text,
-};
+use crp_core::{CapabilityDescriptor, EventData, ModelReply, Operation, chain::sha256_hex, text};
 use serde_json::Value;
 
 use super::{Advance, Environment, Finding, Phase, Run, Step};
@@ -19,7 +17,7 @@ use crate::{
 /// The bytes of findings that a frame starts from, for each token of the profile's allowance.
 const BYTES_PER_TOKEN: usize = 2;
 /// A description gets this fraction of those bytes.
-const PROSE_SHARE: usize = 12;
+const PROSE_SHARE: usize = 16;
 /// Below this, a frame drops a tool rather than shrink further.
 const MIN_ALLOWANCE: usize = 48;
 
@@ -171,32 +169,54 @@ impl Run {
             name.to_owned()
         };
 
-        let mut input_schema = contract::simplify(&tool.input_schema);
-        // After a failure the guess may have been the cause, so the model gets a free hand.
-        let properties = input_schema
-            .get_mut("properties")
-            .and_then(Value::as_object_mut)
-            .filter(|_| self.step.setback.is_none());
-        let reads = Effect::of_tool(tool) == Some(Effect::Read) && self.findings.is_empty();
-        for (parameter, schema) in properties.into_iter().flatten() {
-            let values = self.bearings.known_values(
-                env.desk,
-                &self.current().clause,
-                tool,
-                parameter,
-                reads,
-            );
-            if !values.is_empty() && schema["type"] == "string" && schema.get("enum").is_none() {
-                schema["enum"] = values.into();
-            }
-        }
         FrameCapability {
             capability_id: tool.capability_id.clone(),
             name,
             assignment: tool.description().into(),
-            input_schema,
+            input_schema: self.argument_schema(env, tool),
             output_contract: tool.output_schema.clone(),
         }
+    }
+
+    /// The tool's schema for decoding, narrowed by what the runtime knows.
+    fn argument_schema(&self, env: &Environment<'_>, tool: &CapabilityDescriptor) -> Value {
+        let mut schema = contract::simplify(&tool.input_schema);
+        let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) else {
+            return schema;
+        };
+        if self.step.setback.is_some() {
+            // A failure may have come from the runtime's guess, so nothing is narrowed; or from an
+            // option that the model made up, so those are withdrawn.
+            let request = self.request.to_lowercase();
+            let failed = self
+                .step
+                .tried
+                .iter()
+                .filter(|call| call.tool == tool.capability_id)
+                .filter_map(|call| call.arguments.as_object());
+            for (name, value) in failed
+                .flatten()
+                .filter(|(name, _)| tool.required().all(|required| required != *name))
+            {
+                if !request
+                    .contains(&value.as_str().map_or_else(|| value.to_string(), str::to_lowercase))
+                {
+                    properties.shift_remove(name);
+                }
+            }
+        } else if self.findings.is_empty() {
+            // Once there are findings, the value may as well be in one of those.
+            for (name, property) in properties.iter_mut().filter(|(_, property)| {
+                property["type"] == "string" && property.get("enum").is_none()
+            }) {
+                let values =
+                    self.bearings.known_values(env.desk, &self.current().clause, tool, name);
+                if !values.is_empty() {
+                    property["enum"] = values.into();
+                }
+            }
+        }
+        schema
     }
 
     /// The findings that share the most words with `question`, in the order that they came.

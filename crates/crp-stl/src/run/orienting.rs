@@ -62,6 +62,11 @@ impl Run {
         let mut query = Query::new(&step.clause, self.cso.capability_profile.max_tools());
         query.operation = Some(step.operation);
         query.favoured_servers = self.bearings.favoured_servers(env.desk, &step.clause);
+        if !self.wants_change() {
+            query.favoured_tools = self.bearings.favoured_tools(env.desk, &step.clause);
+        }
+        // After a failure, the answer is likelier to be a sibling of the tool than a stranger.
+        query.favoured_servers.extend(self.step.failed_server.clone());
         query.passed_over.clone_from(&self.step.passed_over);
         query.already_run = self.tools_run().cloned().collect();
         query
