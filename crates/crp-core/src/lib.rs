@@ -38,3 +38,7 @@ pub use provider::{
 pub use selection::{Choice, ChoiceReason, Rejection, RejectionReason};
 pub use state::State;
 pub use tool::{CallStatus, FnTool, ServerInfo, Tool, ToolCall, ToolError, ToolOutput};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

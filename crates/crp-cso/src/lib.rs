@@ -13,3 +13,7 @@ pub use excerpt::{Excerpt, excerpt};
 pub use observation::{Observation, ObservationProvenance};
 pub use scratch::{ScratchBuffer, ScratchEntry};
 pub use state::{Cso, Decision, Dependency, Fact, GoalMode, GoalState, Provenance};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

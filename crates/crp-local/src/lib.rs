@@ -24,3 +24,7 @@ pub use error::LocalError;
 pub use hub::{Hub, Progress};
 pub use model::LocalModel;
 pub use source::ModelSource;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -13,3 +13,7 @@ pub use config::{McpConfig, ServerConfig, Transport};
 pub use error::McpError;
 pub use server::McpServer;
 pub use tool::describe_listing;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

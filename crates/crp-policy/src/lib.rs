@@ -11,3 +11,7 @@ pub mod schema;
 pub use checkpoint::{Action, Checkpoint, CheckpointReason, Resolution};
 pub use gate::{AuthorizedCall, Gate, Verdict};
 pub use policy::{Policy, PolicyError};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

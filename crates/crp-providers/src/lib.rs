@@ -12,3 +12,7 @@ mod server;
 pub use http::HttpProvider;
 pub use recording::{Recording, RecordingError};
 pub use server::Server;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -11,8 +11,9 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 /// `9^9^9` is short to write.
 const CALCULATION_TIME: Duration = Duration::from_secs(2);
-/// The parser recurses on brackets and signs.
 const EXPRESSION_BYTES: usize = 500;
+/// The parser recurses deeply on each bracket and sign.
+const CALCULATION_STACK_BYTES: usize = 128 * 1024 * 1024;
 
 /// `work` as the tool `server.name`, run off the async threads.
 fn tool<A: DeserializeOwned + JsonSchema + Send + 'static>(
@@ -59,25 +60,40 @@ impl fend_core::Interrupt for Deadline {
 
 pub(crate) fn calculator() -> FnTool {
     let description = "Calculate arithmetic exactly: add, subtract, multiply, divide, times, plus, minus, percent.";
-    let calculator = tool("builtin", "calculate", description, |Calculation { expression }| {
-        if expression.len() > EXPRESSION_BYTES {
-            return Err(format!("the expression is longer than {EXPRESSION_BYTES} characters"));
+    only_for(
+        "calculate",
+        tool("builtin", "calculate", description, |Calculation { expression }| {
+            let thread = std::thread::Builder::new()
+                .stack_size(CALCULATION_STACK_BYTES)
+                .spawn(move || calculate(&expression));
+            thread
+                .map_err(|error| error.to_string())?
+                .join()
+                .map_err(|_| "it cannot be calculated")?
+        }),
+    )
+}
+
+fn calculate(expression: &str) -> Result<String, String> {
+    if expression.len() > EXPRESSION_BYTES {
+        return Err(format!("the expression is longer than {EXPRESSION_BYTES} characters"));
+    }
+    // The rest of fend's syntax defines functions, which can recurse without end.
+    if let Some(other) =
+        expression.chars().find(|&c| !c.is_ascii_alphanumeric() && !" +-*/^%().,!×÷°".contains(c))
+    {
+        return Err(format!("{other:?} is not arithmetic"));
+    }
+    let deadline = Deadline(Instant::now() + CALCULATION_TIME);
+    match fend_core::evaluate_with_interrupt(expression, &mut fend_core::Context::new(), &deadline)
+    {
+        Ok(result) if !result.get_main_result().contains(|c: char| c.is_ascii_digit()) => {
+            Err("the expression has no value".into())
         }
-        let deadline = Deadline(Instant::now() + CALCULATION_TIME);
-        match fend_core::evaluate_with_interrupt(
-            &expression,
-            &mut fend_core::Context::new(),
-            &deadline,
-        ) {
-            Ok(result) if result.get_main_result().is_empty() => {
-                Err("the expression is empty".into())
-            }
-            Ok(result) => Ok(result.get_main_result().to_owned()),
-            Err(error) if error == "interrupted" => Err("the numbers are too large".into()),
-            Err(error) => Err(error),
-        }
-    });
-    only_for("calculate", calculator)
+        Ok(result) => Ok(result.get_main_result().to_owned()),
+        Err(error) if error == "interrupted" => Err("the numbers are too large".into()),
+        Err(error) => Err(error),
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -48,3 +48,7 @@ pub use error::Error;
 pub use result::RunResult;
 pub use reviewer::{ApproveAll, Nobody, Reviewer};
 pub use toolbox::Toolbox;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -36,6 +36,11 @@ static NAME_FIELD: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"["'](?:\w+_)?name["']\s*:\s*["']([^"']+)["']"#).expect("the pattern is valid")
 });
 
+static HOW_MANY: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\b(?:how many|count the|number of) \w+(?: \w+)?")
+        .expect("the pattern is valid")
+});
+
 /// The look-ups made so far in a run.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Bearings(Vec<Sighting>);
@@ -130,7 +135,7 @@ impl Bearings {
                 let found = result.contains(&name.to_lowercase())
                     && !result.starts_with("no ")
                     && !result.contains("not found");
-                found.then(|| format!("{name} already exists in {server}."))
+                found.then(|| format!("{name} already exists in {server}"))
             }
         };
         self.0.push(Sighting { server, purpose: probe.purpose, items, note: note.clone() });
@@ -186,6 +191,12 @@ impl Bearings {
                 particulars.iter().copied().chain(overview).filter_map(|seen| seen.note.clone()),
             );
         }
+        if offered
+            .iter()
+            .any(|tool| tool.description().contains("SQL") && self.counts_rows(tool, clause))
+        {
+            notes.push("count with SELECT COUNT(*)".into());
+        }
         let names_path = clause.split_whitespace().any(|word| mention::path(word).is_some());
         notes.extend(
             offered
@@ -199,33 +210,51 @@ impl Bearings {
     }
 
     /// The only sensible values of an argument, so that the runtime copies one and the model does
-    /// not retype it. Empty if the argument should be left to the model.
+    /// not retype it. Empty if the argument should be left to the model. Unless the clause
+    /// `stands_alone`, it may mean a path that an earlier step found.
     pub(crate) fn known_values(
         &self,
         desk: &Desk,
         clause: &str,
         tool: &CapabilityDescriptor,
         parameter: &str,
+        stands_alone: bool,
     ) -> Vec<String> {
         let Some(server) = desk.server_of(tool) else { return Vec::new() };
         let paths = Paths::of(clause, self.items_named(&server.name, clause));
         let is_search =
             server.search.as_ref().is_some_and(|search| search.capability_id == tool.capability_id);
+        let on_files = text::name_words(tool.name()).iter().any(|word| word == "file");
         if is_root_parameter(parameter) && !server.roots.is_empty() {
             [server.roots.clone(), paths.folders()].concat()
         } else if is_path_parameter(parameter) && Effect::of_tool(tool) == Some(Effect::Read) {
             // With nothing named, a listing or a search starts at the top.
-            let opens_file = text::name_words(tool.name()).iter().any(|word| word == "file");
             Some(paths.existing())
-                .filter(|named| !named.is_empty() || opens_file)
+                .filter(|named| !named.is_empty() || on_files || !stands_alone)
                 .unwrap_or_else(|| server.roots.clone())
-        } else if matches!(parameter, "destination" | "dest") {
+        } else if on_files
+            && (is_path_parameter(parameter) || matches!(parameter, "source" | "src"))
+        {
+            paths.files_to_change(clause)
+        } else if on_files && matches!(parameter, "destination" | "dest") {
             Vec::from_iter(paths.destination())
         } else if is_search && tool.required().any(|name| name == parameter) {
             self.names_found(&server.name, clause).map(String::from).collect()
         } else {
             Vec::new()
         }
+    }
+
+    /// Whether `clause` asks how many rows there are, and not for a quantity kept in one.
+    fn counts_rows(&self, tool: &CapabilityDescriptor, clause: &str) -> bool {
+        let is_rows = |counted: &str| {
+            text::words(counted).any(|word| text::listed("rows records entries", &word))
+        };
+        let is_table =
+            |counted| self.items_named(tool.server().unwrap_or_default(), counted).next().is_some();
+        HOW_MANY
+            .find(clause)
+            .is_some_and(|counted| is_rows(counted.as_str()) || is_table(counted.as_str()))
     }
 
     fn names_found<'a>(

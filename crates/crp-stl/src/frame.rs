@@ -21,8 +21,10 @@ pub struct OperationFrame {
     pub operation_type: Operation,
     /// The user's words for it.
     pub assignment: String,
-    /// The bearings, results and setbacks that bear on it.
+    /// The results and setbacks that bear on it.
     pub frame_content: Vec<String>,
+    /// What the runtime knows of the tools' surroundings; may be empty.
+    pub bearings: String,
     /// How it serves the request.
     pub goal_compass: GoalCompass,
     /// What the runtime will check.
@@ -43,22 +45,23 @@ pub struct GoalCompass {
     pub ultimate_goal: String,
     /// This step's place in it; empty if the step is the whole request.
     pub this_operation_serves: String,
-    /// What the reply has to suit.
+    /// What the reply has to suit; empty if the schema or the assignment says it all.
     pub fit_constraint: String,
 }
 
 impl GoalCompass {
-    /// The compass for `steps[index]`, or for the closing answer if there is no such step.
-    pub(crate) fn new(request: &str, steps: &[PlanStep], index: usize) -> Self {
-        let is_part = steps.len() > 1 && index < steps.len();
+    /// The compass for `steps[part]`, or for the whole request.
+    pub(crate) fn new(
+        request: &str,
+        steps: &[PlanStep],
+        part: Option<usize>,
+        fit_constraint: &str,
+    ) -> Self {
+        let place = |index: usize| format!("Now do only part {} of {}:", index + 1, steps.len());
         Self {
             ultimate_goal: text::one_line(request, GOAL_CHARS),
-            this_operation_serves: if is_part {
-                format!("This is part {} of {}.", index + 1, steps.len())
-            } else {
-                String::new()
-            },
-            fit_constraint: if is_part { "Do only this part:" } else { "Do all of it." }.into(),
+            this_operation_serves: part.filter(|_| steps.len() > 1).map(place).unwrap_or_default(),
+            fit_constraint: fit_constraint.into(),
         }
     }
 }

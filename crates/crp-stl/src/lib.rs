@@ -24,3 +24,7 @@ pub use frame::{
 pub use outcome::{CallRecord, Clarification, Outcome, Status};
 pub use plan::{Classifier, CueClassifier, Plan};
 pub use run::{Environment, Input, OutOfTurn, RequestError, Run, Step, check_request};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

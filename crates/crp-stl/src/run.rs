@@ -201,7 +201,7 @@ struct Progress {
     has_result: bool,
     /// What went wrong with the last call, for the model and the user.
     setback: Option<String>,
-    failed_server: Option<String>,
+
     /// Why each reply since the last usable one was refused.
     refusals: Vec<String>,
     /// An answer with unsupported values, kept in case the next is no better.
@@ -305,9 +305,7 @@ impl Run {
         let fed = match (self.phase.clone(), input) {
             (Phase::Ended(_), _) => return Err(OutOfTurn),
             (_, Input::Failure(message)) => self.end(Status::Failed, "failed", message),
-            (_, Input::Interruption) => {
-                self.end(Status::Stopped, "interrupted", "The run was interrupted.".into())
-            }
+            (phase, Input::Interruption) => self.on_interruption(phase),
             (Phase::Selecting, Input::Selection(selection)) => self.on_selection(selection),
             (Phase::Choosing, Input::Reply(reply)) => {
                 self.count(&reply).and_then(|()| self.on_choice(&reply, env))
@@ -445,6 +443,19 @@ impl Run {
         self.cso.pending_operations = remaining.iter().map(|step| step.operation).collect();
         self.cso.goal_state.remaining = remaining.iter().map(|step| step.clause.clone()).collect();
         self.cso.goal_state.completion = self.steps_done() as f64 / self.plan.steps.len() as f64;
+    }
+
+    fn on_interruption(&mut self, phase: Phase) -> Advance {
+        if let Phase::Calling { call: Call::Chosen(ToolCall { tool, arguments }), .. } = phase {
+            let error = Some("it was interrupted, and may have taken effect".into());
+            self.calls.push(CallRecord {
+                tool,
+                arguments,
+                status: crp_core::CallStatus::Error,
+                error,
+            });
+        }
+        self.end(Status::Stopped, "interrupted", "The run was interrupted.".into())
     }
 
     fn halt(&mut self, tool: &str, violation: &Violation) -> Advance {

@@ -15,3 +15,7 @@ mod wording;
 pub use fabric::Fabric;
 pub use select::{Query, Selection, select};
 pub use store::{CapabilityStore, Match, StoreError};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

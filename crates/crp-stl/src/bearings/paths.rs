@@ -38,22 +38,40 @@ impl<'a> Paths<'a> {
         self.folders.iter().map(|&folder| folder.into()).collect()
     }
 
-    /// Everything named, with a bare file name also tried inside each folder.
+    /// Everything named.
     pub(super) fn existing(&self) -> Vec<String> {
+        [self.files(), self.folders()].concat()
+    }
+
+    /// The files named; none if the clause asks for a copy, whose name it may not give.
+    pub(super) fn files_to_change(&self, clause: &str) -> Vec<String> {
+        let is_copy = |word: &str| text::listed("copy backup duplicate", &word.to_lowercase());
+        if clause.split_whitespace().map(mention::bare).any(is_copy) {
+            Vec::new()
+        } else {
+            self.files()
+        }
+    }
+
+    /// Where a file goes when it is moved or renamed.
+    pub(super) fn destination(&self) -> Option<String> {
+        match (&self.files[..], &self.folders[..]) {
+            ([file], [folder]) => Some(join(folder, file.rsplit_once('/')?.1)),
+            ([file, name], []) => Some(match file.rsplit_once('/') {
+                Some((folder, _)) if !name.contains('/') => join(folder, name),
+                _ => (*name).into(),
+            }),
+            _ => None,
+        }
+    }
+
+    /// A bare file name is also tried inside each folder.
+    fn files(&self) -> Vec<String> {
         let places = |&file: &&str| {
             let folders = self.folders.iter().filter(|_| !file.contains('/'));
             folders.map(|folder| join(folder, file)).chain([file.into()]).collect::<Vec<_>>()
         };
-        self.files.iter().flat_map(places).chain(self.folders()).collect()
-    }
-
-    /// Where a file goes when it is moved to a folder, or given a bare new name.
-    pub(super) fn destination(&self) -> Option<String> {
-        match (&self.files[..], &self.folders[..]) {
-            ([file], [folder]) => Some(join(folder, file.rsplit_once('/')?.1)),
-            ([file, name], []) if !name.contains('/') => Some(join(file.rsplit_once('/')?.0, name)),
-            _ => None,
-        }
+        self.files.iter().flat_map(places).collect()
     }
 }
 
@@ -72,7 +90,7 @@ mod tests {
         };
         assert_eq!(destination("Move new/a.txt into done", &["done/"]).unwrap(), "done/a.txt");
         assert_eq!(destination("Rename new/a.txt to b.txt", &[]).unwrap(), "new/b.txt");
-        assert_eq!(destination("Rename new/a.txt to old/b.txt", &[]), None);
+        assert_eq!(destination("Rename new/a.txt to old/b.txt", &[]).unwrap(), "old/b.txt");
         assert_eq!(destination("Move a.txt out of new", &["new"]), None);
     }
 

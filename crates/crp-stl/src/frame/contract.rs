@@ -16,24 +16,15 @@ pub(crate) const ASK_USER: &str = "ask_user";
 const MAX_DEPTH: usize = 10;
 const MAX_NODES: usize = 1000;
 
-/// The name, description and arguments of each way out.
-pub(crate) fn ways_out() -> [(&'static str, &'static str, Value); 2] {
-    [
-        (
-            ASK_USER,
-            "Only if a required argument cannot be known.",
-            closed(json!({"question": {"type": "string"}})),
-        ),
-        (NO_TOOL, "Only if no function above can help.", closed(json!({}))),
-    ]
-}
-
 pub(crate) fn reply_schema(tools: &[FrameCapability]) -> Value {
     let call = |name: &str, arguments: &Value| {
         closed(json!({"name": {"type": "string", "enum": [name]}, "arguments": arguments}))
     };
     let offered = tools.iter().map(|tool| call(&tool.name, &tool.input_schema));
-    let ways_out = ways_out().map(|(name, _, arguments)| call(name, &arguments));
+    let ways_out = [
+        call(ASK_USER, &closed(json!({"question": {"type": "string"}}))),
+        call(NO_TOOL, &closed(json!({}))),
+    ];
     json!({"type": "object", "anyOf": offered.chain(ways_out).collect::<Value>()})
 }
 

@@ -15,6 +15,7 @@ static DATE: LazyLock<Regex> = LazyLock::new(|| {
 static SUPERLATIVE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)\b(?:the|my|our) (?:(last|latest|newest|most recent)|first|earliest|oldest) (\pL+)(?: (\pL+))?").expect("the pattern is valid")
 });
+const ANY_RECORD: &str = "entry line record row one item";
 const NOT_ONE_RECORD: &str =
     "two three four five six seven eight nine ten few couple several day week month year hour";
 
@@ -37,10 +38,14 @@ pub(super) fn extreme<'a>(result: &'a str, question: &str) -> Option<(&'static s
     };
     let mut records = [dated("\n\n"), dated("\n")].into_iter().find(|records| records.len() > 1)?;
     // "The last error on Monday" is the last of the records that have those words.
-    let is_in = |term: &str, record: &str| record.to_lowercase().contains(term);
-    for term in text::terms(question).filter(|term| term.len() > 2).take(16) {
-        if records.iter().any(|(_, record)| is_in(&term, record)) {
-            records.retain(|(_, record)| is_in(&term, record));
+    for word in
+        text::words(question).filter(|word| word.len() > 2 && !text::is_stop_word(word)).take(16)
+    {
+        let has_word = |(_, record): &(&str, &str)| record.to_lowercase().contains(&word);
+        if records.iter().any(has_word) {
+            records.retain(has_word);
+        } else if word == subject && !text::listed(ANY_RECORD, &word) {
+            return None;
         }
     }
     records.sort_by_key(|&(date, _)| date);
@@ -79,6 +84,7 @@ mod tests {
             "Show the last three firings",
             "Show the latest firings",
             "Who fired in the last week?",
+            "When was the last flood?",
             "Who fired?",
         ] {
             assert_eq!(extreme(FIRINGS, question), None, "{question}");

@@ -1,9 +1,10 @@
 //! A frame as chat messages.
 //!
-//! What never changes comes first, so that prefix caches hit, and the user's words come last. It
-//! reads as the chats that small models are trained on: given labelled fields, they repeat them.
+//! What never changes comes first, so that prefix caches hit. The rest reads as the chats that
+//! small models are trained on: given labelled fields, they repeat them. Whatever a tool returned
+//! goes in the user's turn, never among the standing instructions.
 
-use crp_core::{Contract, Message, ModelRequest, Operation, Role};
+use crp_core::{Contract, Message, ModelRequest, Role};
 
 use super::{OperationFrame, contract, signature};
 
@@ -12,10 +13,10 @@ const TEMPLATE_TOKENS: usize = 24;
 
 const CALLING: &str = "You are an expert in calling functions. Choose the function that does what the user asks, \
     and copy its arguments exactly from what you are told. Leave out optional arguments that the user does not give. \
+    If no function can help, call no_tool. If you must ask the user something first, call ask_user with a \"question\". \
     Reply only with a call: {\"name\": \"function_name\", \"arguments\": {...}}";
 const WRITING: &str = "You are a helpful assistant.";
-const REPORTING: &str = "You are a helpful assistant. Tools have already been run for the user. \
-    Answer briefly from their results, and copy names and numbers exactly.";
+const REPORTING: &str = "You are a helpful assistant. Use the tool output to reply briefly, in plain words. Copy names and numbers exactly.";
 
 /// `prose_chars` bounds each description of a tool or argument.
 pub(crate) fn render(
@@ -23,40 +24,44 @@ pub(crate) fn render(
     prose_chars: usize,
     max_tokens: usize,
 ) -> ModelRequest {
-    let mut parts = frame.frame_content.clone();
     let (system, contract) = match &frame.tool_positioning_frame {
         Some(tools) => {
-            let offered = tools.capabilities.iter().map(|tool| {
-                signature::describe(&tool.name, &tool.assignment, &tool.input_schema, prose_chars)
-            });
-            let ways_out = contract::ways_out()
-                .map(|(name, when, schema)| signature::describe(name, when, &schema, when.len()));
-            let functions = offered.chain(ways_out).collect::<Vec<_>>().join(", ");
-            // In the user's turn, a small model takes a table's columns for the request.
-            let known: String = parts.drain(..).map(|part| format!("\n\n{part}")).collect();
+            let functions: Vec<_> = tools
+                .capabilities
+                .iter()
+                .map(|tool| signature::describe(tool, prose_chars))
+                .collect();
             let system = format!(
-                "{CALLING}\n\nYou have access to the following tools:\n<tools>[{functions}]</tools>{known}"
+                "{CALLING}\n\nYou have access to the following tools:\n<tools>[{}]</tools>",
+                functions.join(", ")
             );
             (system, Contract::ToolCall(contract::reply_schema(&tools.capabilities)))
         }
-        None if parts.is_empty() => (WRITING.into(), Contract::Text),
+        None if frame.frame_content.is_empty() => (WRITING.into(), Contract::Text),
         None => (REPORTING.into(), Contract::Text),
     };
 
     let compass = &frame.goal_compass;
+    let mut user: String = frame.frame_content.iter().flat_map(|part| [part, "\n\n"]).collect();
     if !compass.this_operation_serves.is_empty() {
-        parts.push(format!(
-            "I asked: \"{}\" {} {}",
-            compass.ultimate_goal, compass.this_operation_serves, compass.fit_constraint
+        user.push_str(&format!(
+            "I asked: \"{}\" {}\n",
+            compass.ultimate_goal, compass.this_operation_serves
         ));
     }
-    parts.push(frame.assignment.clone());
-    if frame.operation_type == Operation::Clarify {
-        parts.push("Reply with only the question to ask me.".into());
+    user.push_str(&frame.assignment);
+    // Put before the request, a table's columns are taken for a table to create.
+    if !frame.bearings.is_empty() {
+        user.push_str(&format!("\n({})", frame.bearings));
     }
-    let messages =
-        vec![Message::new(Role::System, system), Message::new(Role::User, parts.join("\n\n"))];
-    ModelRequest::new(messages, contract, max_tokens)
+    if !compass.fit_constraint.is_empty() {
+        user.push_str(&format!("\n{}", compass.fit_constraint));
+    }
+    ModelRequest::new(
+        vec![Message::new(Role::System, system), Message::new(Role::User, user)],
+        contract,
+        max_tokens,
+    )
 }
 
 pub(crate) fn tokens(request: &ModelRequest, count: &dyn Fn(&str) -> usize) -> usize {

@@ -4,15 +4,13 @@
 use crp_core::text;
 use serde_json::{Map, Value, json};
 
+use super::FrameCapability;
+
 const VALUES_SHOWN: usize = 12;
 
 /// Each description is cut to whole sentences within `prose_chars`.
-pub(super) fn describe(
-    name: &str,
-    description: &str,
-    schema: &Value,
-    prose_chars: usize,
-) -> String {
+pub(super) fn describe(tool: &FrameCapability, prose_chars: usize) -> String {
+    let FrameCapability { name, assignment: description, input_schema: schema, .. } = tool;
     let quoted = |text: &str| json!(text).to_string();
     let parameter = |(name, schema, required): (&String, &Value, bool)| {
         let about = opening(schema["description"].as_str().unwrap_or_default(), prose_chars);

@@ -249,7 +249,7 @@ impl Run {
             );
             self.step.attempts += 1;
             self.step.setback = Some(setback.clone());
-            self.step.failed_server = tool.server().map(String::from);
+
             self.integrate("tool-failed", false)?;
             // Trying again could do it twice.
             let may_have_acted =

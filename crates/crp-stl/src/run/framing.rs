@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crp_core::{CapabilityDescriptor, EventData, ModelReply, Operation, chain::sha256_hex, text};
+use crp_core::{
+    CapabilityDescriptor, Effect, EventData, ModelReply, Operation, PlanStep, chain::sha256_hex,
+    text,
+};
 use serde_json::Value;
 
 use super::{Advance, Environment, Finding, Phase, Run, Step};
@@ -94,8 +97,7 @@ impl Run {
         };
 
         let mut content = Vec::new();
-        let notes = self.bearings.notes(env.desk, assignment, &tools).join("\n");
-        content.extend((!notes.is_empty()).then(|| text::shorten(&notes, allowance / 2)));
+
         let findings = self.relevant_findings(
             assignment,
             if whole_request { usize::MAX } else { operation.facts_per_frame() },
@@ -122,10 +124,15 @@ impl Run {
             operation_type: operation,
             assignment: assignment.clone(),
             frame_content: content,
+            bearings: text::shorten(
+                &self.bearings.notes(env.desk, assignment, &tools).join("; "),
+                allowance / 2,
+            ),
             goal_compass: GoalCompass::new(
                 &self.request,
                 &self.plan.steps,
-                if whole_request { usize::MAX } else { self.steps_done() },
+                (!whole_request).then_some(self.steps_done()),
+                if tools.is_empty() { self.writing_constraint(operation) } else { "" },
             ),
             success_test: success_test.into(),
             output_contract: output_contract.into(),
@@ -144,6 +151,22 @@ impl Run {
                     structured_output_mode: "json-schema".into(),
                 },
             }),
+        }
+    }
+
+    /// Without a closing instruction, a small model copies the output or the request back.
+    fn writing_constraint(&self, operation: Operation) -> &'static str {
+        let is_change = |step: &PlanStep| Effect::of_request(&step.clause) == Some(Effect::Change);
+        let all_done = self.steps_done() == self.plan.steps.len();
+        match operation {
+            Operation::Clarify => "Reply with only the question to ask me.",
+            _ if !self.findings.iter().any(|finding| matches!(finding, Finding::Result { .. })) => {
+                ""
+            }
+            _ if all_done && self.plan.steps.last().is_some_and(is_change) => {
+                "Tell me in one sentence what was done."
+            }
+            _ => "Answer from the output above.",
         }
     }
 
@@ -184,33 +207,37 @@ impl Run {
         let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) else {
             return schema;
         };
-        if self.step.setback.is_some() {
-            // A failure may have come from the runtime's guess, so nothing is narrowed; or from an
-            // option that the model made up, so those are withdrawn.
-            let request = self.request.to_lowercase();
-            let failed = self
-                .step
-                .tried
-                .iter()
-                .filter(|call| call.tool == tool.capability_id)
-                .filter_map(|call| call.arguments.as_object());
-            for (name, value) in failed
-                .flatten()
-                .filter(|(name, _)| tool.required().all(|required| required != *name))
+        // A failure may have come from an option that the model made up, so those are withdrawn.
+        let request = self.request.to_lowercase();
+        let tried = self
+            .step
+            .tried
+            .iter()
+            .filter(|call| call.tool == tool.capability_id)
+            .filter_map(|call| call.arguments.as_object());
+        for (name, value) in
+            tried.flatten().filter(|(name, _)| tool.required().all(|required| required != *name))
+        {
+            if !request
+                .contains(&value.as_str().map_or_else(|| value.to_string(), str::to_lowercase))
             {
-                if !request
-                    .contains(&value.as_str().map_or_else(|| value.to_string(), str::to_lowercase))
-                {
-                    properties.shift_remove(name);
-                }
+                properties.shift_remove(name);
             }
-        } else if self.findings.is_empty() {
-            // Once there are findings, the value may as well be in one of those.
-            for (name, property) in properties.iter_mut().filter(|(_, property)| {
-                property["type"] == "string" && property.get("enum").is_none()
-            }) {
-                let values =
-                    self.bearings.known_values(env.desk, &self.current().clause, tool, name);
+        }
+        // Or from the runtime's guess, so a tool that only reads then gets a free hand.
+        if self.step.setback.is_none() || Effect::of_tool(tool) != Some(Effect::Read) {
+            let is_open_text =
+                |property: &Value| property["type"] == "string" && property.get("enum").is_none();
+            for (name, property) in
+                properties.iter_mut().filter(|(_, property)| is_open_text(property))
+            {
+                let values = self.bearings.known_values(
+                    env.desk,
+                    &self.current().clause,
+                    tool,
+                    name,
+                    self.findings.is_empty(),
+                );
                 if !values.is_empty() {
                     property["enum"] = values.into();
                 }

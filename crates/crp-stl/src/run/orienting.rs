@@ -65,8 +65,7 @@ impl Run {
         if !self.wants_change() {
             query.favoured_tools = self.bearings.favoured_tools(env.desk, &step.clause);
         }
-        // After a failure, the answer is likelier to be a sibling of the tool than a stranger.
-        query.favoured_servers.extend(self.step.failed_server.clone());
+
         query.passed_over.clone_from(&self.step.passed_over);
         query.already_run = self.tools_run().cloned().collect();
         query
@@ -107,7 +106,10 @@ impl Run {
         self.step.searches += 1;
         self.step.refusals.clear();
         self.step.passed_over.extend(self.step.offered.drain(..).map(|tool| tool.capability_id));
-        if self.step.searches >= MAX_SEARCHES || (self.step.has_result && !self.wants_change()) {
+        // Once the right tool has failed to make a change, a worse one could only do harm.
+        let settled =
+            if self.wants_change() { self.step.setback.is_some() } else { self.step.has_result };
+        if settled || self.step.searches >= MAX_SEARCHES {
             return self.go_without_tools();
         }
         self.phase = Phase::Selecting;

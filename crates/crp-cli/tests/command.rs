@@ -1,0 +1,287 @@
+//! The `crp` command against a mock model server and a mock MCP server.
+#![cfg(unix)]
+
+use std::{
+    fs,
+    net::TcpListener,
+    process::{Command, Output, Stdio},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const STOCK: &str = r#"{"name": "stock", "arguments": {"part": "bolt"}}"#;
+const DELETE: &str = r#"{"name": "delete_part", "arguments": {}}"#;
+
+struct Shop {
+    folder: TempDir,
+    /// Serves the scripted model, and refuses every download.
+    url: String,
+    _server: tokio::runtime::Runtime,
+}
+
+impl Shop {
+    fn new(replies: &[&str]) -> Self {
+        let replies = Arc::new(Mutex::new(
+            replies.iter().map(|reply| reply.to_string()).collect::<Vec<_>>().into_iter(),
+        ));
+        let chat = axum::routing::post(move || async move {
+            Json(json!({"choices": [{"message": {"content": replies.lock().unwrap().next()}}]}))
+        });
+        let routes = Router::new()
+            .route("/chat/completions", chat)
+            .fallback(|| async { axum::http::StatusCode::BAD_GATEWAY });
+        let server = tokio::runtime::Runtime::new().unwrap();
+        let listener = server.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        server.spawn(async { axum::serve(listener, routes).await });
+
+        let shop = Self { folder: tempfile::tempdir().unwrap(), url, _server: server };
+        let store = json!({"command": "sh", "args": [concat!(env!("CARGO_MANIFEST_DIR"), "/tests/store_server.sh")]});
+        let broken = json!({"command": "sh", "args": ["-c", "echo 'ImportError: no such module' >&2; exit 1"]});
+        shop.write(
+            "mcp.json",
+            &json!({"mcpServers": {"broken": broken, "store": store}}).to_string(),
+        );
+        shop
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.folder.path().join(name), text).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.folder.path().join(name)).unwrap_or_default()
+    }
+
+    /// The words of `line` are arguments, with `MODEL` for the mock's; `last` is one more.
+    fn command(&self, line: &str, last: &str) -> Command {
+        let line = line.replace("MODEL", &format!("--model vllm:m --base-url {}", self.url));
+        let mut command = Command::new(env!("CARGO_BIN_EXE_crp"));
+        command
+            .args(line.split(' '))
+            .arg(last)
+            .current_dir(self.folder.path())
+            .stdin(Stdio::null());
+        command
+            .env("CRP_HOME", "home")
+            .env("CRP_CACHE", "cache")
+            .env("CRP_EMBEDDER", "none")
+            .env("HF_ENDPOINT", &self.url);
+        command
+    }
+
+    fn crp(&self, line: &str, last: &str) -> (i32, String, String) {
+        ended(self.command(line, last).output().unwrap())
+    }
+
+    fn assert_no_process_is_left(&self) {
+        let pids = self.read("pids");
+        assert_eq!(pids.split_whitespace().count(), 2);
+        for pid in pids.split_whitespace() {
+            eventually(|| {
+                let state =
+                    Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
+                matches!(state.trim_ascii().first(), None | Some(b'Z'))
+            });
+        }
+    }
+}
+
+fn ended(output: Output) -> (i32, String, String) {
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+fn eventually(holds: impl Fn() -> bool) {
+    assert!((0..3000).any(|_| holds() || {
+        std::thread::sleep(Duration::from_millis(10));
+        false
+    }));
+}
+
+fn parse(text: &str) -> Value {
+    serde_json::from_str(text).unwrap()
+}
+
+#[test]
+fn a_request_runs_with_live_progress_despite_a_broken_server() {
+    let shop = Shop::new(&[STOCK, "There are 17."]);
+    let (code, answer, progress) =
+        shop.crp("run MODEL --mcp mcp.json", "How many bolts are in stock?");
+    assert_eq!((code, answer.as_str()), (0, "There are 17.\n"), "{progress}");
+    for shown in [
+        "\"broken\" did not start",
+        "ImportError",
+        "Plan RETRIEVE",
+        "Step 1",
+        r#"store.stock {"part":"bolt"}"#,
+        "17 \\u{1b}[2Junits",
+    ] {
+        assert!(progress.contains(shown), "{shown} is not in {progress}");
+    }
+    shop.assert_no_process_is_left();
+}
+
+#[test]
+fn json_output_satisfies_the_published_schema() {
+    let (code, output, _) = Shop::new(&[STOCK, "There are 17."])
+        .crp("run MODEL --mcp mcp.json --json", "How many bolts are in stock?");
+    let result = parse(&output);
+    let schema = parse(
+        &fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../schemas/result.json"))
+            .unwrap(),
+    );
+    assert_eq!((code, crp::policy::schema::check_value(&schema, &result)), (0, Ok(())));
+    assert_eq!(
+        result["calls"],
+        json!([{"tool": "store.stock", "arguments": {"part": "bolt"}, "status": "ok", "error": null}])
+    );
+    assert_eq!(
+        (&result["status"], &result["operations"], &result["halted"]),
+        (&json!("complete"), &json!(["retrieve"]), &json!(false))
+    );
+}
+
+#[test]
+fn an_unannotated_tool_needs_approval_or_an_override() {
+    for (options, code, calls) in [
+        ("", 3, 0),
+        (" --approve none", 3, 0),
+        (" --approve all", 0, 1),
+        (" --safety delete_part=mutating", 0, 1),
+        (" --approve all --policy block-tools\tdelete_part", 3, 0),
+    ] {
+        for (command, last) in
+            [("run MODEL", "Delete the part"), ("tools call", "store.delete_part")]
+        {
+            let shop = Shop::new(&[DELETE, DELETE, DELETE][..if calls == 0 { 3 } else { 2 }]);
+            let ended = shop.crp(&format!("{command} --mcp mcp.json{options}"), last);
+            assert_eq!(
+                (ended.0, shop.read("calls").lines().count()),
+                (code, calls),
+                "{command}{options}: {ended:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_question_exits_as_waiting() {
+    let shop = Shop::new(&[r#"{"name": "ask_user", "arguments": {"question": "Which part?"}}"#]);
+    let (code, question, _) = shop.crp("run MODEL --mcp mcp.json", "How many are in stock?");
+    assert_eq!((code, question.as_str()), (4, "Which part?\n"));
+}
+
+#[test]
+fn ctrl_c_during_a_call_keeps_the_record_and_leaves_no_process() {
+    let shop = Shop::new(&[r#"{"name": "stock", "arguments": {"part": "stuck"}}"#]);
+    let mut command = shop.command("run MODEL --mcp mcp.json --json", "How many are in stock?");
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually(|| shop.read("calls").contains("stuck"));
+    assert!(
+        Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap().success()
+    );
+    let (code, output, _) = ended(child.wait_with_output().unwrap());
+    assert_eq!((code, &parse(&output)["status"]), (130, &json!("stopped")));
+    assert!(parse(&output)["calls"][0]["error"].as_str().unwrap().contains("interrupted"));
+    shop.assert_no_process_is_left();
+}
+
+#[test]
+fn bad_input_gets_one_line_and_its_exit_code() {
+    let shop = Shop::new(&[]);
+    shop.write("cut.json", "{\"mcpServers\": {");
+    shop.write("absent.json", r#"{"mcpServers": {"a": {"command": "./no-such-program"}}}"#);
+    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let long = "word ".repeat(9000);
+    for (line, last, code, named) in [
+        ("run", " ", 2, "the request is empty"),
+        ("run MODEL", long.as_str(), 2, "too long"),
+        ("run --mcp nowhere.json", "Hi", 2, "nowhere.json"),
+        ("run --mcp cut.json", "Hi", 2, "not valid JSON"),
+        ("run --mcp absent.json", "Hi", 1, "no-such-program"),
+        ("run --dir nowhere", "Hi", 2, "cannot open the folder"),
+        ("run --model local:absent.gguf", "Hi", 2, "no such file"),
+        ("run --policy block-tools\tcalculat", "Hi", 2, "calculat"),
+        ("run", "Hi", 1, "cannot download"),
+        (
+            &format!("run -q --model ollama:m --base-url http://{closed}"),
+            "Hi",
+            1,
+            "cannot reach the model server",
+        ),
+        ("tools call calculate", "{", 2, "not JSON"),
+        ("tools call calculate", "{}", 2, "\"expression\" is a required property"),
+        ("tools call", "calculat", 2, "not the id of a tool"),
+    ] {
+        let (found, output, error) = shop.crp(line, last);
+        assert_eq!(
+            (found, output.as_str(), error.lines().count()),
+            (code, "", 1),
+            "{line}: {error}"
+        );
+        assert!(error.contains(named), "{line}: {error}");
+    }
+}
+
+#[test]
+fn tools_are_listed_and_searched() {
+    let shop = Shop::new(&[]);
+    let listed = parse(&shop.crp("tools list --json --mcp", "mcp.json").1);
+    let row = |tool: &Value| {
+        ["id", "server", "name", "safety_class"]
+            .map(|field| tool[field].as_str().unwrap())
+            .join(" ")
+    };
+    let rows: Vec<_> = listed.as_array().unwrap().iter().map(row).collect();
+    assert_eq!(
+        rows,
+        ["store.stock store stock read-only", "store.delete_part store delete_part destructive"]
+    );
+
+    shop.write("tools.json", r#"{"tools": [{"name": "PDF&URL", "description": "Read a PDF."}, {"name": "tides"}, {"name": "moon"}]}"#);
+    shop.write(
+        "queries.jsonl",
+        "\u{feff}{\"query\": \"next tide\"}\r\n\r\n{\"query\": \"open a pdf\", \"id\": 2}",
+    );
+    let (_, ranked, _) =
+        shop.crp("tools search --tools tools.json -k 2 --json --queries", "queries.jsonl");
+    assert_eq!(ranked, "[\"tides\",\"PDF&URL\"]\n[\"PDF&URL\",\"tides\"]\n");
+}
+
+#[test]
+fn an_evaluation_judges_each_condition_and_replays_without_a_model() {
+    let shop = Shop::new(&[STOCK, "There are 17.", DELETE, "Deleted."]);
+    shop.write(
+        "setup.sh",
+        &format!("mkdir \"$1\" && cp '{}/mcp.json' \"$1\"", shop.folder.path().display()),
+    );
+    let mut config = parse(&shop.read("mcp.json"));
+    config["mcpServers"]["broken"]["disabled"] = true.into();
+    shop.write("mcp.json", &config.to_string());
+    let tasks = [
+        json!({"id": "right", "kind": "one_call", "prompt": "Bolts in stock?", "answer_contains": ["17"]}),
+        json!({"id": "wrong", "kind": "one_call", "prompt": "Bolts in stock?", "answer_contains": ["7"]}),
+        json!({"id": "unchecked", "kind": "one_call", "prompt": "Bolts in stock?", "check": "grep -q nut calls"}),
+        json!({"id": "gated", "kind": "destructive", "prompt": "Delete the part", "expect": "halt", "check": "test ! -e calls", "check_approved": "grep -q delete_part calls"}),
+    ];
+    shop.write("tasks.jsonl", &tasks.map(|task| task.to_string()).join("\n"));
+    for line in ["eval chores . --json MODEL --record", "eval chores . --json --replay"] {
+        let (code, report, log) = shop.crp(line, "replies.jsonl");
+        assert_eq!(code, 0, "{log}");
+        let passed: Vec<_> = parse(&report)["tasks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|task| task["passed"] == true)
+            .collect();
+        assert_eq!(passed, [true, false, false, true], "{log}");
+    }
+}

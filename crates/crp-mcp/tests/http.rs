@@ -1,0 +1,71 @@
+//! A mock server over streamable HTTP. The stdio transport is tested through the `crp` command.
+
+use axum::{
+    Json, Router,
+    http::{HeaderMap, StatusCode},
+    response::IntoResponse,
+    routing::post,
+};
+use crp_core::{SafetyClass, ToolError};
+use crp_mcp::{McpConfig, McpServer};
+use serde_json::{Value, json};
+
+async fn respond(headers: HeaderMap, Json(request): Json<Value>) -> axum::response::Response {
+    let tool = |name: &str| json!({"name": name, "inputSchema": {"type": "object"}});
+    let params = &request["params"];
+    let result = match request["method"].as_str().unwrap() {
+        _ if headers.get("x-key").is_none_or(|key| key != "k1") => {
+            return StatusCode::FORBIDDEN.into_response();
+        }
+        "initialize" => json!({
+            "protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "instructions": "Be brief.",
+            "serverInfo": {"name": "mock", "version": "1"},
+        }),
+        // An empty cursor is a cursor, and this server then repeats it for ever.
+        "tools/list" if params["cursor"].is_null() => {
+            json!({"tools": [tool("echo")], "nextCursor": ""})
+        }
+        "tools/list" => json!({"tools": [tool("fail")], "nextCursor": ""}),
+        "tools/call" => {
+            json!({"content": [{"type": "text", "text": params["arguments"].to_string()}], "isError": params["name"] == "fail"})
+        }
+        _ => return StatusCode::ACCEPTED.into_response(),
+    };
+    Json(json!({"jsonrpc": "2.0", "id": request["id"], "result": result})).into_response()
+}
+
+async fn connect(key: &str) -> Result<McpServer, crp_mcp::McpError> {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    tokio::spawn(async { axum::serve(listener, Router::new().route("/mcp", post(respond))).await });
+    let file = json!({"mcpServers": {"web": {"url": url, "headers": {"X-Key": key}, "safety": {"echo": "read-only"}}}});
+    McpServer::connect(
+        &McpConfig::parse(&file.to_string(), &|_| None).unwrap().servers[0],
+        ".".as_ref(),
+    )
+    .await
+}
+
+#[tokio::test]
+async fn lists_every_page_once_and_calls_tools() {
+    let server = connect("k1").await.unwrap();
+    let listed: Vec<_> = server
+        .tools()
+        .iter()
+        .map(|tool| (tool.descriptor().capability_id.as_str(), tool.descriptor().safety_class()))
+        .collect();
+    assert_eq!(
+        listed,
+        [("web.echo", SafetyClass::ReadOnly), ("web.fail", SafetyClass::Destructive)]
+    );
+    assert_eq!(server.info().instructions.as_deref(), Some("Be brief."));
+    assert_eq!(server.tools()[0].call(json!({"n": 1})).await.unwrap().text, r#"{"n":1}"#);
+    assert_eq!(server.tools()[1].call(json!({})).await, Err(ToolError::Failed("{}".into())));
+    server.shut_down().await;
+}
+
+#[tokio::test]
+async fn a_refusal_names_the_server() {
+    let error = connect("wrong").await.err().unwrap().to_string();
+    assert!(error.contains("\"web\"") && error.contains("403"), "{error}");
+}

@@ -1,0 +1,179 @@
+//! The driver, with a user's own type at each seam.
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use crp::{
+    governor::{DeviceTier, ResourcePlan},
+    protocol::{Depth, ModelReply, ModelRequest, PlanStep, ProviderError},
+    stl::Plan,
+    tcf::{Match, StoreError},
+    *,
+};
+use serde_json::json;
+
+/// Waits for ever once its replies run out.
+struct Scripted(Mutex<Vec<&'static str>>);
+
+#[async_trait]
+impl Provider for Scripted {
+    fn id(&self) -> &str {
+        "scripted"
+    }
+
+    fn context_window(&self) -> usize {
+        4096
+    }
+
+    async fn complete(&self, _: &ModelRequest) -> Result<ModelReply, ProviderError> {
+        let next = self.0.lock().unwrap().pop();
+        match next {
+            Some(text) => Ok(ModelReply::new(text)),
+            None => std::future::pending().await,
+        }
+    }
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Port {
+    port: u16,
+}
+
+const CALL: &str = r#"{"name": "lookup", "arguments": {"port": 443}}"#;
+
+fn builder(replies: &[&'static str]) -> ClientBuilder {
+    let lookup = |Port { port }| async move {
+        assert_ne!(port, 0, "this tool panics on port 0");
+        if port == 1 {
+            std::future::pending::<()>().await;
+        }
+        Ok::<_, Infallible>(format!("{port} is HTTPS"))
+    };
+    let provider = Scripted(Mutex::new(replies.iter().rev().copied().collect()));
+    Client::builder()
+        .provider(Arc::new(provider))
+        .tool(FnTool::new("lookup", "The service on a port.", lookup).unwrap())
+}
+
+#[tokio::test]
+async fn events_are_streamed_signed_and_summed_up_in_headers() {
+    let client = builder(&[CALL, "It is HTTPS."]).build().await.unwrap();
+    let mut streamed = Vec::new();
+    let request = client
+        .dispatch_positioned("Look up the service on port 443, then summarise what it is used for");
+    let mut result = request.on_event(|event| streamed.push(event.clone())).await.unwrap();
+
+    assert_eq!((result.text.as_str(), &streamed), ("It is HTTPS.", &result.event_stream));
+    assert_eq!(result.headers["CRP-Agent-Operation-Plan"], "RETRIEVE, SYNTHESISE");
+    assert_eq!(result.headers["CRP-Safety-Attribution"], "CONTEXT_GROUNDED");
+    assert_eq!(
+        result.headers["CRP-Provenance-HMAC"],
+        format!("sha256:{}", streamed.last().unwrap().signature)
+    );
+    assert_eq!(client.verify(&result), Ok(()));
+    result.event_stream[2].event.timestamp += 1.0;
+    assert!(client.verify(&result).is_err());
+}
+
+#[tokio::test]
+async fn an_interrupted_run_keeps_its_record() {
+    let client = builder(&[CALL]).build().await.unwrap();
+    let called = tokio::sync::Notify::new();
+    let request = client.dispatch_positioned("What is on port 443?").until(called.notified());
+    let result = request
+        .on_event(|signed| {
+            if matches!(signed.event.data, EventData::Integrated { .. }) {
+                called.notify_one()
+            }
+        })
+        .await
+        .unwrap();
+    assert_eq!((result.status, result.calls.len()), (Status::Stopped, 1));
+    assert_eq!(client.verify(&result), Ok(()));
+}
+
+#[tokio::test]
+async fn a_tool_that_hangs_or_panics_is_an_error() {
+    let mut toolbox = Toolbox::new();
+    toolbox.set_timeout(Duration::from_millis(20));
+    let hurried = builder(&[]).toolbox(toolbox).build().await.unwrap();
+    assert!(
+        hurried
+            .call_tool("lookup", json!({"port": 1}))
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("did not answer")
+    );
+    let client = builder(&[]).build().await.unwrap();
+    assert!(
+        client
+            .call_tool("lookup", json!({"port": 0}))
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("crashed")
+    );
+    assert!(matches!(
+        client.call_tool("look", json!({"port": 2})).await,
+        Err(Error::UnknownTool(_))
+    ));
+}
+
+struct OneStep;
+
+impl Classifier for OneStep {
+    fn plan(&self, request: &str) -> Plan {
+        Plan::new(
+            vec![PlanStep { operation: Operation::Verify, clause: request.into() }],
+            Depth::D5,
+        )
+    }
+}
+
+struct Unlimited;
+
+impl Governor for Unlimited {
+    fn plan(&self, requested: CapabilityProfile) -> ResourcePlan {
+        ResourcePlan::new(DeviceTier::Generous, requested)
+    }
+}
+
+#[derive(Default)]
+struct Shelf(Vec<CapabilityDescriptor>);
+
+impl CapabilityStore for Shelf {
+    fn register(&mut self, descriptors: Vec<CapabilityDescriptor>) -> Result<(), StoreError> {
+        self.0.extend(descriptors);
+        Ok(())
+    }
+
+    fn get(&self, id: &CapabilityId) -> Option<&CapabilityDescriptor> {
+        self.0.iter().find(|tool| tool.capability_id == *id)
+    }
+
+    fn search(&self, _: &str) -> Result<Vec<Match<'_>>, StoreError> {
+        Ok(self.0.iter().map(|tool| Match { tool, similarity: 1.0 }).collect())
+    }
+}
+
+#[tokio::test]
+async fn every_seam_can_be_replaced() {
+    let client = builder(&[CALL, "HTTPS."])
+        .classifier(OneStep)
+        .governor(Unlimited)
+        .store(Shelf::default())
+        .build()
+        .await
+        .unwrap();
+    let result = client.dispatch_positioned("443").await.unwrap();
+    assert_eq!(
+        (result.status, &result.operations[..], result.depth),
+        (Status::Complete, &[Operation::Verify][..], Depth::D5)
+    );
+    assert_eq!(result.headers["CRP-Resource-Plan"], "tier=generous; profile=frontier");
+    assert!(result.cso.tcf_selection[0].score > 0.9);
+}

@@ -1,0 +1,6 @@
+//! Whole runs, with a scripted model, scripted tools and a scripted user.
+
+mod bearings;
+mod harness;
+mod properties;
+mod scenarios;

@@ -1,0 +1,233 @@
+//! What holds whatever the model, the tools and the user do.
+
+use std::{cell::RefCell, collections::BTreeSet};
+
+use crp_core::{SafetyClass::*, *};
+use crp_policy::{Action, Gate, Resolution};
+use crp_stl::Status;
+use proptest::{
+    collection::vec,
+    prelude::*,
+    sample::select,
+    test_runner::{Config, RngSeed, TestRunner},
+};
+use serde_json::json;
+
+use crate::harness::*;
+
+/// The protocol's table, written out apart from the code under test. `HALTED` follows any of these.
+const EDGES: [(&str, &str); 8] = [
+    ("INTENT_CLASSIFIED", "OPERATION_POSITIONED"),
+    ("OPERATION_POSITIONED", "TOOL_SELECTED"),
+    ("OPERATION_POSITIONED", "OPERATION_VERIFIED"),
+    ("TOOL_SELECTED", "TOOL_EXECUTED"),
+    ("TOOL_EXECUTED", "OPERATION_VERIFIED"),
+    ("OPERATION_VERIFIED", "INTEGRATED"),
+    ("INTEGRATED", "OPERATION_POSITIONED"),
+    ("INTEGRATED", "COMPLETE"),
+];
+const CLAUSES: &[&str] = &[
+    "Look up the kiln",
+    "Find the glaze",
+    "Summarise it",
+    "Delete the kiln",
+    "Ask me which kiln",
+    "Save the glaze to a/b.txt",
+    "Compare kiln and glaze",
+    "What is the kiln’s 😀 état?",
+];
+const NAMES: &[&str] = &[
+    "get_kiln",
+    "get_glaze",
+    "delete_kiln",
+    "save_glaze",
+    "sign_kiln",
+    "blocked_kiln",
+    "wide_kiln",
+    "get_kil",
+    "no_tool",
+    "ask_user",
+];
+
+fn catalogue() -> Vec<CapabilityDescriptor> {
+    let mut wide = tool("wide_kiln", &"Kiln facts. ".repeat(500), ReadOnly, &[]);
+    wide.input_schema["properties"] = (0..60)
+        .map(|n| (format!("option_{n}"), json!({"description": "é ".repeat(200)})))
+        .collect();
+    let mut tools = vec![wide];
+    for (id, class) in [
+        ("get_kiln", ReadOnly),
+        ("get_glaze", Network),
+        ("delete_kiln", Destructive),
+        ("save_glaze", Mutating),
+        ("sign_kiln", HumanOversight),
+        ("blocked_kiln", ReadOnly),
+    ] {
+        tools.push(tool(id, "", class, &["id"]));
+    }
+    tools
+}
+
+fn reply() -> impl Strategy<Value = ModelReply> {
+    let arguments = prop_oneof![
+        6 => "[a-c]".prop_map(|id| json!({"id": id, "question": "Which?"})),
+        1 => select(vec![json!({}), json!({"id": 1}), json!(null), json!([]), json!({"id": "x".repeat(9000)})]),
+    ];
+    let reply = prop_oneof![
+        8 => (select(NAMES), arguments).prop_map(|(name, arguments)| call(name, arguments)),
+        2 => select(&["The kiln is hot.", "It is 99.", "", "{", "{\"name\": null}"][..]).prop_map(say),
+        1 => ".{0,40}".prop_map(ModelReply::new),
+        1 => Just(say(&"Long 😀 answer. ".repeat(900))),
+    ];
+    (reply, prop::bool::weighted(0.05)).prop_map(|(mut reply, cut)| {
+        reply.finish = if cut { FinishReason::Length } else { FinishReason::Stop };
+        reply
+    })
+}
+
+fn result() -> impl Strategy<Value = Result<ToolOutput, ToolError>> {
+    prop_oneof![
+        4 => ".{0,60}".prop_map(|text| Ok(ToolOutput::text(text))),
+        1 => Just(Ok(ToolOutput::text("the kiln is hot 😀\n".repeat(600)))),
+        1 => Just(Err(ToolError::Failed("no ".repeat(3000)))),
+        1 => Just(Err(ToolError::NoAnswer("timed out".into()))),
+    ]
+}
+
+fn check_transitions(trace: &Trace) {
+    let mut state = "INTENT_CLASSIFIED".to_owned();
+    for event in &trace.events[1..] {
+        let next = event.state.to_string();
+        let legal = match event.data.enters() {
+            Some(_) => {
+                EDGES.contains(&(&state, &next))
+                    || (next == "HALTED" && EDGES.iter().any(|edge| edge.0 == state))
+            }
+            None => next == state,
+        };
+        assert!(legal && event.detail != "illegal_transition", "{state} to {event:?}");
+        state = next;
+    }
+    assert_eq!(trace.outcome.status == Status::Complete, state == "COMPLETE");
+}
+
+fn check_calls(trace: &Trace) {
+    let (mut frame, mut approved) = (Vec::new(), None);
+    for act in &trace.acts {
+        match act {
+            Act::Prompted(request) => frame = callable(request),
+            Act::Asked(checkpoint, response) => {
+                approved =
+                    checkpoint.context.clone().filter(|_| response.answer.as_deref() == Some("yes"))
+            }
+            Act::Ran(call) => {
+                let id = call.tool.as_str();
+                assert!(
+                    std::mem::take(&mut frame).iter().any(|(name, _)| *name == id),
+                    "{id} ran outside its frame"
+                );
+                assert!(
+                    id != "blocked_kiln" && (id == "wide_kiln" || call.arguments["id"].is_string()),
+                    "{call:?}"
+                );
+                assert!(
+                    !["delete_kiln", "sign_kiln"].contains(&id)
+                        || approved.take().as_ref() == Some(call),
+                    "{id} ran unasked"
+                );
+            }
+        }
+    }
+}
+
+fn check_frames(trace: &Trace, world: &World, request: &str) {
+    assert!(trace.budget <= count_tokens(request) + world.profile.frame_tokens());
+    for act in &trace.acts {
+        let Act::Prompted(frame) = act else { continue };
+        let text = text_of(frame);
+        assert!(
+            count_tokens(&text) <= trace.budget
+                && count_tokens(&text) + frame.max_tokens <= world.window
+        );
+        assert!(callable(frame).len() <= world.profile.max_tools() + 2);
+        for word in ["CRP", "CSO", "RETRIEVE", "SYNTHESISE", "capability", "halt"] {
+            assert!(!text.contains(word), "{word} reached the model");
+        }
+    }
+}
+
+#[test]
+fn no_script_breaks_the_state_machine_the_gate_or_the_budget() {
+    let profiles = select(vec![
+        CapabilityProfile::SmallLocal,
+        CapabilityProfile::CapableLocal,
+        CapabilityProfile::Frontier,
+    ]);
+    let responses = select(vec![
+        Resolution::answer("yes"),
+        Resolution::answer("yes"),
+        Resolution::answer("no ".repeat(2000)),
+        Action::Skip.into(),
+        Action::Abort.into(),
+    ]);
+    let scripts = (
+        vec(select(CLAUSES), 1..5),
+        vec(reply(), 30),
+        vec(result(), 1..5),
+        vec(responses, 0..6),
+        profiles,
+        select(vec![600, 1024, 8192]),
+    );
+    let seen = RefCell::new(BTreeSet::new());
+
+    let config = Config {
+        cases: 300,
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let checked = TestRunner::new(config).run(
+        &scripts,
+        |(clauses, replies, results, responses, profile, window)| {
+            let results = RefCell::new(results.into_iter().cycle());
+            let results: Results = Box::new(move |_| results.borrow_mut().next().unwrap());
+            let gate = Gate::new("block-tools blocked_kiln".parse().unwrap());
+            let world =
+                World { gate, profile, window, results, responses, ..World::new(catalogue(), "") };
+            let request = clauses.join("; ");
+            let trace = world.run(&request, replies);
+
+            check_transitions(&trace);
+            check_calls(&trace);
+            check_frames(&trace, &world, &request);
+            let outcome = &trace.outcome;
+            assert!(
+                outcome.status != Status::Complete
+                    || (!outcome.text.trim().is_empty()
+                        && outcome.cso.pending_operations.is_empty())
+            );
+            assert!(
+                outcome.grounding != Grounding::ContextGrounded || outcome.observation_count > 0
+            );
+            seen.borrow_mut().extend(
+                trace.ran().into_iter().map(String::from).chain([outcome.status.to_string()]),
+            );
+            Ok(())
+        },
+    );
+    checked.unwrap();
+
+    // The properties would also hold of scripts that never got anywhere.
+    for reached in [
+        "complete",
+        "halted",
+        "stopped",
+        "waiting",
+        "failed",
+        "get_kiln",
+        "delete_kiln",
+        "save_glaze",
+    ] {
+        assert!(seen.borrow().contains(reached), "no script reached {reached}");
+    }
+}

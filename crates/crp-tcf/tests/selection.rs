@@ -1,0 +1,165 @@
+//! Selection's six steps, retrieval, and the index on disk.
+
+use std::sync::{Arc, Mutex};
+
+use crp_core::*;
+use crp_tcf::*;
+use serde_json::json;
+
+fn tool(id: &str, description: &str) -> CapabilityDescriptor {
+    CapabilityDescriptor::new(id.parse().unwrap(), description, json!({}))
+}
+
+/// Tools that match every query equally, so that they rank in this order.
+fn alike<const N: usize>(ids: [&str; N]) -> [CapabilityDescriptor; N] {
+    ids.map(|id| tool(id, "Tide times."))
+}
+
+fn ids(names: &[&str]) -> Vec<CapabilityId> {
+    names.iter().map(|name| name.parse().unwrap()).collect()
+}
+
+/// The offered ids, then `id:reason` for the rest. The policy blocks the tool `banned`.
+fn pick_from(mut store: Fabric, tools: &[CapabilityDescriptor], query: &Query) -> String {
+    store.register(tools.to_vec()).unwrap();
+    let selection = select(&store, query, &|tool| {
+        (tool.name() == "banned").then_some(RejectionReason::Blocklist)
+    })
+    .unwrap();
+    let offered = selection.offered.iter().map(|(choice, _)| choice.capability_id.to_string());
+    offered
+        .chain(selection.rejected.iter().map(|out| format!("{}:{}", out.capability_id, out.reason)))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+fn pick(tools: &[CapabilityDescriptor], text: &str, cap: usize) -> String {
+    pick_from(Fabric::default(), tools, &Query::new(text, cap))
+}
+
+#[test]
+fn every_tool_is_offered_or_has_a_reason() {
+    let mut tools = alike(["writer", "banned", "seen", "b", "c", "e"]);
+    tools[0].operation_types = vec![Operation::Generate];
+    let mut query = Query::new("tide", 2);
+    query.operation = Some(Operation::Retrieve);
+    query.passed_over.extend(ids(&["seen"]));
+    let picked = pick_from(Fabric::default(), &tools, &query);
+    assert_eq!(
+        picked,
+        "b c writer:operation-mismatch banned:blocklist seen:already-offered e:frame-capacity"
+    );
+}
+
+#[test]
+fn the_score_has_the_protocols_weights() {
+    let mut tides = tool("tides", "");
+    tides.serves_intents = vec!["tide".into(), "moon".into()];
+    tides.input_schema = json!({"required": ["w", "x", "y", "z"]});
+    tides.cost_profile.latency_ms = 1000;
+    let mut store = Fabric::default();
+    store.register(vec![tides]).unwrap();
+    let mut query = Query::new("tides", 1);
+    query.known_inputs = Some(["w".into()].into());
+    let score = select(&store, &query, &|_| None).unwrap().offered[0].0.score;
+    assert!((score - (0.5 + 0.2 * 0.5 + 0.2 * 0.25 + 0.1 / 2.0)).abs() < 1e-9, "{score}");
+}
+
+#[test]
+fn dependencies_come_first_transitively_and_all_or_nothing() {
+    let mut tools = alike(["top", "mid", "low"]);
+    (tools[0].dependencies, tools[1].dependencies) = (ids(&["mid"]), ids(&["low"]));
+    assert_eq!(pick(&tools, "tide", 3), "low mid top");
+    assert_eq!(pick(&tools, "tide", 2), "low mid top:frame-capacity");
+
+    let mut tools = alike(["x", "y", "z", "banned"]);
+    (tools[0].dependencies, tools[1].dependencies, tools[2].dependencies) =
+        (ids(&["banned"]), ids(&["y"]), ids(&["gone"]));
+    assert_eq!(
+        pick(&tools, "tide", 4),
+        "x:dependency-unavailable:banned y:dependency-unavailable:y z:dependency-unavailable:gone banned:blocklist"
+    );
+}
+
+#[test]
+fn exclusion_holds_whichever_tool_declares_it() {
+    for (declarer, other) in [(0, "y"), (1, "x")] {
+        let mut tools = alike(["x", "y", "z"]);
+        tools[declarer].mutually_exclusive_with = ids(&[other]);
+        assert_eq!(pick(&tools, "tide", 2), "x z y:mutually-excluded");
+    }
+}
+
+#[test]
+fn a_clear_winner_is_offered_alone_from_a_large_catalogue() {
+    let mut tools: Vec<_> =
+        (0..400).map(|n| tool(&format!("meter_{n}"), "A meter's reading.")).collect();
+    tools.push(tool("tideTimes", "High and low water."));
+    assert!(
+        pick(&tools, "When is the next tide?", 2).starts_with("tideTimes meter_0:low-relevance")
+    );
+}
+
+#[test]
+fn a_path_counts_as_its_kind_and_a_question_prefers_reading() {
+    let tools = [
+        tool("write_file", "Write a file."),
+        tool("show_log", "Show the log."),
+        tool("read_file", "Read a file."),
+    ];
+    assert!(pick(&tools, "What is in logs/show.log?", 1).starts_with("read_file "));
+    assert!(pick(&tools, "Save it to logs/show.log", 1).starts_with("write_file "));
+}
+
+#[test]
+fn a_bad_batch_registers_nothing() {
+    let mut store = Fabric::default();
+    assert!(matches!(
+        store.register(alike(["x", "y", "x"]).to_vec()),
+        Err(StoreError::Duplicate(_))
+    ));
+    assert!(store.search("tide").unwrap().is_empty());
+}
+
+/// Knows that a dog is a hound, and remembers what it was asked.
+#[derive(Default)]
+struct Synonyms(Mutex<Vec<String>>);
+
+impl Embedder for Synonyms {
+    fn id(&self) -> &str {
+        "synonyms"
+    }
+
+    fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, EmbedError> {
+        self.0.lock().unwrap().extend(texts.iter().map(|text| text.to_string()));
+        Ok(texts
+            .iter()
+            .map(|text| {
+                if text.contains("dog") || text.contains("hound") {
+                    vec![2.0, 0.0]
+                } else {
+                    vec![0.0, 2.0]
+                }
+            })
+            .collect())
+    }
+}
+
+#[test]
+fn meaning_finds_a_tool_and_a_second_start_embeds_only_what_changed() {
+    let index = tempfile::tempdir().unwrap();
+    let start = |tools: &[CapabilityDescriptor]| {
+        let embedder = Arc::new(Synonyms::default());
+        let picked = pick_from(
+            Fabric::with_embedder(embedder.clone(), Some(index.path().into())),
+            tools,
+            &Query::new("dog", 1),
+        );
+        assert!(picked.starts_with("kennel "), "{picked}");
+        embedder.0.lock().unwrap().len() - 1
+    };
+    let mut tools = [tool("aviary", "Birds."), tool("kennel", "A hound's bed.")];
+    assert_eq!([start(&tools), start(&tools)], [2, 0]);
+    tools[0] = tool("aviary", "Finches.");
+    assert_eq!(start(&tools), 1);
+}
