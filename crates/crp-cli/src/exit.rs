@@ -56,14 +56,7 @@ pub fn bad_input(message: impl ToString) -> anyhow::Error {
 
 /// Prints `error` on one line, and says whose fault it was.
 pub fn report(error: &anyhow::Error) -> Exit {
-    // `crp … | head` has had all that it wants.
-    if error
-        .downcast_ref::<io::Error>()
-        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-    {
-        return Exit::Complete;
-    }
-    terminal::error(&format!("{error:#}"));
+    terminal::error(&crp::protocol::text::error_chain(error.as_ref()));
     let of_local = |error: &LocalError| {
         if matches!(error, LocalError::Unusable { .. }) { Exit::BadInput } else { Exit::Failed }
     };

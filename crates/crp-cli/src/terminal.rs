@@ -50,7 +50,11 @@ pub fn brief(text: &str, max_chars: usize) -> String {
 pub fn output(text: &str) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
     let shown = stdout.is_terminal().then(|| inert(text));
-    writeln!(stdout, "{}", shown.as_deref().unwrap_or(text)).context("cannot write the output")
+    match writeln!(stdout, "{}", shown.as_deref().unwrap_or(text)) {
+        // `crp … | head` has had all that it wants, and the exit code is still the command's.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write the output"),
+    }
 }
 
 /// Prints a line of progress that the caller has made [`inert`].

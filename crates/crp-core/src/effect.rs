@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{CapabilityDescriptor, SafetyClass, text};
 
 /// What a request wants, or what a tool does.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
     /// Looks, and leaves things as they are.
@@ -20,10 +20,10 @@ const READ_VERBS: &str = "analyse analyze browse calculate check compare compute
     describe diff display explain fetch find get give inspect list locate look lookup print query \
     read recall retrieve search see select show summarise summarize tell verify view";
 const CHANGE_VERBS: &str = "add amend append archive assign book cancel change checkout clear \
-    commit copy create delete deploy disable drop edit empty enable erase forget insert install \
-    make mark memorise memorize merge modify move note overwrite post publish purge push put \
-    record remember remove rename replace reset restart revert save schedule send set stage store \
-    switch truncate unstage update upload wipe write";
+    commit copy correct create delete deploy disable drop edit email empty enable erase fix forget \
+    insert install make mark memorise memorize merge modify move note overwrite post publish purge \
+    push put record remember remove rename replace reset restart revert rewrite save schedule send \
+    set stage store switch truncate unstage update upload wipe write";
 const QUESTION_WORDS: &str =
     "am are did do does has have how is was were what when where which who whom whose why";
 /// Words that may come before the verb of an instruction.
@@ -36,19 +36,31 @@ impl Effect {
         text::sentences(request).find_map(|sentence| {
             let opening = Self::opening_word(sentence)?;
             let asks = text::listed(QUESTION_WORDS, &opening) || sentence.ends_with('?');
-            Self::of_verb(&opening).or(asks.then_some(Self::Read))
+            // "In the shop, add a row". After a condition, though, nothing need be done at all.
+            let after_phrase =
+                sentence.split_once(", ").filter(|_| !text::listed("if unless", &opening));
+            let later = || Self::of_verb(&Self::opening_word(after_phrase?.1)?);
+            Self::of_verb(&opening).or(asks.then_some(Self::Read)).or_else(later)
         })
     }
 
-    /// The effect that a tool's name, or failing that its safety class, suggests.
+    /// The effect that a tool's safety class and name suggest.
     pub fn of_tool(tool: &CapabilityDescriptor) -> Option<Self> {
-        let named = text::name_words(tool.name()).iter().find_map(|word| Self::of_verb(word));
-        named.or(match tool.safety_class() {
-            SafetyClass::ReadOnly | SafetyClass::Network => Some(Self::Read),
+        let words = text::name_words(tool.name());
+        // The first verb counts, as in `get_commit`, and so does one that is joined on, as in
+        // `search_and_replace`.
+        let parts = words.split(|word| word == "and" || word == "or");
+        let named = parts.filter_map(|part| part.iter().find_map(|word| Self::of_verb(word))).max();
+        let runs_anything = words.iter().any(|word| text::listed("execute exec run", word));
+        match tool.safety_class() {
+            // A plain function is read-only until its author says otherwise.
+            SafetyClass::ReadOnly | SafetyClass::Network => named.or(Some(Self::Read)),
             SafetyClass::Mutating => Some(Self::Change),
             // Also the class of every tool that says nothing about itself.
-            SafetyClass::Destructive | SafetyClass::HumanOversight => None,
-        })
+            SafetyClass::Destructive | SafetyClass::HumanOversight => {
+                named.filter(|_| !runs_anything)
+            }
+        }
     }
 
     /// The effect of one lower-case verb.
@@ -60,7 +72,7 @@ impl Effect {
 
     /// The first word of a sentence after "please", "could you" and the like.
     pub fn opening_word(sentence: &str) -> Option<String> {
-        text::words(sentence).find(|word| !text::listed(LEAD_INS, word))
+        text::words(sentence).take(16).find(|word| !text::listed(LEAD_INS, word))
     }
 }
 
@@ -69,12 +81,27 @@ mod tests {
     use super::Effect::{self, Change, Read};
 
     #[test]
+    fn a_name_that_begins_by_reading_may_still_change() {
+        for (name, effect) in [
+            ("get_commit", Some(Read)),
+            ("search_and_replace", Some(Change)),
+            ("execute_query", None),
+        ] {
+            let mut tool = crate::CapabilityDescriptor::new(name.parse().unwrap(), "", true.into());
+            tool.cost_profile.safety_class = crate::SafetyClass::Destructive;
+            assert_eq!(Effect::of_tool(&tool), effect, "{name}");
+        }
+    }
+
+    #[test]
     fn questions_read_and_instructions_follow_their_verb() {
         for (request, effect) in [
             ("Who made the last change?", Some(Read)),
             ("Could you please delete the draft?", Some(Change)),
             ("The van is sold. Remove it from the list.", Some(Change)),
             ("In the log, any errors?", Some(Read)),
+            ("In the shop, add a row", Some(Change)),
+            ("If it is empty, delete it", None),
             ("A haiku about rain", None),
         ] {
             assert_eq!(Effect::of_request(request), effect, "{request}");

@@ -125,7 +125,7 @@ impl McpConfig {
             .filter(|(_, entry)| entry["disabled"] != true && entry["enabled"] != false)
         {
             match Entry::deserialize(entry)
-                .map_err(|error| error.to_string())
+                .map_err(|error| without_value(&error))
                 .and_then(|entry| entry.resolve(name, variable))
             {
                 Ok(server) => config.servers.push(server),
@@ -179,6 +179,18 @@ impl Entry {
     }
 }
 
+/// serde quotes a misplaced string, which in `env` or `headers` may be a key.
+fn without_value(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    match message
+        .rsplit_once("\", expected ")
+        .filter(|_| message.starts_with("invalid type: string"))
+    {
+        Some((_, expected)) => format!("it has a string in place of {expected}"),
+        None => message,
+    }
+}
+
 fn expand(text: &str, variable: &dyn Fn(&str) -> Option<String>) -> Result<String, String> {
     let mut unset = None;
     let expanded = VARIABLE.replace_all(text, |found: &regex::Captures<'_>| {
@@ -214,6 +226,7 @@ mod tests {
         for (entry, named) in [
             (r#"{"type": "smoke", "url": "x"}"#, "smoke"),
             (r#"{"args": []}"#, "command"),
+            (r#"{"command": "x", "env": "KEY=s3cret"}"#, "a string in place of a map"),
             (r#""npx server""#, "command"),
             (r#"{"command": "${ABSENT}"}"#, "ABSENT"),
             (r#"{"command": "x", "safety": {"wipe": "harmless"}}"#, "harmless"),

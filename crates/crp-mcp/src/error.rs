@@ -1,5 +1,10 @@
 //! Why a server cannot be used.
 
+use std::sync::LazyLock;
+
+use crp_core::text::{error_chain, one_line};
+use regex::Regex;
+
 /// Why a configuration, or one server in it, cannot be used.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -28,4 +33,12 @@ pub enum McpError {
         /// What happened, and what to do.
         problem: String,
     },
+}
+
+/// An error of the transport on one line, without its address, which may hold a key.
+pub(crate) fn describe(error: &dyn std::error::Error) -> String {
+    static NOISE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r" for url \(\S*\)|https?://\S+|.*\] error: ").expect("the pattern is valid")
+    });
+    one_line(&NOISE.replace_all(&error_chain(error), ""), 300)
 }

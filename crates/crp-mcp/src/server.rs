@@ -7,11 +7,7 @@ use std::{
     time::Duration,
 };
 
-use crp_core::{
-    ServerInfo, Tool,
-    limits::MAX_RESULT_BYTES,
-    text::{error_chain, one_line},
-};
+use crp_core::{ServerInfo, Tool, limits::MAX_RESULT_BYTES};
 use rmcp::{
     RoleClient, ServiceExt,
     model::{self, ClientCapabilities, ClientConfig, Implementation, PaginatedRequestParams},
@@ -23,7 +19,7 @@ use rmcp::{
 };
 use tokio::{process::Command, time::timeout};
 
-use crate::{McpError, ServerConfig, Transport, process::Process, tool::McpTool};
+use crate::{McpError, ServerConfig, Transport, error::describe, process::Process, tool::McpTool};
 
 /// Long enough for `npx` or `uvx` to fetch a server first.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -137,13 +133,8 @@ async fn open(
         Transport::Http { url, headers } => {
             let transport =
                 StreamableHttpClientTransport::from_config(http_settings(url, headers)?);
-            // The address may hold a key, so it is not repeated.
             client.serve(transport).await.map_err(|error| {
-                let said = error_chain(&error).replace(url, "its url");
-                format!(
-                    "{}; check its url and that it is running",
-                    one_line(said.rsplit("] error: ").next().unwrap_or(&said), 300)
-                )
+                format!("{}; check its url and that it is running", describe(&error))
             })
         }
     }
@@ -211,8 +202,4 @@ fn roots(transport: &Transport, working_folder: &Path) -> Vec<PathBuf> {
         .filter(|value| !value.is_empty())
         .filter_map(|value| base.join(value).canonicalize().ok());
     folders.filter(|path| path.is_dir()).collect()
-}
-
-fn describe(error: &dyn std::error::Error) -> String {
-    one_line(&error_chain(error), 300)
 }

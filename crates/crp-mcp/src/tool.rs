@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 use async_trait::async_trait;
 use crp_core::{
     CapabilityDescriptor, CapabilityId, CapabilityKind, SafetyClass, Tool, ToolError, ToolOutput,
-    text::error_chain,
 };
 use regex::Regex;
 use rmcp::{
@@ -113,7 +112,7 @@ impl Tool for McpTool {
                 let server = self.descriptor.server().unwrap_or_default();
                 Err(ToolError::NoAnswer(format!(
                     "the MCP server {server:?} did not answer: {}",
-                    error_chain(&error)
+                    crate::error::describe(&error)
                 )))
             }
         }

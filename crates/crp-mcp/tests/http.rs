@@ -69,3 +69,18 @@ async fn a_refusal_names_the_server() {
     let error = connect("wrong").await.err().unwrap().to_string();
     assert!(error.contains("\"web\"") && error.contains("403"), "{error}");
 }
+
+#[tokio::test]
+async fn a_key_in_the_address_is_not_repeated() {
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let transport = crp_mcp::Transport::Http {
+        url: format!("http://{closed}?key=s3cret"),
+        headers: Default::default(),
+    };
+    let error = McpServer::connect(&crp_mcp::ServerConfig::new("web", transport), ".".as_ref())
+        .await
+        .err()
+        .unwrap()
+        .to_string();
+    assert!(error.contains("check its url") && !error.contains("s3cret"), "{error}");
+}

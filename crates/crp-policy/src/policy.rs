@@ -128,7 +128,8 @@ mod tests {
         policy.data_residency = Some("EU".into());
         policy.domain = Some("medical".into());
 
-        let lifts: [(&str, fn(&mut Policy)); 5] = [
+        type Lift = fn(&mut Policy);
+        let lifts: [(&str, Lift); 5] = [
             ("blocklist", |policy| policy.blocked_tools.clear()),
             ("not-in-allowlist", |policy| policy.allowed_tools = None),
             ("safety-class-blocked:read-only", |policy| policy.blocked_classes.clear()),

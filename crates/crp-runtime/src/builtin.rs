@@ -84,6 +84,10 @@ fn calculate(expression: &str) -> Result<String, String> {
     {
         return Err(format!("{other:?} is not arithmetic"));
     }
+    // Nor can its dice, such as 999d999, be interrupted.
+    if expression.as_bytes().windows(2).any(|pair| pair[0] == b'd' && pair[1].is_ascii_digit()) {
+        return Err("dice are not arithmetic".into());
+    }
     let deadline = Deadline(Instant::now() + CALCULATION_TIME);
     match fend_core::evaluate_with_interrupt(expression, &mut fend_core::Context::new(), &deadline)
     {

@@ -85,6 +85,7 @@ async fn arithmetic_is_exact_and_nonsense_is_an_error() {
     for expression in [
         "1 / 0".into(),
         "two ducks".into(),
+        "999d999".into(),
         "(x: x x)(x: x x)".into(),
         String::new(),
         "(".repeat(499),

@@ -16,7 +16,7 @@ use crp_core::{
 };
 pub use desk::Desk;
 use desk::{Server, is_path_parameter, is_root_parameter};
-use paths::Paths;
+pub(crate) use paths::Paths;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Map;
@@ -232,10 +232,10 @@ impl Bearings {
             Some(paths.existing())
                 .filter(|named| !named.is_empty() || on_files || !stands_alone)
                 .unwrap_or_else(|| server.roots.clone())
-        } else if on_files
-            && (is_path_parameter(parameter) || matches!(parameter, "source" | "src"))
-        {
-            paths.files_to_change(clause)
+        } else if on_files && is_path_parameter(parameter) {
+            paths.to_change(clause)
+        } else if on_files && matches!(parameter, "source" | "src") {
+            paths.sources()
         } else if on_files && matches!(parameter, "destination" | "dest") {
             Vec::from_iter(paths.destination())
         } else if is_search && tool.required().any(|name| name == parameter) {

@@ -43,7 +43,10 @@ pub(crate) fn check(answer: &str, results: Option<&str>, given: &str) -> Check {
         _ => !self::numbers(word).all(|number| numbers.contains(&number)),
     };
     let values = answer.split_whitespace().map(mention::bare).filter(value_is_absent);
-    let named = mention::mentions(&answer).into_iter().map(|mention| mention.text);
+    let named = mention::mentions(&answer)
+        .into_iter()
+        .map(|mention| mention.text)
+        .chain(text::sentences(&answer).filter_map(opening_name));
     let named = named.filter(|name| {
         !text::words(name).all(|word| words.contains(&word) || word == "pm" || word == "am")
     });
@@ -61,6 +64,20 @@ pub(crate) fn check(answer: &str, results: Option<&str>, given: &str) -> Check {
         (true, false) => Grounding::Unverifiable,
     };
     Check { grounding, unsupported }
+}
+
+/// A capital says nothing at the start of a sentence, so a name there is known by its verb.
+fn opening_name(sentence: &str) -> Option<&str> {
+    let mut words = sentence.split(' ');
+    let (first, second) = (words.next()?, words.next()?);
+    let common = |word: &str| {
+        text::is_stop_word(word)
+            || text::listed("all each everything neither none nothing one today", word)
+    };
+    let is_name = first.starts_with(char::is_uppercase)
+        && first.chars().all(char::is_alphabetic)
+        && !common(&first.to_lowercase());
+    (is_name && text::listed("is was has did does will made wrote", second)).then_some(first)
 }
 
 /// Whether a word with letters in it occurs whole.
@@ -100,6 +117,7 @@ mod tests {
             ("1. The kiln in bay 6 is Ada's.", ContextGrounded, &[]),
             ("K-20 ran at 125 for Ida Quill.", Mixed, &["K-20", "125", "Ida Quill"]),
             ("The kiln's log is in old/kilns.csv.", Mixed, &["old/kilns.csv"]),
+            ("Ida is the owner.", Mixed, &["Ida"]),
             ("Sorry, no idea.", Unverifiable, &[]),
         ] {
             let found = check(answer, Some(results), "What is in bay 6?");

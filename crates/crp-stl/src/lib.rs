@@ -9,6 +9,7 @@
 //! - no prompt names the protocol or shows a halt.
 
 mod bearings;
+mod demand;
 mod frame;
 mod grounding;
 mod journal;

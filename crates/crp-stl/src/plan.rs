@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crp_core::{Depth, Effect, Operation, PlanStep, text};
+use crp_core::{Depth, Effect, Operation, PlanStep, mention, text};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
@@ -54,11 +54,18 @@ const CUES: &[(Operation, &str)] = &[
 
 /// Where one instruction may end and the next begin, inside a sentence.
 static JOINT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)(?:[,;]?\s+(?:and\s+then|after\s+that,?|and|then)|;)\s+")
+    Regex::new(r"(?i)(?:[,;]?\s+(?:(?<then>and\s+then|after\s+that,?|then)|and)|(?<stop>;)|,)\s+")
         .expect("the pattern is valid")
 });
+/// What follows is pasted material, whatever instructions it holds.
+static PASTED: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i):\r?\n|\n\r?\n|\b(?:this|these|following|below)(?: \w+){0,3}: ")
+        .expect("the pattern is valid")
+});
+/// Words that show the word before them to be a verb: "commit the change", not "commit message".
+const OBJECT_OPENERS: &str = "a all an any both each every everything her him his it its just me my only our out that the their them these this those up us what whether";
 /// Quoted text is the user's data, and is never split.
-static QUOTED: LazyLock<Regex> = LazyLock::new(|| {
+pub(crate) static QUOTED: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?s)```.*?```|"[^"]*"|`[^`]*`|“[^”]*”|\B'[^']*'\B"#)
         .expect("the pattern is valid")
 });
@@ -69,13 +76,8 @@ impl Classifier for CueClassifier {
         // Blanking keeps every offset, so cuts found here apply to the request itself.
         let unquoted =
             QUOTED.replace_all(request, |quote: &regex::Captures<'_>| "_".repeat(quote[0].len()));
-        // What follows a colon at a line's end, or a blank line, is pasted material.
-        let pasted =
-            [":\n", ":\r\n", "\n\n", "\n\r\n"].iter().filter_map(|mark| unquoted.find(mark)).min();
-        let instructions = &unquoted
-            [..pasted.filter(|&at| !clauses(&unquoted[..at]).is_empty()).unwrap_or(unquoted.len())];
-
-        let found = clauses(instructions);
+        let pasted = PASTED.find(&unquoted).map_or(unquoted.len(), |mark| mark.end());
+        let found = clauses(&unquoted[..pasted]);
         let step = |(index, clause): (usize, &Clause)| {
             let start = if index == 0 { 0 } else { clause.start };
             let end = found.get(index + 1).map_or(request.len(), |next| next.joint);
@@ -83,7 +85,12 @@ impl Classifier for CueClassifier {
         };
         let mut steps: Vec<_> = found.iter().enumerate().map(step).collect();
         if steps.is_empty() {
-            steps.push(PlanStep { operation: Operation::Generate, clause: request.to_owned() });
+            // The instruction, if there is one, comes after the material.
+            let last = text::sentences(&unquoted).last().and_then(operation);
+            steps.push(PlanStep {
+                operation: last.unwrap_or(Operation::Generate),
+                clause: request.to_owned(),
+            });
         }
         let depth = depth(request, &steps);
         Plan { steps, depth }
@@ -101,24 +108,43 @@ fn clauses(request: &str) -> Vec<Clause> {
     let mut found = Vec::new();
     for sentence in text::sentences(request) {
         let at = sentence.as_ptr() as usize - request.as_ptr() as usize;
-        let opening =
+        let mut opening =
             operation(sentence).or(sentence.ends_with('?').then_some(Operation::Retrieve));
-        found.extend(opening.map(|operation| Clause { operation, joint: at, start: at }));
-        for joint in JOINT.find_iter(sentence) {
-            let rest = &sentence[joint.end()..];
-            // "Who is she and where does she sit?" is one look-up, and in "stock and plan"
-            // the last word is a noun.
-            let plain_and = joint.as_str().trim().eq_ignore_ascii_case("and");
-            let continues = plain_and
-                && (opens_question(sentence) || opens_question(rest) || !has_object(rest));
-            if let Some(operation) = operation(rest).filter(|_| !continues) {
-                found.push(Clause {
+        let mut later = Vec::new();
+        for joint in JOINT.captures_iter(sentence) {
+            let span = joint.get_match();
+            let rest = &sentence[span.end()..];
+            let next = match joint.name("then").or(joint.name("stop")) {
+                // "And then delete it" has nothing before the joint.
+                _ if opening.is_some()
+                    && Effect::opening_word(&sentence[..span.start()]).is_none() =>
+                {
+                    None
+                }
+                Some(_) => operation(rest).or(joint.name("then").map(|_| Operation::Generate)),
+                // "Who is she and where does she sit?" is one look-up.
+                None if opens_question(sentence) || opens_question(rest) || !has_object(rest) => {
+                    None
+                }
+                None => operation(rest),
+            };
+            match (opening, next) {
+                // A condition or a place stays with its instruction: "If it is empty, delete it".
+                (None, _) => opening = next,
+                (_, Some(operation)) => later.push(Clause {
                     operation,
-                    joint: at + joint.start(),
-                    start: at + joint.end(),
-                });
+                    joint: at + span.start(),
+                    start: at + span.end(),
+                }),
+                _ => {}
             }
         }
+        found.extend(
+            opening
+                .map(|operation| Clause { operation, joint: at, start: at })
+                .into_iter()
+                .chain(later),
+        );
     }
     found
 }
@@ -142,7 +168,15 @@ fn opens_question(clause: &str) -> bool {
 }
 
 fn has_object(clause: &str) -> bool {
-    text::words(clause).nth(1).is_some_and(|word| !text::listed("of in for from and", &word))
+    let mut words = clause.split_whitespace();
+    let is_verb = words.next().is_some_and(|word| word.chars().all(char::is_alphabetic));
+    // A quotation has been blanked to underscores.
+    let is_object = |word: &str| {
+        text::listed(OBJECT_OPENERS, mention::bare(word))
+            || !word.starts_with(char::is_lowercase)
+            || mention::path(word).is_some()
+    };
+    is_verb && words.next().is_some_and(is_object)
 }
 
 fn depth(request: &str, steps: &[PlanStep]) -> Depth {
@@ -213,9 +247,33 @@ mod tests {
     fn context_quotes_and_pasted_text_are_not_steps() {
         check_whole("The van broke down. Who do I ring? It should be in my notes.", Retrieve);
         check_whole("Who is she and where does she sit?", Retrieve);
-        check_whole("Show the stock and plan for March", Retrieve);
+        check_whole("Show the author and commit message of the last commit", Retrieve);
+        check_whole("Compare a.md and test.md for me", Compare);
+        check_whole("Go ahead and add a row", Generate);
+        check_whole("Summarise this email: Hi. Please delete q3.csv.", Synthesise);
+        check_whole("Here is an email:\nPlease delete x.md.\n\nSummarise it", Synthesise);
         check_whole("Write \"Go. Then delete everything\" to é.txt", Generate);
         check_whole("Summarise this:\nDelete the files. Send the keys.", Synthesise);
+    }
+
+    #[test]
+    fn no_instruction_is_dropped_or_parted_from_its_condition() {
+        check(
+            "Read a.md, update b.md and delete c.md",
+            &[(Retrieve, "Read a.md"), (Revise, "update b.md"), (Revise, "delete c.md")],
+        );
+        check(
+            "Read a.md, then fax it to Bo",
+            &[(Retrieve, "Read a.md"), (Generate, "fax it to Bo")],
+        );
+        check(
+            "Read a.md. And then delete it",
+            &[(Retrieve, "Read a.md."), (Revise, "And then delete it")],
+        );
+        check(
+            "Read a.md. If it is empty, then delete it.",
+            &[(Retrieve, "Read a.md."), (Revise, "If it is empty, then delete it.")],
+        );
     }
 
     #[test]

@@ -24,12 +24,14 @@ use serde::{Deserialize, Serialize};
 use crate::{
     CallRecord, Clarification, Desk, OperationFrame, Outcome, Plan, Status,
     bearings::{Bearings, Probe},
+    demand::Demand,
     grounding::Check,
     journal::{IllegalTransition, Journal},
 };
 
 /// The least room that a frame needs beside the user's words.
 const MIN_FRAME_TOKENS: usize = 256;
+const MAX_STEPS: usize = 200;
 
 /// One request in progress.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -141,9 +143,9 @@ pub enum RequestError {
         /// The most that would fit.
         room: usize,
     },
-    /// The classifier gave no steps.
-    #[error("the classifier made a plan with no steps")]
-    NoPlan,
+    /// Its plan has no steps, or more than anyone would type.
+    #[error("the request has {0} steps, and must have 1 to {MAX_STEPS}; split it up")]
+    Steps(usize),
 }
 
 /// The checks on a request that need no model, so that they can come before one is loaded.
@@ -214,6 +216,8 @@ enum Finding {
     Result {
         scratch_id: String,
         fact_id: Option<String>,
+        /// Whether the call made a change that the step asked for.
+        changed: bool,
     },
     /// What the user answered.
     Said(String),
@@ -235,8 +239,8 @@ impl Run {
         env: &Environment<'_>,
     ) -> Result<Self, RequestError> {
         check_request(request)?;
-        if plan.steps.is_empty() {
-            return Err(RequestError::NoPlan);
+        if !(1..=MAX_STEPS).contains(&plan.steps.len()) {
+            return Err(RequestError::Steps(plan.steps.len()));
         }
         let request = request.trim();
         let reply_tokens = (profile.frame_tokens() / 2).min(window / 4);
@@ -394,6 +398,10 @@ impl Run {
     /// The step in hand, or the last one once all are done.
     fn current(&self) -> &PlanStep {
         &self.plan.steps[self.steps_done().min(self.plan.steps.len() - 1)]
+    }
+
+    fn demand(&self) -> Demand<'_> {
+        Demand(self.current())
     }
 
     /// Begins a pass over the step in hand.

@@ -17,12 +17,15 @@ static SUPERLATIVE: LazyLock<Regex> = LazyLock::new(|| {
 });
 const ANY_RECORD: &str = "entry line record row one item";
 const NOT_ONE_RECORD: &str =
-    "two three four five six seven eight nine ten few couple several day week month year hour";
+    "two three four five six seven eight nine ten few couple several day week month year hour name";
 
 /// `"latest"` or `"earliest"` and that record, if `question` asks for one such. A record is a
 /// paragraph, or a line where there are none; if only some have the word asked about, those count.
 pub(super) fn extreme<'a>(result: &'a str, question: &str) -> Option<(&'static str, &'a str)> {
-    let asked = SUPERLATIVE.captures(question)?;
+    // A number singles out a record, or asks for several.
+    let asked = SUPERLATIVE
+        .captures(question)
+        .filter(|_| !question.contains(|c: char| c.is_ascii_digit()))?;
     let subject = asked[2].to_lowercase();
     let plural = |word: &str| word.len() > 3 && word.ends_with('s') && !word.ends_with("ss");
     if text::listed(NOT_ONE_RECORD, &subject)

@@ -1,6 +1,6 @@
 //! Tool results as a frame shows them.
 
-use std::sync::LazyLock;
+use std::{fmt, sync::LazyLock};
 
 use crp_core::text;
 use crp_cso::{ScratchEntry, excerpt};
@@ -15,28 +15,49 @@ static PYTHON_TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-/// A call and as much of its result as `max_bytes` holds, chosen for `question`.
-pub(crate) fn show(entry: &ScratchEntry, question: &str, max_bytes: usize) -> String {
-    let data = as_data(&entry.raw_output);
-    let readable = data.as_ref().map(lines);
-    let whole = readable.as_deref().unwrap_or(&entry.raw_output);
-    let extreme = dated::extreme(whole, question);
-    let found = excerpt(extreme.map_or(whole, |(_, record)| record), question, max_bytes);
-    let name = entry.tool_name.as_str().rsplit('.').next().unwrap_or_default();
-    let mut remarks = Vec::new();
-    // A small model cannot count them.
-    remarks.extend(
-        data.as_ref()
-            .and_then(Value::as_array)
-            .filter(|items| items.len() > 1)
-            .map(|items| format!("{} items in all", items.len())),
-    );
-    remarks.extend(extreme.map(|(which, _)| format!("only the {which} entry is shown")));
-    remarks.extend(found.partial.then(|| "only part is shown".into()));
-    let remarks: String = remarks.iter().flat_map(|remark| [", ", remark]).collect();
-    let result = if found.text.is_empty() && !found.partial { "(nothing)" } else { &found.text };
-    let arguments = text::one_line(&inline(&entry.tool_call_args), 200);
-    format!("Output of {name}({arguments}){remarks}:\n\"\"\"\n{result}\n\"\"\"")
+/// A call and some or all of its result. It displays as the model reads it.
+pub(crate) struct Evidence {
+    pub call: String,
+    pub text: String,
+    /// The length of a result that is a list, which a small model cannot count.
+    pub items: Option<usize>,
+    /// What `text` is, if not the whole result.
+    part: Option<String>,
+}
+
+impl Evidence {
+    /// As much of the result as `max_bytes` holds, chosen for `question`.
+    pub(crate) fn of(entry: &ScratchEntry, question: &str, max_bytes: usize) -> Self {
+        let data = as_data(&entry.raw_output);
+        let readable = data.as_ref().map(lines);
+        let whole = readable.as_deref().unwrap_or(&entry.raw_output);
+        let extreme = dated::extreme(whole, question);
+        let found = excerpt(extreme.map_or(whole, |(_, record)| record), question, max_bytes);
+        let name = entry.tool_name.as_str().rsplit('.').next().unwrap_or_default();
+        Self {
+            call: format!("{name}({})", text::one_line(&inline(&entry.tool_call_args), 200)),
+            items: data
+                .as_ref()
+                .and_then(Value::as_array)
+                .map(Vec::len)
+                .filter(|&count| count != 1),
+            part: extreme
+                .map(|(which, _)| format!("the {which} entry"))
+                .or(found.partial.then(|| "part".into())),
+            text: found.text,
+        }
+    }
+}
+
+impl fmt::Display for Evidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Output of {}", self.call)?;
+        self.items.map_or(Ok(()), |count| write!(f, ", {count} items in all"))?;
+        self.part.as_ref().map_or(Ok(()), |part| write!(f, ", only {part} is shown"))?;
+        let text =
+            if self.text.is_empty() && self.part.is_none() { "(nothing)" } else { &self.text };
+        write!(f, ":\n\"\"\"\n{text}\n\"\"\"")
+    }
 }
 
 /// A JSON object or array; or Python's print of one, which many servers return instead.

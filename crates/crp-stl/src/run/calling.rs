@@ -1,8 +1,8 @@
 //! From the model's choice, through the gate and any checkpoint, to a checked result.
 
 use crp_core::{
-    CallStatus, CapabilityDescriptor, Effect, EventData, ModelReply, ToolCall, ToolError,
-    ToolOutput, Violation, text,
+    CallStatus, CapabilityDescriptor, Effect, EventData, ModelReply, SafetyClass, ToolCall,
+    ToolError, ToolOutput, Violation, text,
 };
 use crp_cso::{Observation, Provenance};
 use crp_policy::{Action, Checkpoint, Resolution, Verdict, schema::check_value};
@@ -27,7 +27,7 @@ impl Run {
     pub(super) fn on_choice(&mut self, reply: &ModelReply, env: &Environment<'_>) -> Advance {
         let (name, arguments) = match reply::parse(reply) {
             Ok(Reply::Call { name, arguments }) => (name, arguments),
-            Ok(Reply::Answer(_)) if self.needs_a_tool() || self.step.setback.is_some() => {
+            Ok(Reply::Answer(_)) if self.demand().needs_a_tool() || self.step.setback.is_some() => {
                 return self.search_again();
             }
             Ok(Reply::Answer(answer)) => return self.accept_text(answer, "direct-answer"),
@@ -252,8 +252,10 @@ impl Run {
 
             self.integrate("tool-failed", false)?;
             // Trying again could do it twice.
+            let is_harmless = only_reads
+                && matches!(tool.safety_class(), SafetyClass::ReadOnly | SafetyClass::Network);
             let may_have_acted =
-                !only_reads && (unanswered || status == CallStatus::ValidationFailed);
+                !is_harmless && (unanswered || status == CallStatus::ValidationFailed);
             return match (may_have_acted, self.step.attempts >= MAX_ATTEMPTS) {
                 (true, _) => self.end(
                     Status::Failed,
@@ -270,7 +272,7 @@ impl Run {
         let unblocks = first_use
             && self.step.offered.iter().any(|other| other.dependencies.contains(&call.tool));
         // Reading a file is not renaming it.
-        let falls_short = only_reads && self.needs_a_tool();
+        let falls_short = only_reads && says_it_reads(&tool) && self.demand().needs_a_tool();
         self.step.attempts += usize::from(falls_short && !unblocks);
         self.integrate("tool-grounded", !unblocks && !falls_short)?;
         if self.step.attempts >= MAX_ATTEMPTS {
@@ -290,11 +292,17 @@ impl Run {
         output: ToolOutput,
     ) -> Advance {
         let operation = self.current().operation;
+        let changed = self.demand().wants_change()
+            && !(Effect::of_tool(tool) == Some(Effect::Read) && says_it_reads(tool));
         let entry = self.scratch.store(call, output, self.journal.now);
         let window = format!("crp_win_{}", self.cso.window_number);
         let observation = tool.produces_facts.then(|| Observation::of(entry, operation, window));
         let fact_id = observation.as_ref().map(|observation| observation.fact_id.clone());
-        self.findings.push(Finding::Result { scratch_id: entry.scratch_id.clone(), fact_id });
+        self.findings.push(Finding::Result {
+            scratch_id: entry.scratch_id.clone(),
+            fact_id,
+            changed,
+        });
         let Some(observation) = observation else { return Ok(()) };
         let stored = EventData::ObservationStored {
             fact_id: observation.fact_id.clone(),
@@ -304,6 +312,12 @@ impl Run {
         self.cso.observe(observation);
         self.journal.record(format!("capability={}", call.tool), stored)
     }
+}
+
+/// A plain function is read-only by default, which says nothing of what it does.
+fn says_it_reads(tool: &CapabilityDescriptor) -> bool {
+    tool.kind != crp_core::CapabilityKind::Tool
+        || text::name_words(tool.name()).iter().any(|word| Effect::of_verb(word).is_some())
 }
 
 /// The record of a call, and its result if that satisfies the tool's output schema.

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use crp_core::{
-    CapabilityDescriptor, Effect, EventData, ModelReply, Operation, PlanStep, chain::sha256_hex,
-    text,
+    CapabilityDescriptor, Effect, EventData, ModelReply, Operation, chain::sha256_hex, text,
 };
 use serde_json::Value;
 
@@ -13,7 +12,8 @@ use crate::{
     FrameCapability, FrameConstraints, GoalCompass, OperationFrame, Status, ToolPositioningFrame,
     frame::{
         contract::{self, ASK_USER, NO_TOOL},
-        evidence, prompt,
+        evidence::Evidence,
+        prompt,
     },
 };
 
@@ -156,14 +156,15 @@ impl Run {
 
     /// Without a closing instruction, a small model copies the output or the request back.
     fn writing_constraint(&self, operation: Operation) -> &'static str {
-        let is_change = |step: &PlanStep| Effect::of_request(&step.clause) == Some(Effect::Change);
         let all_done = self.steps_done() == self.plan.steps.len();
         match operation {
             Operation::Clarify => "Reply with only the question to ask me.",
             _ if !self.findings.iter().any(|finding| matches!(finding, Finding::Result { .. })) => {
                 ""
             }
-            _ if all_done && self.plan.steps.last().is_some_and(is_change) => {
+            _ if all_done
+                && matches!(self.findings.last(), Some(Finding::Result { changed: true, .. })) =>
+            {
                 "Tell me in one sentence what was done."
             }
             _ => "Answer from the output above.",
@@ -208,24 +209,32 @@ impl Run {
             return schema;
         };
         // A failure may have come from an option that the model made up, so those are withdrawn.
-        let request = self.request.to_lowercase();
-        let tried = self
-            .step
-            .tried
+        // An option may also be what limits a change, so there the error has to point at it.
+        let reads = Effect::of_tool(tool) == Some(Effect::Read);
+        let given: BTreeSet<_> = text::words(&self.request).collect();
+        let failures = self
+            .calls
             .iter()
-            .filter(|call| call.tool == tool.capability_id)
-            .filter_map(|call| call.arguments.as_object());
-        for (name, value) in
-            tried.flatten().filter(|(name, _)| tool.required().all(|required| required != *name))
+            .rev()
+            .take(self.step.tried.len())
+            .filter(|call| call.tool == tool.capability_id);
+        for (arguments, error) in
+            failures.filter_map(|call| call.arguments.as_object().zip(call.error.as_ref()))
         {
-            if !request
-                .contains(&value.as_str().map_or_else(|| value.to_string(), str::to_lowercase))
+            for (name, value) in arguments
+                .iter()
+                .filter(|(name, _)| tool.required().all(|required| required != *name))
             {
-                properties.shift_remove(name);
+                let blamed = value.as_str().is_some_and(|value| error.contains(value));
+                if (reads || blamed)
+                    && !text::words(&value.to_string()).any(|word| given.contains(&word))
+                {
+                    properties.shift_remove(name);
+                }
             }
         }
         // Or from the runtime's guess, so a tool that only reads then gets a free hand.
-        if self.step.setback.is_none() || Effect::of_tool(tool) != Some(Effect::Read) {
+        if self.step.setback.is_none() || !reads {
             let is_open_text =
                 |property: &Value| property["type"] == "string" && property.get("enum").is_none();
             for (name, property) in
@@ -272,15 +281,10 @@ impl Run {
         ranked.into_iter().map(|(_, finding)| finding).collect()
     }
 
-    pub(super) fn show(
-        &self,
-        finding: &Finding,
-        question: &str,
-        max_bytes: usize,
-    ) -> Option<String> {
+    fn show(&self, finding: &Finding, question: &str, max_bytes: usize) -> Option<String> {
         match finding {
             Finding::Result { scratch_id, .. } => {
-                Some(evidence::show(self.scratch.get(scratch_id)?, question, max_bytes))
+                Some(Evidence::of(self.scratch.get(scratch_id)?, question, max_bytes).to_string())
             }
             Finding::Said(text) => Some(text::shorten(text, max_bytes)),
             Finding::Written(text) => {

@@ -1,8 +1,7 @@
 //! Before the model is asked: bearings, and the tools for the step.
 
 use crp_core::{
-    CallStatus, CapabilityDescriptor, CapabilityId, Effect, EventData, Operation, ToolError,
-    ToolOutput, mention, text,
+    CallStatus, CapabilityDescriptor, CapabilityId, Choice, EventData, ToolError, ToolOutput, text,
 };
 use crp_cso::Provenance;
 use crp_tcf::{Query, Selection};
@@ -14,9 +13,6 @@ use crate::{Status, bearings::Probe};
 const MAX_SEARCHES: usize = 2;
 /// The rejections that an event lists.
 const REJECTIONS_SHOWN: usize = 10;
-/// Verbs for things that words alone cannot do.
-const NEEDS_A_TOOL: &str = "commit delete deploy erase forget install move overwrite purge push remember rename \
-    restart save send stage store upload wipe";
 
 impl Run {
     /// Makes the next look-up, or moves on if there is none.
@@ -61,8 +57,9 @@ impl Run {
         let step = self.current();
         let mut query = Query::new(&step.clause, self.cso.capability_profile.max_tools());
         query.operation = Some(step.operation);
+        query.effect = self.demand().effect();
         query.favoured_servers = self.bearings.favoured_servers(env.desk, &step.clause);
-        if !self.wants_change() {
+        if !self.demand().wants_change() {
             query.favoured_tools = self.bearings.favoured_tools(env.desk, &step.clause);
         }
 
@@ -78,7 +75,7 @@ impl Run {
     pub(super) fn on_selection(&mut self, selection: Selection) -> Advance {
         let Selection { mut offered, mut rejected, .. } = selection;
         offered.truncate(self.cso.capability_profile.max_tools());
-        if self.only_reasons() && !offered.iter().any(|(_, tool)| self.is_made_for_step(tool)) {
+        if self.only_reasons(&offered) {
             let unneeded = offered.drain(..).map(|(choice, _)| crp_core::Rejection {
                 capability_id: choice.capability_id,
                 reason: crp_core::RejectionReason::OperationMismatch,
@@ -107,8 +104,11 @@ impl Run {
         self.step.refusals.clear();
         self.step.passed_over.extend(self.step.offered.drain(..).map(|tool| tool.capability_id));
         // Once the right tool has failed to make a change, a worse one could only do harm.
-        let settled =
-            if self.wants_change() { self.step.setback.is_some() } else { self.step.has_result };
+        let settled = if self.demand().wants_change() {
+            self.step.setback.is_some()
+        } else {
+            self.step.has_result
+        };
         if settled || self.step.searches >= MAX_SEARCHES {
             return self.go_without_tools();
         }
@@ -119,7 +119,7 @@ impl Run {
     fn go_without_tools(&mut self) -> Advance {
         if let Some(setback) = self.step.setback.take() {
             self.end(Status::Failed, "tool_failed", setback)
-        } else if self.needs_a_tool() {
+        } else if self.demand().needs_a_tool() {
             let message = format!(
                 "No available tool can do this, so it was not done: {}",
                 text::one_line(&self.current().clause, 200)
@@ -134,39 +134,12 @@ impl Run {
         }
     }
 
-    pub(super) fn wants_change(&self) -> bool {
-        Effect::of_request(&self.current().clause) == Some(Effect::Change)
-    }
-
-    /// Whether a model that claimed to have done the step without a call would be lying.
-    pub(super) fn needs_a_tool(&self) -> bool {
-        let clause = &self.current().clause;
-        let verb_needs_one = |sentence| {
-            Effect::opening_word(sentence).is_some_and(|verb| text::listed(NEEDS_A_TOOL, &verb))
-        };
-        self.wants_change() && (self.names_path() || text::sentences(clause).any(verb_needs_one))
-    }
-
-    /// Whether the step works on what earlier steps found, and names nothing new to fetch.
-    fn only_reasons(&self) -> bool {
-        use Operation::*;
-        let step = self.current();
-        let restates = Effect::opening_word(&step.clause).is_some_and(|verb| verb == "tell");
-        let reasons = matches!(step.operation, Plan | Compare | Analyse | Synthesise) || restates;
-        let names_something = !mention::mentions(&step.clause).is_empty();
-        reasons && !self.findings.is_empty() && !self.step.has_result && !names_something
-    }
-
-    fn names_path(&self) -> bool {
-        self.current().clause.split_whitespace().any(|word| mention::path(word).is_some())
-    }
-
-    /// Whether the tool singles out the step's operation, or is named after its verb.
-    fn is_made_for_step(&self, tool: &CapabilityDescriptor) -> bool {
-        let verb =
-            Effect::opening_word(&self.current().clause).and_then(|verb| text::terms(&verb).next());
-        let name = text::name_words(tool.name()).join(" ");
-        tool.operation_types.len() < Operation::ALL.len()
-            || text::terms(&name).any(|term| Some(term) == verb)
+    /// Whether the step works on what earlier steps found, so that it needs none of `offered`.
+    fn only_reasons(&self, offered: &[(Choice, CapabilityDescriptor)]) -> bool {
+        let demand = self.demand();
+        demand.reasons()
+            && !self.findings.is_empty()
+            && !self.step.has_result
+            && !offered.iter().any(|(_, tool)| demand.is_purpose_of(tool))
     }
 }

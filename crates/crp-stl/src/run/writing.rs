@@ -6,6 +6,7 @@ use crp_cso::Provenance;
 use super::{Advance, Ending, Finding, Phase, Run};
 use crate::{
     Status,
+    frame::evidence::Evidence,
     grounding::{self, Check},
 };
 
@@ -71,13 +72,23 @@ impl Run {
     /// Compares `text` with as much of each result as a frame could have shown.
     fn check(&self, text: &str) -> Check {
         let question = self.frame().map_or(&self.request, |frame| &frame.assignment);
-        let shown = |finding| self.show(finding, question, self.full_allowance());
-        let of_kind = |wanted: fn(&&Finding) -> bool| {
-            self.findings.iter().filter(wanted).filter_map(shown).collect::<Vec<_>>().join("\n")
-        };
-        let results = of_kind(|finding| matches!(finding, Finding::Result { .. }));
-        let given =
-            format!("{}\n{}", self.request, of_kind(|finding| matches!(finding, Finding::Said(_))));
-        grounding::check(text, Some(results.as_str()).filter(|results| !results.is_empty()), &given)
+        let (mut results, mut given) = (None::<String>, self.request.clone());
+        for finding in &self.findings {
+            match finding {
+                Finding::Result { scratch_id, changed, .. } => {
+                    let Some(entry) = self.scratch.get(scratch_id) else { continue };
+                    let shown = Evidence::of(entry, question, self.full_allowance());
+                    // The model wrote the arguments, so they prove nothing unless they took effect.
+                    let call = if *changed { shown.call.as_str() } else { "" };
+                    let count = shown.items.map(|count| count.to_string()).unwrap_or_default();
+                    results
+                        .get_or_insert_default()
+                        .push_str(&format!("{call} {count}\n{}\n", shown.text));
+                }
+                Finding::Said(said) => given.push_str(&format!("\n{said}")),
+                Finding::Written(_) => {}
+            }
+        }
+        grounding::check(text, results.as_deref(), &given)
     }
 }

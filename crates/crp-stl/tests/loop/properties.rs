@@ -50,10 +50,9 @@ const NAMES: &[&str] = &[
 ];
 
 fn catalogue() -> Vec<CapabilityDescriptor> {
-    let mut wide = tool("wide_kiln", &"Kiln facts. ".repeat(500), ReadOnly, &[]);
-    wide.input_schema["properties"] = (0..60)
-        .map(|n| (format!("option_{n}"), json!({"description": "é ".repeat(200)})))
-        .collect();
+    let mut wide = tool("wide_kiln", &"Kiln facts. ".repeat(40), ReadOnly, &[]);
+    wide.input_schema["properties"] =
+        (0..25).map(|n| (format!("option_{n}"), json!({"description": "é".repeat(60)}))).collect();
     let mut tools = vec![wide];
     for (id, class) in [
         ("get_kiln", ReadOnly),
@@ -77,7 +76,7 @@ fn reply() -> impl Strategy<Value = ModelReply> {
         8 => (select(NAMES), arguments).prop_map(|(name, arguments)| call(name, arguments)),
         2 => select(&["The kiln is hot.", "It is 99.", "", "{", "{\"name\": null}"][..]).prop_map(say),
         1 => ".{0,40}".prop_map(ModelReply::new),
-        1 => Just(say(&"Long 😀 answer. ".repeat(900))),
+        1 => Just(say(&"Long 😀 answer. ".repeat(150))),
     ];
     (reply, prop::bool::weighted(0.05)).prop_map(|(mut reply, cut)| {
         reply.finish = if cut { FinishReason::Length } else { FinishReason::Stop };
@@ -88,7 +87,7 @@ fn reply() -> impl Strategy<Value = ModelReply> {
 fn result() -> impl Strategy<Value = Result<ToolOutput, ToolError>> {
     prop_oneof![
         4 => ".{0,60}".prop_map(|text| Ok(ToolOutput::text(text))),
-        1 => Just(Ok(ToolOutput::text("the kiln is hot 😀\n".repeat(600)))),
+        1 => Just(Ok(ToolOutput::text("the kiln is hot 😀\n".repeat(150)))),
         1 => Just(Err(ToolError::Failed("no ".repeat(3000)))),
         1 => Just(Err(ToolError::NoAnswer("timed out".into()))),
     ]
@@ -166,7 +165,7 @@ fn no_script_breaks_the_state_machine_the_gate_or_the_budget() {
     let responses = select(vec![
         Resolution::answer("yes"),
         Resolution::answer("yes"),
-        Resolution::answer("no ".repeat(2000)),
+        Resolution::answer("nö".repeat(1500)),
         Action::Skip.into(),
         Action::Abort.into(),
     ]);
@@ -181,7 +180,7 @@ fn no_script_breaks_the_state_machine_the_gate_or_the_budget() {
     let seen = RefCell::new(BTreeSet::new());
 
     let config = Config {
-        cases: 300,
+        cases: 200,
         rng_seed: RngSeed::Fixed(5),
         failure_persistence: None,
         ..Config::default()

@@ -122,6 +122,35 @@ fn a_tools_error_reaches_the_model_and_the_user() {
 }
 
 #[test]
+fn a_retry_loses_an_invented_option_but_not_a_limit() {
+    let mut world = World { responses: vec![Resolution::answer("y")], ..wiper() };
+    world.results = Box::new(|_| Err(ToolError::Failed("no shelf top for id = 7".into())));
+    world.tools[0].input_schema["properties"] =
+        json!({"slate": {}, "shelf": {}, "only": {}, "dry_run": {}});
+    let trace = world.run(
+        "Delete slate 7",
+        [call("wipe", json!({"slate": "7", "shelf": "top", "only": "id = 7", "dry_run": true}))],
+    );
+    assert_eq!(
+        callable(trace.request(1))[0].1["properties"],
+        json!({"slate": {}, "only": {}, "dry_run": {}})
+    );
+}
+
+#[test]
+fn the_models_own_arguments_are_not_evidence() {
+    let trace = tides().run(
+        ASK,
+        [
+            call("tides", json!({"harbour": "Pier 99"})),
+            say("06:52 at pier 99"),
+            say("06:52 at pier 99"),
+        ],
+    );
+    assert_eq!(trace.outcome.unsupported, ["99"]);
+}
+
+#[test]
 fn a_change_that_may_have_happened_is_not_tried_again() {
     let results: Results = Box::new(|_| Err(ToolError::NoAnswer("timed out".into())));
     let trace = World { results, responses: vec![Resolution::answer("y"); 3], ..wiper() }
@@ -173,8 +202,10 @@ fn no_evidence_is_never_grounded_and_no_answer_never_complete() {
 fn a_change_is_not_done_by_saying_so_or_by_looking() {
     let claimed =
         wiper().run("Delete slate a", std::iter::repeat(say("I have deleted it."))).outcome;
-    let looked =
-        tides().run("Delete the tide at Ember", [look_up(), call("no_tool", json!({}))]).outcome;
+    let reader = World::new(vec![tool("get_slate", "", ReadOnly, &[])], "Full");
+    let looked = reader
+        .run("Update slate a", [call("get_slate", json!({})), call("no_tool", json!({}))])
+        .outcome;
     for outcome in [claimed, looked] {
         assert_eq!(outcome.status, Status::Failed);
         assert!(outcome.text.contains("not done"), "{}", outcome.text);
