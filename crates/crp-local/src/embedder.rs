@@ -40,7 +40,7 @@ impl MiniLm {
             Self::open(&folder).map_err(|error| {
                 LocalError::unusable(
                     folder.display(),
-                    format!("delete that folder and run again ({error})"),
+                    format!("delete that folder and run again: {error}"),
                 )
             })
         })

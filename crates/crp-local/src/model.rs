@@ -44,7 +44,7 @@ impl LocalModel {
     fn open(id: String, path: &Path) -> candle_core::Result<Self> {
         let mut file = File::open(path)?;
         let gguf = Content::read(&mut BufReader::new(&file))
-            .map_err(|error| Error::msg(format!("it is not a whole GGUF file ({error})")))?;
+            .map_err(|error| Error::msg(format!("it is not a whole GGUF file: {error}")))?;
         let llama = Llama::load(&gguf, &mut file, &Device::cuda_if_available(0)?)?;
         let vocabulary = Arc::new(Vocabulary::load(&gguf, llama.vocabulary_size)?);
         let template = ChatTemplate::new(

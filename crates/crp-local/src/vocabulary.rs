@@ -5,7 +5,10 @@ use candle_core::{
     quantized::{gguf_file::Content, tokenizer::TokenizerFromGguf},
 };
 use llguidance::toktrie::{TokRxInfo, TokTrie, TokenizerEnv};
-use tokenizers::Tokenizer;
+use tokenizers::{
+    PreTokenizerWrapper, Tokenizer,
+    pre_tokenizers::{byte_level::ByteLevel, digits::Digits, sequence::Sequence},
+};
 
 use crate::llama::entry;
 
@@ -24,7 +27,7 @@ impl Vocabulary {
     pub(crate) fn load(gguf: &Content, size: usize) -> Result<Self> {
         let mut tokenizer: Tokenizer = match gguf.metadata.get("tokenizer.huggingface.json") {
             Some(json) => json.to_string()?.parse().map_err(Error::msg)?,
-            None => Tokenizer::from_gguf(gguf)?,
+            None => from_token_list(gguf)?,
         };
         tokenizer.with_padding(None).with_truncation(None).map_err(Error::msg)?;
         let json = serde_json::to_value(&tokenizer).map_err(Error::msg)?;
@@ -81,6 +84,22 @@ impl Vocabulary {
     }
 }
 
+/// The tokenizer of a GGUF file that llama.cpp or Ollama wrote.
+fn from_token_list(gguf: &Content) -> Result<Tokenizer> {
+    let mut tokenizer = Tokenizer::from_gguf(gguf)?;
+    // candle's fallback for a pre-tokeniser that it does not know puts a space before all text.
+    if matches!(tokenizer.get_pre_tokenizer(), Some(PreTokenizerWrapper::ByteLevel(_))) {
+        let is_smollm = entry(&gguf.metadata, "tokenizer.ggml.pre")
+            .and_then(|name| name.to_string())
+            .is_ok_and(|name| name == "smollm");
+        let digits = is_smollm.then(|| Digits::new(true).into());
+        tokenizer.with_pre_tokenizer(Some(Sequence::new(
+            digits.into_iter().chain([ByteLevel::new(false, true, true).into()]).collect(),
+        )));
+    }
+    Ok(tokenizer)
+}
+
 impl TokenizerEnv for Vocabulary {
     fn tok_trie(&self) -> &TokTrie {
         &self.trie
@@ -89,5 +108,32 @@ impl TokenizerEnv for Vocabulary {
     fn tokenize_bytes(&self, bytes: &[u8]) -> Vec<u32> {
         self.trie
             .tokenize_with_greedy_fallback(bytes, |text| self.encode(&self.as_plain_text(text)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use candle_core::quantized::gguf_file::{Value, VersionedMagic};
+
+    use super::*;
+
+    #[test]
+    fn a_token_list_encodes_text_as_it_is() {
+        let text = |text: &str| Value::String(text.into());
+        let metadata = [
+            ("model", text("gpt2")),
+            ("pre", text("smollm")),
+            ("tokens", Value::Array(["a", "1", "11", "Ġ", "<end>"].map(text).into())),
+            ("merges", Value::Array(vec![text("1 1")])),
+            ("eos_token_id", Value::U32(4)),
+        ];
+        let metadata = metadata.map(|(key, value)| (format!("tokenizer.ggml.{key}"), value)).into();
+        let gguf = Content {
+            magic: VersionedMagic::GgufV3,
+            metadata,
+            tensor_infos: Default::default(),
+            tensor_data_offset: 0,
+        };
+        assert_eq!(Vocabulary::load(&gguf, 5).unwrap().encode("a 11<end>"), [0, 3, 1, 1, 4]);
     }
 }

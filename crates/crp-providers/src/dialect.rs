@@ -5,14 +5,17 @@ use serde_json::{Value, json};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Dialect {
+    /// As most servers speak it.
     OpenAi,
+    /// As OpenAI's own reasoning models demand: no `max_tokens`, and no `temperature`.
+    OpenAiOwn,
     Ollama,
 }
 
 impl Dialect {
     pub(crate) fn path(self) -> &'static str {
         match self {
-            Self::OpenAi => "chat/completions",
+            Self::OpenAi | Self::OpenAiOwn => "chat/completions",
             Self::Ollama => "api/chat",
         }
     }
@@ -21,9 +24,13 @@ impl Dialect {
         let mut body = json!({"model": model, "messages": request.messages, "stream": false});
         let schema = request.contract.schema();
         match self {
-            Self::OpenAi => {
-                body["temperature"] = 0.into();
-                body["max_tokens"] = request.max_tokens.into();
+            Self::OpenAi | Self::OpenAiOwn => {
+                if self == Self::OpenAi {
+                    body["temperature"] = 0.into();
+                    body["max_tokens"] = request.max_tokens.into();
+                } else {
+                    body["max_completion_tokens"] = request.max_tokens.into();
+                }
                 if let Some(schema) = schema {
                     // OpenAI's strict mode refuses a choice at the root and optional arguments.
                     body["response_format"] = json!({"type": "json_schema", "json_schema": {"name": "call", "schema": schema, "strict": false}});
@@ -48,7 +55,7 @@ impl Dialect {
     pub(crate) fn reply(self, body: &Value) -> Option<ModelReply> {
         let count = |pointer| body.pointer(pointer).and_then(Value::as_u64).unwrap_or(0) as usize;
         let (message, finish, usage) = match self {
-            Self::OpenAi => (
+            Self::OpenAi | Self::OpenAiOwn => (
                 &body["choices"][0]["message"],
                 &body["choices"][0]["finish_reason"],
                 Usage {

@@ -26,7 +26,10 @@ impl Server {
         Self::local("vllm", "http://127.0.0.1:8000/v1", "VLLM_API_KEY"),
         Self::local("sglang", "http://127.0.0.1:30000/v1", "SGLANG_API_KEY"),
         Self::local("lmstudio", "http://127.0.0.1:1234/v1", "LM_API_TOKEN"),
-        Self::hosted("openai", "https://api.openai.com/v1", "OPENAI_API_KEY"),
+        Self {
+            dialect: Dialect::OpenAiOwn,
+            ..Self::hosted("openai", "https://api.openai.com/v1", "OPENAI_API_KEY")
+        },
         Self::hosted("openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
     ];
 

@@ -72,6 +72,15 @@ async fn each_dialect_sends_the_schema_and_no_protocol_header() {
 }
 
 #[tokio::test]
+async fn the_reply_limit_has_each_servers_name_for_it() {
+    for (server, field) in [("vllm", "max_tokens"), ("openai", "max_completion_tokens")] {
+        let (provider, seen) = mock(server, 200, chat(json!({"content": "hi"}))).await;
+        provider.complete(&request("Go.")).await.unwrap();
+        assert_eq!(seen.lock().unwrap()[0].2[field], 50);
+    }
+}
+
+#[tokio::test]
 async fn ollama_is_given_the_window_and_a_cut_reply_is_marked() {
     let (provider, seen) =
         mock("ollama", 200, json!({"message": {"content": "{"}, "done_reason": "length"})).await;

@@ -112,11 +112,17 @@ pub(crate) fn clock() -> FnTool {
         "current_time",
         "Get the current time, today's date and the day of the week.",
         |Place { time_zone }| {
-            let now = jiff::ZonedDateTime::now();
-            let now = time_zone
-                .map_or(Ok(now.clone()), |zone| now.in_tz(&zone))
-                .map_err(|error| error.to_string())?;
-            Ok(now.strftime("%A %-d %B %Y (%Y-%m-%d), %H:%M:%S, time zone %Q").to_string())
+            let show =
+                |time: &jiff::ZonedDateTime| time.strftime("%A %-d %B %Y, %H:%M").to_string();
+            let here = jiff::ZonedDateTime::now();
+            // A small model names a zone even when the user named none, so local time always comes too.
+            let there = time_zone
+                .map(|zone| here.in_tz(&zone).map(|time| format!("\nIn {zone}: {}", show(&time))));
+            Ok(format!(
+                "Local time: {}{}",
+                show(&here),
+                there.transpose().map_err(|error| error.to_string())?.unwrap_or_default()
+            ))
         },
     );
     only_for("time", clock)

@@ -103,7 +103,7 @@ async fn the_clock_takes_a_time_zone() {
         call(&toolbox, "current_time", json!({"time_zone": "UTC"}))
             .await
             .unwrap()
-            .ends_with("time zone UTC")
+            .contains("\nIn UTC: ")
     );
     assert!(call(&toolbox, "current_time", json!({"time_zone": "Moon/Tycho"})).await.is_err());
 }

@@ -1,6 +1,6 @@
 //! What a step's words demand of the tools.
 
-use crp_core::{CapabilityDescriptor, Effect, Operation, PlanStep, mention, text};
+use crp_core::{CapabilityDescriptor, CapabilityKind, Effect, Operation, PlanStep, mention, text};
 
 use crate::bearings::Paths;
 
@@ -64,6 +64,13 @@ impl Demand<'_> {
         let phrases = text::sentences(&self.0.clause).flat_map(|sentence| sentence.splitn(2, ", "));
         phrases.filter_map(Effect::opening_word).find(|word| Effect::of_verb(word).is_some())
     }
+}
+
+/// Whether `tool` surely changes nothing. A plain function is read-only by default, so its name
+/// has to say so too.
+pub(crate) fn only_reads(tool: &CapabilityDescriptor) -> bool {
+    let has_verb = text::name_words(tool.name()).iter().any(|word| Effect::of_verb(word).is_some());
+    Effect::of_tool(tool) == Some(Effect::Read) && (has_verb || tool.kind != CapabilityKind::Tool)
 }
 
 #[cfg(test)]

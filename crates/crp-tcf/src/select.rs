@@ -17,6 +17,8 @@ const FAVOUR: f64 = 0.3;
 const MARGIN_PER_PLACE: f64 = 0.025;
 /// Below this, a tool has no keyword in common with the step and little meaning.
 const FAINT: f64 = 0.2;
+/// The least similarity of a search tool to a question: if nothing else matches, searching may.
+const LAST_RESORT: f64 = 0.3;
 
 /// What a step needs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -121,6 +123,11 @@ impl<'a> Scored<'a> {
         query: &Query,
         words: &BTreeSet<String>,
     ) -> Self {
+        if query.effect == Some(Effect::Read)
+            && text::name_words(tool.name()).iter().any(|word| word == "search")
+        {
+            similarity = similarity.max(LAST_RESORT);
+        }
         let favours = [
             tool.server().is_some_and(|server| query.favoured_servers.contains(server)),
             query.favoured_tools.contains(&tool.capability_id),

@@ -26,7 +26,7 @@ const THESAURUS: &[(&str, &str)] = &[
     ("set change modify correct fix", "update"),
     ("remove erase forget wipe drop", "delete"),
     ("save store put", "write"),
-    ("find look locate where somewhere", "search"),
+    ("find look locate where somewhere mention mentions", "search"),
     ("last latest recent history", "log"),
     ("untracked uncommitted modified", "status"),
     ("big large bytes permissions", "size info metadata"),
@@ -34,10 +34,11 @@ const THESAURUS: &[(&str, &str)] = &[
     ("plus minus times multiply multiplied divide divided percent sum squared", "calculate"),
 ];
 /// Phrases whose own words mislead. "The orders table" is where rows are, not a table to create.
-static REPHRASINGS: LazyLock<[(Regex, &str); 3]> = LazyLock::new(|| {
+static REPHRASINGS: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
     [
         (r"(?i)\b(the|my|our) (\w+) table\b", "$1 $2 database rows"),
         (r"(?i)\bmake (an?)\b", "create $1"),
+        (r"(?i)\b(what|which) files (are|do)\b", "list directory files $2"),
         (r"[0-9]( ?[+*×÷^]| [-/x]|% of) ?[0-9(]", "$0 (calculate) "),
     ]
     .map(|(phrase, plainer)| (Regex::new(phrase).expect("the pattern is valid"), plainer))

@@ -112,6 +112,13 @@ fn a_path_counts_as_its_kind_and_a_question_prefers_reading() {
 }
 
 #[test]
+fn a_question_that_matches_nothing_falls_to_a_search() {
+    let tools = [tool("list_pages", ""), tool("search_pages", ""), tool("tides", "")];
+    assert!(pick(&tools, "Who has the van?", 1).starts_with("search_pages "));
+    assert!(pick(&tools, "When is high tide?", 1).starts_with("tides "));
+}
+
+#[test]
 fn a_bad_batch_registers_nothing() {
     let mut store = Fabric::default();
     assert!(matches!(

@@ -10,6 +10,7 @@ use crp_policy::{Action, Checkpoint, Resolution, Verdict, schema::check_value};
 use super::{Advance, Call, Environment, Finding, Phase, Run, Step};
 use crate::{
     CallRecord, Clarification, FrameCapability, Status,
+    demand::only_reads,
     frame::contract::{ASK_USER, NO_TOOL},
     reply::{self, Reply},
 };
@@ -226,7 +227,7 @@ impl Run {
         let Some(tool) = self.offered(&call).cloned() else {
             return self.halt(call.tool.as_str(), &Violation::UnknownCapability);
         };
-        let only_reads = Effect::of_tool(&tool) == Some(Effect::Read);
+        let reads = Effect::of_tool(&tool) == Some(Effect::Read);
         let unanswered = matches!(result, Err(ToolError::NoAnswer(_)));
         let first_use = self.tools_run().all(|id| *id != call.tool);
         let (record, output) = checked(&tool, call.clone(), result);
@@ -236,7 +237,7 @@ impl Run {
             format!("capability={}", call.tool),
             EventData::ToolExecuted { status, error: error.clone() },
         )?;
-        if !only_reads {
+        if !reads {
             self.bearings.forget();
         }
 
@@ -252,7 +253,7 @@ impl Run {
 
             self.integrate("tool-failed", false)?;
             // Trying again could do it twice.
-            let is_harmless = only_reads
+            let is_harmless = reads
                 && matches!(tool.safety_class(), SafetyClass::ReadOnly | SafetyClass::Network);
             let may_have_acted =
                 !is_harmless && (unanswered || status == CallStatus::ValidationFailed);
@@ -272,7 +273,7 @@ impl Run {
         let unblocks = first_use
             && self.step.offered.iter().any(|other| other.dependencies.contains(&call.tool));
         // Reading a file is not renaming it.
-        let falls_short = only_reads && says_it_reads(&tool) && self.demand().needs_a_tool();
+        let falls_short = only_reads(&tool) && self.demand().needs_a_tool();
         self.step.attempts += usize::from(falls_short && !unblocks);
         self.integrate("tool-grounded", !unblocks && !falls_short)?;
         if self.step.attempts >= MAX_ATTEMPTS {
@@ -292,8 +293,7 @@ impl Run {
         output: ToolOutput,
     ) -> Advance {
         let operation = self.current().operation;
-        let changed = self.demand().wants_change()
-            && !(Effect::of_tool(tool) == Some(Effect::Read) && says_it_reads(tool));
+        let changed = self.demand().wants_change() && !only_reads(tool);
         let entry = self.scratch.store(call, output, self.journal.now);
         let window = format!("crp_win_{}", self.cso.window_number);
         let observation = tool.produces_facts.then(|| Observation::of(entry, operation, window));
@@ -312,12 +312,6 @@ impl Run {
         self.cso.observe(observation);
         self.journal.record(format!("capability={}", call.tool), stored)
     }
-}
-
-/// A plain function is read-only by default, which says nothing of what it does.
-fn says_it_reads(tool: &CapabilityDescriptor) -> bool {
-    tool.kind != crp_core::CapabilityKind::Tool
-        || text::name_words(tool.name()).iter().any(|word| Effect::of_verb(word).is_some())
 }
 
 /// The record of a call, and its result if that satisfies the tool's output schema.

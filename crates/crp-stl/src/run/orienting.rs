@@ -1,13 +1,14 @@
 //! Before the model is asked: bearings, and the tools for the step.
 
 use crp_core::{
-    CallStatus, CapabilityDescriptor, CapabilityId, Choice, EventData, ToolError, ToolOutput, text,
+    CallStatus, CapabilityDescriptor, CapabilityId, Choice, EventData, Rejection, RejectionReason,
+    ToolError, ToolOutput, Violation, text,
 };
 use crp_cso::Provenance;
 use crp_tcf::{Query, Selection};
 
 use super::{Advance, Call, Environment, Phase, Run, calling};
-use crate::{Status, bearings::Probe};
+use crate::{Status, bearings::Probe, demand::only_reads};
 
 /// The most times that tools are picked for one step.
 const MAX_SEARCHES: usize = 2;
@@ -26,6 +27,14 @@ impl Run {
             call: Call::Probe(probe.into()),
             approved: false,
         });
+        if matches!(self.phase, Phase::Choosing) {
+            // Roots and instructions take no call, and are facts like the rest.
+            for note in self.bearings.notes(env.desk, &self.current().clause, &self.step.offered) {
+                if self.cso.established_facts.iter().all(|fact| fact.statement != note) {
+                    self.cso.establish(note, Provenance::Derived, "");
+                }
+            }
+        }
         Ok(())
     }
 
@@ -75,10 +84,11 @@ impl Run {
     pub(super) fn on_selection(&mut self, selection: Selection) -> Advance {
         let Selection { mut offered, mut rejected, .. } = selection;
         offered.truncate(self.cso.capability_profile.max_tools());
-        if self.only_reasons(&offered) {
-            let unneeded = offered.drain(..).map(|(choice, _)| crp_core::Rejection {
+        let forbidden = rejected.first().filter(|best| is_the_policys(&best.reason)).cloned();
+        if self.is_unserved_by(&offered) {
+            let unneeded = offered.drain(..).map(|(choice, _)| Rejection {
                 capability_id: choice.capability_id,
-                reason: crp_core::RejectionReason::OperationMismatch,
+                reason: RejectionReason::OperationMismatch,
             });
             rejected.splice(..0, unneeded.collect::<Vec<_>>());
         }
@@ -91,10 +101,13 @@ impl Run {
         }
         self.journal
             .record("", EventData::ToolsOffered { offered: choices, rejected, rejected_total })?;
-        if self.step.offered.is_empty() {
-            return self.go_without_tools();
+        match forbidden {
+            _ if !self.step.offered.is_empty() => self.phase = Phase::Surveying,
+            Some(Rejection { capability_id, reason }) if self.demand().needs_a_tool() => {
+                self.halt(capability_id.as_str(), &Violation::Policy(reason))?
+            }
+            _ => self.go_without_tools()?,
         }
-        self.phase = Phase::Surveying;
         Ok(())
     }
 
@@ -134,12 +147,28 @@ impl Run {
         }
     }
 
-    /// Whether the step works on what earlier steps found, so that it needs none of `offered`.
-    fn only_reasons(&self, offered: &[(Choice, CapabilityDescriptor)]) -> bool {
-        let demand = self.demand();
+    /// Whether the step only thinks over what earlier steps found, or wants a change that none of
+    /// `offered` could make.
+    fn is_unserved_by(&self, offered: &[(Choice, CapabilityDescriptor)]) -> bool {
+        let (demand, mut tools) = (self.demand(), offered.iter().map(|(_, tool)| tool));
+        if demand.needs_a_tool() {
+            return tools.all(only_reads);
+        }
         demand.reasons()
             && !self.findings.is_empty()
             && !self.step.has_result
-            && !offered.iter().any(|(_, tool)| demand.is_purpose_of(tool))
+            && !tools.any(|tool| demand.is_purpose_of(tool))
     }
+}
+
+fn is_the_policys(reason: &RejectionReason) -> bool {
+    use RejectionReason::*;
+    matches!(
+        reason,
+        Blocklist
+            | NotInAllowlist
+            | SafetyClassBlocked(_)
+            | DataResidencyConflict { .. }
+            | PolicyDomainMismatch
+    )
 }

@@ -40,9 +40,18 @@ fn a_named_table_is_described_before_the_model_is_asked() {
             && trace.prompt(0).contains("Use ANSI SQL.")
     );
     assert_eq!((trace.outcome.bearings.len(), trace.outcome.calls.len()), (2, 1));
-    assert!(
-        trace.outcome.cso.established_facts.iter().any(|fact| fact.statement.contains("peak_heat"))
-    );
+    for known in ["peak_heat", "ANSI"] {
+        assert_eq!(
+            trace
+                .outcome
+                .cso
+                .established_facts
+                .iter()
+                .filter(|fact| fact.statement.contains(known))
+                .count(),
+            1
+        );
+    }
 }
 
 #[test]

@@ -202,11 +202,14 @@ fn no_evidence_is_never_grounded_and_no_answer_never_complete() {
 fn a_change_is_not_done_by_saying_so_or_by_looking() {
     let claimed =
         wiper().run("Delete slate a", std::iter::repeat(say("I have deleted it."))).outcome;
-    let reader = World::new(vec![tool("get_slate", "", ReadOnly, &[])], "Full");
-    let looked = reader
+    let mut world = World::new(vec![tool("get_slate", "", ReadOnly, &[])], "Full");
+    let hopeless = world.run("Update slate a", []).outcome;
+    world.tools.extend(wiper().tools);
+    let looked = world
         .run("Update slate a", [call("get_slate", json!({})), call("no_tool", json!({}))])
         .outcome;
-    for outcome in [claimed, looked] {
+    assert_eq!(looked.calls.len(), 1);
+    for outcome in [claimed, hopeless, looked] {
         assert_eq!(outcome.status, Status::Failed);
         assert!(outcome.text.contains("not done"), "{}", outcome.text);
     }
