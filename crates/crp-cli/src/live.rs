@@ -3,7 +3,7 @@
 use console::style;
 use crp::{Event, EventData, ToolCall};
 
-use crate::terminal::{brief, note, spin};
+use crate::terminal::{brief, clear_bar, note, spin};
 
 const LINE_CHARS: usize = 160;
 
@@ -48,10 +48,10 @@ pub fn show(event: &Event) {
     ) {
         spin("working");
     } else {
-        crate::terminal::clear_bar();
+        clear_bar();
     }
 }
 
-pub fn call_text(call: &ToolCall) -> String {
+fn call_text(call: &ToolCall) -> String {
     format!("{} {}", call.tool, call.arguments)
 }

@@ -1,32 +1,22 @@
 //! One typed tool and the embedded model: the request runs as RETRIEVE, then SYNTHESISE.
 #![allow(clippy::print_stdout)]
 
-use crp::{Client, FnTool};
-
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Lookup {
     port: u16,
 }
 
+async fn lookup(Lookup { port }: Lookup) -> Result<&'static str, &'static str> {
+    let services = [(22, "SSH: remote login"), (443, "HTTPS: web traffic, encrypted with TLS")];
+    services.iter().find(|known| known.0 == port).map(|known| known.1).ok_or("unknown port")
+}
+
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let lookup = FnTool::new(
-        "lookup_port",
-        "Look up the service on a TCP port.",
-        |Lookup { port }| async move {
-            let services =
-                [(22, "SSH: remote login"), (443, "HTTPS: web traffic, encrypted with TLS")];
-            services
-                .iter()
-                .find(|service| service.0 == port)
-                .map(|service| service.1)
-                .ok_or("unknown port")
-        },
-    )?;
-    let client = Client::builder().tool(lookup).build().await?;
-    let result = client
-        .dispatch_positioned("Look up the service on port 443, then summarise what it is used for")
-        .await?;
+    let tool = crp::FnTool::new("lookup_port", "Look up the service on a TCP port.", lookup)?;
+    let client = crp::Client::builder().tool(tool).build().await?;
+    let request = "Look up the service on port 443, then summarise what it is used for";
+    let result = client.dispatch_positioned(request).await?;
     println!("{:?} {} {}\n{}", result.operations, result.status, result.grounding, result.text);
     Ok(())
 }

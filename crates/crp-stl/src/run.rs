@@ -1,12 +1,15 @@
 //! One request, from its plan to its outcome.
 //!
-//! This file has the run's interface and its passage from step to step. Within a step,
-//! `orienting` takes bearings and picks tools, `framing` builds what the model sees, `calling`
-//! takes a reply through the gate to a checked result, and `writing` gets text and the answer.
+//! This file has the run's interface and its passage from step to step. Each part of a step has a
+//! module: `orienting`, then `framing` (with `offering` and `recall`), then `calling` (with
+//! `asking`) or `writing`.
 
+mod asking;
 mod calling;
 mod framing;
+mod offering;
 mod orienting;
+mod recall;
 mod writing;
 
 use std::collections::BTreeSet;

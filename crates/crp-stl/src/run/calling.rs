@@ -1,15 +1,15 @@
-//! From the model's choice, through the gate and any checkpoint, to a checked result.
+//! From the model's choice, through the gate, to a checked result.
 
 use crp_core::{
     CallStatus, CapabilityDescriptor, Effect, EventData, ModelReply, SafetyClass, ToolCall,
     ToolError, ToolOutput, Violation, text,
 };
-use crp_cso::{Observation, Provenance};
-use crp_policy::{Action, Checkpoint, Resolution, Verdict, schema::check_value};
+use crp_cso::Observation;
+use crp_policy::{Checkpoint, Verdict, schema::check_value};
 
-use super::{Advance, Call, Environment, Finding, Phase, Run, Step};
+use super::{Advance, Call, Environment, Finding, Phase, Run, Step, asking::MAX_QUESTIONS};
 use crate::{
-    CallRecord, Clarification, FrameCapability, Status,
+    CallRecord, FrameCapability, Status,
     demand::only_reads,
     frame::contract::{ASK_USER, NO_TOOL},
     reply::{self, Reply},
@@ -19,8 +19,6 @@ use crate::{
 const MAX_REASKS: usize = 2;
 /// The most calls that may fail to finish one step.
 const MAX_ATTEMPTS: usize = 3;
-/// The most questions to the user in one step.
-const MAX_QUESTIONS: usize = 2;
 const ERROR_CHARS: usize = 400;
 const REPEATED: &str = "it repeats a call that was already made";
 
@@ -150,72 +148,7 @@ impl Run {
         Ok(None)
     }
 
-    pub(super) fn ask(&mut self, question: &str) -> Advance {
-        self.step.questions += 1;
-        self.raise(Checkpoint::question(self.current().operation, question), None)
-    }
-
-    fn raise(&mut self, checkpoint: Checkpoint, call: Option<Call>) -> Advance {
-        let raised = EventData::CheckpointRaised {
-            request_id: checkpoint.request_id.clone(),
-            question: checkpoint.question.clone(),
-        };
-        self.clarifications.push(Clarification { checkpoint, resolution: None });
-        self.phase = Phase::Asking(call);
-        self.journal.record("", raised)
-    }
-
-    pub(super) fn on_resolution(&mut self, call: Option<Call>, resolution: Resolution) -> Advance {
-        let Some(open) = self.clarifications.last_mut() else { return Ok(()) };
-        open.resolution = Some(resolution.clone());
-        let Checkpoint { request_id, question, context, .. } = open.checkpoint.clone();
-        let answer = resolution.given().map(String::from);
-        let resolved = EventData::CheckpointResolved {
-            request_id: request_id.clone(),
-            reviewer: resolution.reviewer.clone(),
-            answer: answer.clone(),
-        };
-        self.journal.record("", resolved)?;
-        match call {
-            _ if resolution.action == Action::Abort => self.halt(
-                context.as_ref().map_or("", |call| call.tool.as_str()),
-                &Violation::UserAborted,
-            ),
-            Some(call) if resolution.approves() => {
-                self.phase = Phase::Calling { call, approved: true };
-                Ok(())
-            }
-            Some(Call::Probe(probe)) => {
-                self.leave_probe(*probe, None);
-                Ok(())
-            }
-            Some(Call::Chosen(call)) => {
-                let violation = self.offered(&call).map_or(Violation::UnknownCapability, |tool| {
-                    Violation::RequiresOversight(tool.safety_class())
-                });
-                self.halt(call.tool.as_str(), &violation)
-            }
-            None => {
-                if let Some(answer) = &answer {
-                    let statement = format!(
-                        "You asked me \"{}\" and I said: {answer}",
-                        text::one_line(&question, 200)
-                    );
-                    self.cso.establish(&statement, Provenance::User, request_id);
-                    self.findings.push(Finding::Said(statement));
-                } else {
-                    self.step.questions = MAX_QUESTIONS;
-                    self.cso.open_questions.push(question);
-                }
-                let verdict =
-                    if answer.is_some() { "clarified-by-user" } else { "clarify-skipped" };
-                self.integrate(verdict, self.current().operation == crp_core::Operation::Clarify)?;
-                self.go_on()
-            }
-        }
-    }
-
-    fn offered(&self, call: &ToolCall) -> Option<&CapabilityDescriptor> {
+    pub(super) fn offered(&self, call: &ToolCall) -> Option<&CapabilityDescriptor> {
         self.step.offered.iter().find(|tool| tool.capability_id == call.tool)
     }
 

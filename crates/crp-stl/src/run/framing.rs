@@ -1,21 +1,9 @@
 //! Builds the frame for the decision in hand, within the budget.
 
-use std::collections::BTreeSet;
-
-use crp_core::{
-    CapabilityDescriptor, Effect, EventData, ModelReply, Operation, chain::sha256_hex, text,
-};
-use serde_json::Value;
+use crp_core::{EventData, ModelReply, Operation, chain::sha256_hex, text};
 
 use super::{Advance, Environment, Finding, Phase, Run, Step};
-use crate::{
-    FrameCapability, FrameConstraints, GoalCompass, OperationFrame, Status, ToolPositioningFrame,
-    frame::{
-        contract::{self, ASK_USER, NO_TOOL},
-        evidence::Evidence,
-        prompt,
-    },
-};
+use crate::{GoalCompass, OperationFrame, Status, frame::prompt};
 
 /// The bytes of findings that a frame starts from, for each token of the profile's allowance.
 const BYTES_PER_TOKEN: usize = 2;
@@ -27,13 +15,13 @@ const MIN_ALLOWANCE: usize = 48;
 impl Run {
     /// The request for the model, or `None` if the run ended because no frame fits.
     pub(super) fn prompt(&mut self, env: &Environment<'_>) -> Advance<Option<Step>> {
-        let choosing = matches!(self.phase, Phase::Choosing);
-        for tools in
-            (usize::from(choosing)..=if choosing { self.callable().count() } else { 0 }).rev()
-        {
-            for allowance in std::iter::successors(Some(self.full_allowance()), |bytes| {
-                Some(bytes / 2).filter(|&bytes| bytes >= MIN_ALLOWANCE)
-            }) {
+        let tool_counts = match self.phase {
+            Phase::Choosing => 1..=self.callable().count(),
+            _ => 0..=0,
+        };
+        let halved = |bytes: &usize| Some(bytes / 2).filter(|&bytes| bytes >= MIN_ALLOWANCE);
+        for tools in tool_counts.rev() {
+            for allowance in std::iter::successors(Some(self.full_allowance()), halved) {
                 let frame = self.build_frame(env, tools, allowance);
                 let request = prompt::render(&frame, allowance / PROSE_SHARE, self.reply_tokens);
                 let tokens = prompt::tokens(&request, env.count_tokens);
@@ -67,13 +55,6 @@ impl Run {
         self.journal.record("", EventData::ModelReplied { frame_tokens, usage: reply.usage })
     }
 
-    /// The offered tools whose dependencies have run.
-    fn callable(&self) -> impl Iterator<Item = &CapabilityDescriptor> {
-        self.step.offered.iter().filter(|tool| {
-            tool.dependencies.iter().all(|needed| self.tools_run().any(|id| id == needed))
-        })
-    }
-
     /// Whether the text being written is the answer: the closing one, or that of a last step
     /// with no other written step to take in.
     pub(super) fn is_answering(&self) -> bool {
@@ -96,22 +77,16 @@ impl Run {
             self.current().operation
         };
 
-        let mut content = Vec::new();
-
-        let findings = self.relevant_findings(
-            assignment,
-            if whole_request { usize::MAX } else { operation.facts_per_frame() },
-        );
-        content.extend(
-            findings
-                .iter()
-                .filter_map(|finding| self.show(finding, assignment, allowance / findings.len())),
-        );
+        let most = if whole_request { usize::MAX } else { operation.facts_per_frame() };
+        let findings = self.relevant_findings(assignment, most);
+        let share = allowance / findings.len().max(1);
+        let mut content: Vec<_> =
+            findings.iter().filter_map(|finding| self.show(finding, assignment, share)).collect();
+        let brief = |trouble: &String| text::shorten(trouble, allowance / 4);
+        content.extend(self.step.setback.as_ref().map(brief));
+        let refusal = self.step.refusals.last().map(brief);
         content
-            .extend(self.step.setback.iter().map(|setback| text::shorten(setback, allowance / 4)));
-        content.extend(self.step.refusals.last().map(|reason| {
-            format!("Your last reply could not be used: {}.", text::shorten(reason, allowance / 4))
-        }));
+            .extend(refusal.map(|reason| format!("Your last reply could not be used: {reason}.")));
 
         let (output_contract, success_test) = match tools.len() {
             0 => ("text", "The text is not empty, and its values are in the evidence."),
@@ -137,159 +112,21 @@ impl Run {
             success_test: success_test.into(),
             output_contract: output_contract.into(),
             depth: self.plan.depth,
-            tool_positioning_frame: (!tools.is_empty()).then(|| ToolPositioningFrame {
-                operation_type: operation,
-                selection_reason: format!(
-                    "The best {} for this step, in search {}.",
-                    tools.len(),
-                    self.step.searches + 1
-                ),
-                capabilities: tools.iter().map(|tool| self.capability(env, tool, &tools)).collect(),
-                constraints: FrameConstraints {
-                    max_calls: 1,
-                    allowed_depth: self.plan.depth,
-                    structured_output_mode: "json-schema".into(),
-                },
-            }),
+            tool_positioning_frame: (!tools.is_empty()).then(|| self.offer(env.desk, &tools)),
         }
     }
 
     /// Without a closing instruction, a small model copies the output or the request back.
     fn writing_constraint(&self, operation: Operation) -> &'static str {
-        let all_done = self.steps_done() == self.plan.steps.len();
+        let has_result =
+            self.findings.iter().any(|finding| matches!(finding, Finding::Result { .. }));
+        let ended_on_change = self.steps_done() == self.plan.steps.len()
+            && matches!(self.findings.last(), Some(Finding::Result { changed: true, .. }));
         match operation {
             Operation::Clarify => "Reply with only the question to ask me.",
-            _ if !self.findings.iter().any(|finding| matches!(finding, Finding::Result { .. })) => {
-                ""
-            }
-            _ if all_done
-                && matches!(self.findings.last(), Some(Finding::Result { changed: true, .. })) =>
-            {
-                "Tell me in one sentence what was done."
-            }
-            _ => "Answer from the output above.",
-        }
-    }
-
-    fn capability(
-        &self,
-        env: &Environment<'_>,
-        tool: &CapabilityDescriptor,
-        frame: &[CapabilityDescriptor],
-    ) -> FrameCapability {
-        // A model does best with the name that the tool's own author gave it.
-        let id = tool.capability_id.as_str();
-        let clashes = |other: &CapabilityDescriptor| {
-            other.capability_id != tool.capability_id
-                && [other.name(), other.capability_id.as_str()].contains(&tool.name())
-        };
-        let plain = tool.name().len() <= id.len()
-            && tool.name().chars().all(crp_core::CapabilityId::allows);
-        let name = if plain && !frame.iter().any(clashes) { tool.name() } else { id };
-        // A colon is in no id, so this cannot clash in turn.
-        let name = if [ASK_USER, NO_TOOL].contains(&name) {
-            format!("tool:{id}")
-        } else {
-            name.to_owned()
-        };
-
-        FrameCapability {
-            capability_id: tool.capability_id.clone(),
-            name,
-            assignment: tool.description().into(),
-            input_schema: self.argument_schema(env, tool),
-            output_contract: tool.output_schema.clone(),
-        }
-    }
-
-    /// The tool's schema for decoding, narrowed by what the runtime knows.
-    fn argument_schema(&self, env: &Environment<'_>, tool: &CapabilityDescriptor) -> Value {
-        let mut schema = contract::simplify(&tool.input_schema);
-        let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) else {
-            return schema;
-        };
-        // A failure may have come from an option that the model made up, so those are withdrawn.
-        // An option may also be what limits a change, so there the error has to point at it.
-        let reads = Effect::of_tool(tool) == Some(Effect::Read);
-        let given: BTreeSet<_> = text::words(&self.request).collect();
-        let failures = self
-            .calls
-            .iter()
-            .rev()
-            .take(self.step.tried.len())
-            .filter(|call| call.tool == tool.capability_id);
-        for (arguments, error) in
-            failures.filter_map(|call| call.arguments.as_object().zip(call.error.as_ref()))
-        {
-            for (name, value) in arguments
-                .iter()
-                .filter(|(name, _)| tool.required().all(|required| required != *name))
-            {
-                let blamed = value.as_str().is_some_and(|value| error.contains(value));
-                if (reads || blamed)
-                    && !text::words(&value.to_string()).any(|word| given.contains(&word))
-                {
-                    properties.shift_remove(name);
-                }
-            }
-        }
-        // Or from the runtime's guess, so a tool that only reads then gets a free hand.
-        if self.step.setback.is_none() || !reads {
-            let is_open_text =
-                |property: &Value| property["type"] == "string" && property.get("enum").is_none();
-            for (name, property) in
-                properties.iter_mut().filter(|(_, property)| is_open_text(property))
-            {
-                let values = self.bearings.known_values(
-                    env.desk,
-                    &self.current().clause,
-                    tool,
-                    name,
-                    self.findings.is_empty(),
-                );
-                if !values.is_empty() {
-                    property["enum"] = values.into();
-                }
-            }
-        }
-        schema
-    }
-
-    /// The findings that share the most words with `question`, in the order that they came.
-    pub(super) fn relevant_findings(&self, question: &str, most: usize) -> Vec<&Finding> {
-        let wanted: BTreeSet<_> = text::terms(question).collect();
-        let overlap = |finding: &Finding| {
-            let gist = match finding {
-                Finding::Result { scratch_id, .. } => self
-                    .scratch
-                    .get(scratch_id)
-                    .map(|entry| format!("{} {}", entry.tool_call_args, entry.summary)),
-                Finding::Said(text) | Finding::Written(text) => Some(text.clone()),
-            };
-            text::terms(&gist.unwrap_or_default())
-                .collect::<BTreeSet<_>>()
-                .intersection(&wanted)
-                .count()
-        };
-        let mut ranked: Vec<_> = self.findings.iter().enumerate().collect();
-        // The latest is what "it" means, whatever its words.
-        ranked.sort_by_cached_key(|&(index, finding)| {
-            std::cmp::Reverse((index + 1 == self.findings.len(), overlap(finding), index))
-        });
-        ranked.truncate(most);
-        ranked.sort_by_key(|&(index, _)| index);
-        ranked.into_iter().map(|(_, finding)| finding).collect()
-    }
-
-    fn show(&self, finding: &Finding, question: &str, max_bytes: usize) -> Option<String> {
-        match finding {
-            Finding::Result { scratch_id, .. } => {
-                Some(Evidence::of(self.scratch.get(scratch_id)?, question, max_bytes).to_string())
-            }
-            Finding::Said(text) => Some(text::shorten(text, max_bytes)),
-            Finding::Written(text) => {
-                Some(format!("You wrote earlier:\n{}", text::shorten(text, max_bytes)))
-            }
+            _ if ended_on_change => "Tell me in one sentence what was done.",
+            _ if has_result => "Answer from the output above.",
+            _ => "",
         }
     }
 }

@@ -1,0 +1,115 @@
+//! The selected tools as a frame offers them.
+
+use std::collections::BTreeSet;
+
+use crp_core::{CapabilityDescriptor, CapabilityId, Effect, text};
+use serde_json::{Map, Value};
+
+use super::Run;
+use crate::{
+    Desk, FrameCapability, FrameConstraints, ToolPositioningFrame,
+    frame::contract::{self, ASK_USER, NO_TOOL},
+};
+
+impl Run {
+    /// The offered tools whose dependencies have run.
+    pub(super) fn callable(&self) -> impl Iterator<Item = &CapabilityDescriptor> {
+        let has_run = |needed: &CapabilityId| self.tools_run().any(|id| id == needed);
+        self.step.offered.iter().filter(move |tool| tool.dependencies.iter().all(has_run))
+    }
+
+    pub(super) fn offer(
+        &self,
+        desk: &Desk,
+        tools: &[CapabilityDescriptor],
+    ) -> ToolPositioningFrame {
+        let capability = |tool: &CapabilityDescriptor| {
+            let mut input_schema = contract::simplify(&tool.input_schema);
+            if let Some(properties) =
+                input_schema.get_mut("properties").and_then(Value::as_object_mut)
+            {
+                self.withdraw_invented_options(tool, properties);
+                self.narrow_to_known_values(desk, tool, properties);
+            }
+            FrameCapability {
+                capability_id: tool.capability_id.clone(),
+                name: name_among(tool, tools),
+                assignment: tool.description().into(),
+                input_schema,
+                output_contract: tool.output_schema.clone(),
+            }
+        };
+        let search = self.step.searches + 1;
+        ToolPositioningFrame {
+            operation_type: self.current().operation,
+            selection_reason: format!(
+                "The best {} for this step, in search {search}.",
+                tools.len()
+            ),
+            capabilities: tools.iter().map(capability).collect(),
+            constraints: FrameConstraints {
+                max_calls: 1,
+                allowed_depth: self.plan.depth,
+                structured_output_mode: "json-schema".into(),
+            },
+        }
+    }
+
+    /// A failure may have come from an option that the model made up. An option may also be what
+    /// limits a change, so there the error has to point at it.
+    fn withdraw_invented_options(
+        &self,
+        tool: &CapabilityDescriptor,
+        properties: &mut Map<String, Value>,
+    ) {
+        let reads = Effect::of_tool(tool) == Some(Effect::Read);
+        let given: BTreeSet<_> = text::words(&self.request).collect();
+        let this_step = self.calls.iter().rev().take(self.step.tried.len());
+        for call in this_step.filter(|call| call.tool == tool.capability_id) {
+            let (Some(arguments), Some(error)) = (call.arguments.as_object(), &call.error) else {
+                continue;
+            };
+            for (name, value) in arguments {
+                let optional = tool.required().all(|required| required != name);
+                let invented = !text::words(&value.to_string()).any(|word| given.contains(&word));
+                let blamed = value.as_str().is_some_and(|value| error.contains(value));
+                if optional && invented && (reads || blamed) {
+                    properties.shift_remove(name);
+                }
+            }
+        }
+    }
+
+    fn narrow_to_known_values(
+        &self,
+        desk: &Desk,
+        tool: &CapabilityDescriptor,
+        properties: &mut Map<String, Value>,
+    ) {
+        // The runtime's guess may have been what failed, so a tool that reads then gets a free hand.
+        if self.step.setback.is_some() && Effect::of_tool(tool) == Some(Effect::Read) {
+            return;
+        }
+        let (clause, stands_alone) = (&self.current().clause, self.findings.is_empty());
+        for (name, property) in properties {
+            let values = self.bearings.known_values(desk, clause, tool, name, stands_alone);
+            if !values.is_empty() && property["type"] == "string" && property.get("enum").is_none()
+            {
+                property["enum"] = values.into();
+            }
+        }
+    }
+}
+
+/// A model does best with the name that the tool's own author gave it, if that is unique.
+fn name_among(tool: &CapabilityDescriptor, frame: &[CapabilityDescriptor]) -> String {
+    let (id, own) = (tool.capability_id.as_str(), tool.name());
+    let mut others = frame.iter().filter(|other| other.capability_id != tool.capability_id);
+    let clashes = others.any(|other| other.name() == own || other.capability_id.as_str() == own);
+    let plain = own.len() <= id.len() && own.chars().all(CapabilityId::allows);
+    match if plain && !clashes { own } else { id } {
+        // A colon is in no id, so this cannot clash in turn.
+        ASK_USER | NO_TOOL => format!("tool:{id}"),
+        name => name.into(),
+    }
+}
