@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crp_core::{CapabilityDescriptor, CapabilityId, Effect, text};
+use crp_core::{CapabilityDescriptor, CapabilityId, CapabilityProfile, Effect, mention, text};
 use serde_json::{Map, Value};
 
 use super::Run;
@@ -10,6 +10,10 @@ use crate::{
     Desk, FrameCapability, FrameConstraints, ToolPositioningFrame,
     frame::contract::{self, ASK_USER, NO_TOOL},
 };
+
+/// Words that give a number without digits.
+const AMOUNTS: &str =
+    "two three four five six seven eight nine ten twenty dozen few couple first last latest top";
 
 impl Run {
     /// The offered tools whose dependencies have run.
@@ -28,6 +32,7 @@ impl Run {
             if let Some(properties) =
                 input_schema.get_mut("properties").and_then(Value::as_object_mut)
             {
+                self.withhold_unasked_numbers(tool, properties);
                 self.withdraw_invented_options(tool, properties);
                 self.narrow_to_known_values(desk, tool, properties);
             }
@@ -52,6 +57,28 @@ impl Run {
                 allowed_depth: self.plan.depth,
                 structured_output_mode: "json-schema".into(),
             },
+        }
+    }
+
+    /// A small model fills in `head: 1` unasked, and then answers from one line of a file.
+    fn withhold_unasked_numbers(
+        &self,
+        tool: &CapabilityDescriptor,
+        properties: &mut Map<String, Value>,
+    ) {
+        let is_amount = |word: &str| {
+            word.contains(|c: char| c.is_ascii_digit()) && !word.starts_with(char::is_alphabetic)
+                || text::listed(AMOUNTS, &word.to_lowercase())
+        };
+        let may_know_one = !self.findings.is_empty()
+            || self.request.split_whitespace().map(mention::bare).any(is_amount);
+        let is_small = self.cso.capability_profile == CapabilityProfile::SmallLocal;
+        if is_small && !may_know_one && Effect::of_tool(tool) == Some(Effect::Read) {
+            let is_number =
+                |property: &Value| property["type"] == "number" || property["type"] == "integer";
+            properties.retain(|name, property| {
+                !is_number(property) || tool.required().any(|required| required == name)
+            });
         }
     }
 

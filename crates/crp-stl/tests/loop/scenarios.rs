@@ -138,6 +138,19 @@ fn a_retry_loses_an_invented_option_but_not_a_limit() {
 }
 
 #[test]
+fn an_optional_number_is_offered_only_if_the_request_gives_one() {
+    let mut world = tides();
+    world.tools[0].input_schema["properties"]["days"] = json!({"type": "integer"});
+    for (request, offered) in [
+        ("When is high tide at dock B-7?", false),
+        ("Show the tides for 3 days", true),
+        ("Show the last two tides", true),
+    ] {
+        assert_eq!(world.run(request, []).prompt(0).contains("\"days\""), offered, "{request}");
+    }
+}
+
+#[test]
 fn the_models_own_arguments_are_not_evidence() {
     let trace = tides().run(
         ASK,
