@@ -82,13 +82,24 @@ impl Shop {
         let pids = self.read("pids");
         assert_eq!(pids.split_whitespace().count(), 2);
         for pid in pids.split_whitespace() {
-            eventually(|| {
-                let state =
-                    Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
-                matches!(state.trim_ascii().first(), None | Some(b'Z'))
-            });
+            // In a container, nothing may ever reap an orphan that has been killed.
+            let is_zombie = || {
+                fs::read_to_string(format!("/proc/{pid}/stat"))
+                    .is_ok_and(|stat| stat.contains(") Z"))
+            };
+            eventually(|| !signal("0", pid) || is_zombie());
         }
     }
+}
+
+/// Through the shell's own `kill`, which every Unix has.
+fn signal(name: &str, pid: &str) -> bool {
+    Command::new("sh")
+        .args(["-c", &format!("kill -{name} {pid}")])
+        .output()
+        .unwrap()
+        .status
+        .success()
 }
 
 fn ended(output: Output) -> (i32, String, String) {
@@ -185,9 +196,7 @@ fn ctrl_c_during_a_call_keeps_the_record_and_leaves_no_process() {
     let mut command = shop.command("run MODEL --mcp mcp.json --json", "How many are in stock?");
     let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     eventually(|| shop.read("calls").contains("stuck"));
-    assert!(
-        Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap().success()
-    );
+    assert!(signal("INT", &child.id().to_string()));
     let (code, output, _) = ended(child.wait_with_output().unwrap());
     assert_eq!((code, &parse(&output)["status"]), (130, &json!("stopped")));
     assert!(parse(&output)["calls"][0]["error"].as_str().unwrap().contains("interrupted"));
