@@ -1,12 +1,12 @@
 //! The command line.
 
-use std::{path::PathBuf, str::FromStr};
+use std::{num::NonZeroUsize, path::PathBuf, str::FromStr};
 
 use clap::{
     Args, Parser, Subcommand, ValueEnum,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use crp::{CapabilityProfile, Policy, SafetyClass, providers::Server};
+use crp::{CapabilityProfile, LoopGuard, Policy, SafetyClass, providers::Server};
 use strum::VariantNames;
 
 /// Lets a small local model do real work with real tools.
@@ -30,6 +30,13 @@ pub enum Command {
         crp run --mcp mcp.json --model ollama:qwen3:4b \"How many orders are open?\""
     )]
     Run(Run),
+    /// Hold a conversation, a message to a line
+    Chat(Chat),
+    /// Go on with a session after a crash, a stop or a question
+    Resume(Resume),
+    /// List, show or delete sessions
+    #[command(subcommand)]
+    Sessions(SessionsCommand),
     /// List, call or search tools, without a model
     #[command(subcommand)]
     Tools(ToolsCommand),
@@ -49,6 +56,33 @@ pub enum ToolsCommand {
 }
 
 #[derive(Subcommand)]
+pub enum SessionsCommand {
+    /// List the sessions, the last used first
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show a session's turns, and check its chain of events
+    Show {
+        /// Its name or id
+        session: String,
+        /// Also show every call
+        #[arg(long)]
+        calls: bool,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Delete sessions, with their results and events
+    Delete {
+        /// Their names or ids
+        #[arg(required = true, value_name = "SESSION")]
+        sessions: Vec<String>,
+    },
+}
+
+#[derive(Subcommand)]
 pub enum EvalCommand {
     /// Everyday requests over real MCP servers
     Chores(Chores),
@@ -58,18 +92,88 @@ pub enum EvalCommand {
 pub struct Run {
     /// What you want done
     pub request: String,
-    /// Print the whole result as one JSON object
+    /// Continue the session with this name or id, or begin one with this name
+    #[arg(long, value_name = "NAME")]
+    pub session: Option<String>,
+    #[command(flatten)]
+    pub display: DisplayOptions,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Args)]
+pub struct Chat {
+    /// Continue the session with this name or id, or begin one with this name
+    #[arg(long, value_name = "NAME")]
+    pub session: Option<String>,
+    #[command(flatten)]
+    pub display: DisplayOptions,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "The session keeps its model, tools and policy. An option given here replaces the one kept."
+)]
+pub struct Resume {
+    /// Its name or id [default: the last one used]
+    pub session: Option<String>,
+    /// The answer to what it asked: some text, approve or deny, retry or skip
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub answer: Option<String>,
+    #[command(flatten)]
+    pub display: DisplayOptions,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct DisplayOptions {
+    /// Print each result whole, as one JSON object
     #[arg(long)]
     pub json: bool,
     /// Show no progress
     #[arg(long, short)]
     pub quiet: bool,
+}
+
+/// Everything that makes a client.
+#[derive(Parser)]
+#[command(no_binary_name = true, about = None, long_about = None)]
+pub struct Options {
     #[command(flatten)]
     pub model: ModelOptions,
     #[command(flatten)]
     pub tools: ToolOptions,
     #[command(flatten)]
     pub gate: GateOptions,
+    #[command(flatten)]
+    pub limits: LimitOptions,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Limits")]
+pub struct LimitOptions {
+    /// Stop after this many calls and written steps
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub max_iterations: Option<u64>,
+    /// Stop after this long
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=31_536_000))]
+    pub timeout: Option<u64>,
+    /// Stop when the model has asked this often, in one step, for a call that was already made
+    #[arg(long, value_name = "N", default_value_t = LoopGuard::default().max_duplicates)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_duplicates: u32,
+    /// Rest between steps, to average this share of all CPUs
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    pub cpu_target: Option<f64>,
+    /// Slow down as the process nears this much memory [default: what is available]
+    #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
+    pub memory_budget: Option<u32>,
+    /// The most read-only calls at once [default: 1, or 2 on a large machine]
+    #[arg(long, value_name = "N")]
+    pub concurrency: Option<NonZeroUsize>,
 }
 
 #[derive(Args)]
@@ -221,6 +325,8 @@ pub enum Approve {
     All,
     /// Halt
     None,
+    /// Wait for `crp resume --answer`
+    Later,
 }
 
 #[derive(Clone)]
@@ -245,6 +351,14 @@ impl FromStr for Model {
             )),
         }
     }
+}
+
+fn percent(text: &str) -> Result<f64, String> {
+    let percent =
+        text.trim_end_matches('%').parse().ok().filter(|percent| (1.0..=100.0).contains(percent));
+    percent
+        .map(|percent: f64| percent / 100.0)
+        .ok_or_else(|| "give a percentage from 1 to 100, such as 40".into())
 }
 
 fn safety_override(text: &str) -> Result<(String, SafetyClass), String> {

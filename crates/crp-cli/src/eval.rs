@@ -116,8 +116,9 @@ impl Runner<'_> {
         let client = builder.reviewer(reviewer).build().await?;
 
         let (start, mut last) = (Instant::now(), None);
+        let conversation = client.conversation();
         for turn in task.turns() {
-            last = Some(client.dispatch_positioned(turn).await?);
+            last = Some(conversation.send(turn).await?);
         }
         let seconds = start.elapsed().as_secs_f64();
         client.shut_down().await;

@@ -3,8 +3,8 @@
 use std::{fmt, io, process::ExitCode};
 
 use crp::{
-    Status, local::LocalError, mcp::McpError, protocol::Violation, providers::RecordingError,
-    tcf::StoreError,
+    Status, cso::SessionError, local::LocalError, mcp::McpError, protocol::Violation,
+    providers::RecordingError, tcf::StoreError,
 };
 use tokio::sync::watch;
 
@@ -71,10 +71,15 @@ pub fn report(error: &anyhow::Error) -> Exit {
         Some(crp::Error::Local(error)) => of_local(error),
         Some(
             crp::Error::Tool(_)
+            | crp::Error::Crashed(_)
+            | crp::Error::Session(
+                SessionError::Busy(_) | SessionError::Format { .. } | SessionError::Storage(_),
+            )
             | crp::Error::Store(StoreError::Embedding(_) | StoreError::Other(_)),
         ) => Exit::Failed,
         Some(_) => Exit::BadInput,
         None if error.is::<RecordingError>()
+            || matches!(error.downcast_ref(), Some(SessionError::NotFound(_)))
             || matches!(error.downcast_ref(), Some(McpError::Config { .. })) =>
         {
             Exit::BadInput

@@ -3,18 +3,57 @@
 use console::style;
 use crp::{Event, EventData, ToolCall};
 
-use crate::terminal::{brief, clear_bar, note, spin};
+use crate::terminal::{brief, clear_bar, count, note, spin};
 
 const LINE_CHARS: usize = 160;
 
-pub fn show(event: &Event) {
-    let line = |label: &str, text: &str| {
-        note(format_args!(
-            "  {} {}",
-            style(format!("{label:<6}")).dim().for_stderr(),
-            brief(text, LINE_CHARS)
-        ))
-    };
+/// The items of a list whose calls are shown. A bar counts the rest.
+const ITEMS_SHOWN: u64 = 3;
+
+pub struct Live {
+    /// Until it has been shown.
+    session: Option<String>,
+    is_counting: bool,
+}
+
+impl Live {
+    pub fn new(session: &str) -> Self {
+        Self { session: Some(session.into()), is_counting: false }
+    }
+
+    pub fn show(&mut self, event: &Event) {
+        if let Some(session) = self.session.take() {
+            note(format_args!("{} {session}", style("Session").bold().for_stderr()));
+        }
+        match &event.data {
+            EventData::ItemEnded { position, total, label, error } => {
+                if let Some(error) = error.as_ref().filter(|_| self.is_counting) {
+                    line("failed", &format!("{label}: {error}"));
+                }
+                self.is_counting = (ITEMS_SHOWN..*total).contains(&(position + 1));
+                if self.is_counting {
+                    count(position + 1, *total);
+                }
+            }
+            EventData::CheckpointRaised { .. } | EventData::Halted { .. } => {
+                self.is_counting = false;
+                clear_bar();
+            }
+            _ if self.is_counting => {}
+            _ => show(event),
+        }
+    }
+}
+
+fn line(label: &str, text: &str) {
+    note(format_args!(
+        "  {} {}",
+        style(format!("{label:<6}")).dim().for_stderr(),
+        brief(text, LINE_CHARS)
+    ))
+}
+
+fn show(event: &Event) {
     let heading = |text: String| style(text).bold().for_stderr();
     match &event.data {
         EventData::IntentClassified { plan, .. } => {
@@ -33,6 +72,10 @@ pub fn show(event: &Event) {
             line("tools", &format!("{} (of {})", ids.join(", "), ids.len() + rejected_total));
         }
         EventData::BearingTaken { finding: Some(finding), .. } => line("look", finding),
+        EventData::ItemsListed { total } => line("each", &format!("{total} items")),
+        EventData::MappingLearnt { pattern } => line("learnt", &call_text(pattern)),
+        EventData::Recalled { ids } => line("recall", &format!("{} from earlier", ids.len())),
+        EventData::ResultInspected { summary, .. } => line("found", summary),
         EventData::ReplyRefused { reason } => line("again", reason),
         EventData::ToolSelected { call } => line("call", &call_text(call)),
         EventData::ToolExecuted { error: Some(error), .. } => line("failed", error),
@@ -41,11 +84,7 @@ pub fn show(event: &Event) {
         }
         _ => {}
     }
-    // A question must stay on screen, and nothing follows the end.
-    if !matches!(
-        event.data,
-        EventData::CheckpointRaised { .. } | EventData::Complete { .. } | EventData::Halted { .. }
-    ) {
+    if !matches!(event.data, EventData::Complete { .. }) {
         spin("working");
     } else {
         clear_bar();

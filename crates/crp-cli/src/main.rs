@@ -4,17 +4,20 @@ mod arguments;
 mod eval;
 mod exit;
 mod files;
+mod kept;
 mod key;
 mod live;
 mod reviewer;
 mod run;
+mod sessions;
 mod setup;
+mod show;
 mod terminal;
 mod tools;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use crate::{
     arguments::{Cli, Command, EvalCommand, ToolsCommand},
@@ -22,10 +25,12 @@ use crate::{
 };
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let given = matches.subcommand().map_or(&matches, |(_, given)| given);
     terminal::start_logging();
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(execute(cli.command));
+        let outcome = runtime.block_on(execute(cli.command, given));
         // A conversion or a read of the terminal may still be blocking a thread.
         runtime.shutdown_background();
         outcome
@@ -33,10 +38,13 @@ fn main() -> ExitCode {
     outcome.unwrap_or_else(|error| exit::report(&error)).into()
 }
 
-async fn execute(command: Command) -> anyhow::Result<Exit> {
+async fn execute(command: Command, given: &ArgMatches) -> anyhow::Result<Exit> {
     let interrupt = Interrupt::listen()?;
     match command {
-        Command::Run(arguments) => run::run(arguments, &interrupt).await,
+        Command::Run(arguments) => run::run(arguments, given, &interrupt).await,
+        Command::Chat(arguments) => run::chat(arguments, given, &interrupt).await,
+        Command::Resume(arguments) => run::resume(arguments, given, &interrupt).await,
+        Command::Sessions(command) => sessions::execute(command),
         Command::Tools(ToolsCommand::List(arguments)) => {
             interrupt.guard(tools::list(arguments)).await
         }

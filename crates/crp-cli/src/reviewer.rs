@@ -10,13 +10,14 @@ use crp::{
 
 use crate::{
     arguments::Approve,
-    terminal::{inert, note},
+    terminal::{inert, note, read_line},
 };
 
 #[async_trait]
 impl Reviewer for Approve {
     async fn review(&self, checkpoint: &Checkpoint) -> Option<Resolution> {
         match (checkpoint.reason, self) {
+            (_, Self::Later) => None,
             (CheckpointReason::MissingInformation, _) => ask(checkpoint, "(Enter to skip)").await,
             (CheckpointReason::OversightRequired, Self::Ask) => ask(checkpoint, "[y/N]").await,
             (CheckpointReason::OversightRequired, Self::All) => ApproveAll.review(checkpoint).await,
@@ -24,6 +25,10 @@ impl Reviewer for Approve {
                 Some(Resolution::answer("deny").by("approve-none"))
             }
         }
+    }
+
+    fn defers(&self) -> bool {
+        *self == Self::Later
     }
 }
 
@@ -37,6 +42,6 @@ async fn ask(checkpoint: &Checkpoint, hint: &str) -> Option<Resolution> {
         style("?").yellow().bold().for_stderr(),
         inert(&checkpoint.question)
     ));
-    let typed = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await.ok()??.ok()?;
+    let typed = read_line().await.ok()??;
     Some(if typed.trim().is_empty() { Action::Skip.into() } else { Resolution::answer(typed) })
 }

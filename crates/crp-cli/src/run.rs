@@ -1,102 +1,170 @@
-//! `crp run`.
+//! `crp run`, `crp chat` and `crp resume`.
 
-use std::sync::Arc;
-
-use anyhow::Result;
-use console::style;
-use crp::{CapabilityProfile, Client, Grounding, RunResult, Status};
-
-use crate::{
-    arguments::Run,
-    exit::{Exit, Interrupt},
-    live, setup,
-    terminal::{self, brief, note},
+use std::{
+    io::{self, IsTerminal, Write},
+    sync::{Mutex, PoisonError},
 };
 
-pub async fn run(arguments: Run, interrupt: &Interrupt) -> Result<Exit> {
+use anyhow::Result;
+use clap::ArgMatches;
+use crp::{
+    Client, Dispatch, Resolution, RunResult,
+    cso::{SessionError, SessionInfo},
+    protocol::chain::SignedEvent,
+};
+
+use crate::{
+    arguments::{Chat, DisplayOptions, Resume, Run},
+    exit::{Exit, Interrupt, bad_input},
+    kept::Kept,
+    live::Live,
+    setup, show, terminal,
+};
+
+pub async fn run(arguments: Run, given: &ArgMatches, interrupt: &Interrupt) -> Result<Exit> {
     crp::stl::check_request(&arguments.request).map_err(crp::Error::from)?;
-    let client = interrupt.guard(client(&arguments)).await?;
-    let result = client
-        .dispatch_positioned(&arguments.request)
-        .on_event(|signed| {
-            if !arguments.quiet {
-                live::show(&signed.event)
-            }
-        })
-        .until(interrupt.wait())
-        .await;
-    let shown = result
-        .map_err(Into::into)
-        .and_then(|result| show(&result, arguments.json).map(|()| result.status));
-    client.shut_down().await;
-    Ok(if interrupt.happened() { Exit::Interrupted } else { shown?.into() })
+    let seat = Seat::take(arguments.session.as_deref(), false, arguments.display, given, interrupt)
+        .await?;
+    let ended = seat.attend(seat.client.session(&seat.session).send(arguments.request), true).await;
+    seat.leave(ended.map(|result| result.status.into())).await
 }
 
-async fn client(arguments: &Run) -> Result<Client> {
-    let waiting_for = |task| {
-        if !arguments.quiet {
-            terminal::spin(task)
-        }
-    };
-    // Tools come first: a mistake in them should not wait for a download.
-    waiting_for("starting the tools");
-    let toolbox = arguments.tools.toolbox().await?;
-    let policy = arguments.gate.policy(&toolbox)?;
-    waiting_for("loading the model");
-    let provider = arguments.model.provider().await?;
-    let needs_ranking = toolbox.descriptors().len() > CapabilityProfile::SmallLocal.max_tools();
-    let embedder = if needs_ranking { arguments.model.retrieval.embedder().await? } else { None };
-    let builder = arguments.model.client(provider, toolbox, setup::store(embedder))?;
-    Ok(builder.policy(policy).reviewer(Arc::new(arguments.gate.approve)).build().await?)
+pub async fn resume(arguments: Resume, given: &ArgMatches, interrupt: &Interrupt) -> Result<Exit> {
+    let seat =
+        Seat::take(arguments.session.as_deref(), true, arguments.display, given, interrupt).await?;
+    let dispatch = seat.client.session(&seat.session).resume();
+    let dispatch =
+        arguments.answer.map(Resolution::answer).into_iter().fold(dispatch, Dispatch::answer);
+    let ended = seat.attend(dispatch, true).await;
+    seat.leave(ended.map(|result| result.status.into())).await
 }
 
-fn show(result: &RunResult, json: bool) -> Result<()> {
-    let has_answer = result.continuation_windows > 0;
-    terminal::clear_bar();
-    if json {
-        terminal::output(&serde_json::to_string(result)?)?;
-    } else if has_answer || result.status == Status::Waiting {
-        terminal::output(&result.text)?;
-    }
-    let remark = |label: &str, text: &str| {
-        note(format_args!("{} {}", style(label).yellow().for_stderr(), brief(text, 1000)))
-    };
-    match (result.status, result.grounding) {
-        (Status::Complete, Grounding::ContextGrounded) => {}
-        (Status::Complete, Grounding::Parametric) => {
-            remark("note:", "no tool was used, so this is the model's own knowledge")
+/// Ends with the last turn's exit code.
+pub async fn chat(arguments: Chat, given: &ArgMatches, interrupt: &Interrupt) -> Result<Exit> {
+    let seat = Seat::take(arguments.session.as_deref(), false, arguments.display, given, interrupt)
+        .await?;
+    let conversation = seat.client.session(&seat.session);
+    let mut exit = Exit::Complete;
+    let ended = loop {
+        terminal::clear_bar();
+        if io::stdin().is_terminal() {
+            write!(io::stderr(), "> ").ok();
         }
-        (Status::Complete, Grounding::Mixed) => {
-            remark("note:", &format!("the tools did not return {}", result.unsupported.join(", ")))
-        }
-        (Status::Complete, Grounding::Unverifiable) => {
-            remark("note:", "this does not draw on what the tools returned")
-        }
-        (Status::Waiting, _) => {
-            remark("waiting:", "add the answer to the request, and run it again")
-        }
-        (Status::Stopped, _) if has_answer => {
-            remark("stopped:", "the answer was cut off at the limit on a reply's length")
-        }
-        (Status::Stopped, _) => remark("stopped:", &result.text),
-        (Status::Halted, _) => {
-            let unattended = result
-                .clarifications
-                .last()
-                .and_then(|asked| asked.resolution.as_ref())
-                .is_some_and(|response| response.reviewer == "auto-fallback");
-            let gated = result
-                .halt
-                .as_ref()
-                .is_some_and(|halt| halt.halt_point == crp::protocol::State::ToolSelected);
-            let advice = if unattended && gated {
-                " Run at a terminal to be asked, or pass --approve all."
-            } else {
-                ""
+        let message =
+            match interrupt.guard(async { terminal::read_line().await.map_err(bad_input) }).await {
+                Ok(Some(line)) if !matches!(line.trim(), "/exit" | "/quit") => line,
+                ended => break ended.map(|_| exit),
             };
-            remark("halted:", &format!("{}{advice}", result.text));
+        let message = message.trim_start_matches('\u{feff}').trim();
+        let dispatch = match message {
+            "" => continue,
+            "/resume" => conversation.resume(),
+            _ => conversation.send(message),
+        };
+        // One bad message is no reason to lose the conversation.
+        exit = seat
+            .attend(dispatch, false)
+            .await
+            .map_or_else(|error| crate::exit::report(&error), |result| result.status.into());
+    };
+    seat.leave(ended).await
+}
+
+/// A client in a session.
+struct Seat<'a> {
+    client: Client,
+    /// The session's name if it is fit to type, or else its id.
+    session: String,
+    setup: String,
+    live: Mutex<Live>,
+    display: DisplayOptions,
+    interrupt: &'a Interrupt,
+}
+
+impl<'a> Seat<'a> {
+    async fn take(
+        name: Option<&str>,
+        resumes: bool,
+        display: DisplayOptions,
+        given: &ArgMatches,
+        interrupt: &'a Interrupt,
+    ) -> Result<Self> {
+        let store = setup::sessions()?;
+        let found = match name {
+            Some(name) => store.find(name),
+            None if resumes => {
+                store.list().map(|all| all.into_iter().find(|session| session.last_turn.is_some()))
+            }
+            None => Ok(None),
+        };
+        let found = found.map_err(crp::Error::from)?;
+        if resumes && found.as_ref().is_none_or(|session| session.last_turn.is_none()) {
+            let problem = name.map_or("there is no session to resume".into(), |name| {
+                SessionError::NotFound(name.into()).to_string()
+            });
+            return Err(bad_input(format!("{problem}; see `crp sessions list`")));
         }
-        (Status::Failed, _) => terminal::error(&result.text),
+        let kept = Kept::merge(&*store, found.as_ref(), given, resumes)?;
+        let client = interrupt
+            .guard(kept.options()?.client(&kept.folder, store.clone(), display.quiet))
+            .await?;
+        let session = found
+            .map_or_else(|| store.open(name, jiff::Timestamp::now().as_second() as f64), Ok)
+            .map_err(crp::Error::from)?;
+        let is_unfinished = session.last_turn.as_ref().is_some_and(|turn| turn.status.is_none());
+        if is_unfinished && !resumes {
+            show::remark(
+                "note:",
+                "this session's last request did not finish, and a new one gives it up",
+            );
+        }
+        let session = handle(&session);
+        Ok(Self {
+            client,
+            live: Mutex::new(Live::new(&session)),
+            session,
+            setup: serde_json::to_string(&kept)?,
+            display,
+            interrupt,
+        })
     }
-    Ok(())
+
+    /// Runs `dispatch` and shows it. `is_last` if the command ends with it.
+    async fn attend<'b>(&'b self, dispatch: Dispatch<'b>, is_last: bool) -> Result<RunResult> {
+        let show = |signed: &SignedEvent| {
+            if !self.display.quiet {
+                self.live.lock().unwrap_or_else(PoisonError::into_inner).show(&signed.event)
+            }
+        };
+        let dispatch = dispatch.with_setup(self.setup.clone()).until(self.interrupt.wait());
+        let result = dispatch.on_event(show).await?;
+        let resume = format!("crp resume {}", self.session);
+        show::result(
+            &result,
+            self.display.json,
+            (is_last || self.interrupt.happened()).then_some(&resume),
+        )?;
+        Ok(result)
+    }
+
+    async fn leave(self, ended: Result<Exit>) -> Result<Exit> {
+        // A session in which nothing was asked is only clutter.
+        let store = self.client.sessions();
+        if let Ok(Some(SessionInfo { session_id, last_turn: None, .. })) = store.find(&self.session)
+        {
+            store.delete(&session_id).ok();
+        }
+        self.client.shut_down().await;
+        if self.interrupt.happened() { Ok(Exit::Interrupted) } else { ended }
+    }
+}
+
+fn handle(session: &SessionInfo) -> String {
+    let is_plain =
+        |name: &&String| !name.starts_with('-') && name.chars().all(crp::CapabilityId::allows);
+    session
+        .name
+        .as_ref()
+        .filter(is_plain)
+        .map_or_else(|| session.session_id.to_string(), String::clone)
 }

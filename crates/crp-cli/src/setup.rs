@@ -1,10 +1,12 @@
 //! From options to a model, tools and a store.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use crp::{
-    Client, ClientBuilder, Embedder, Provider, Toolbox, folders,
+    CapabilityProfile, Client, ClientBuilder, Embedder, LoopGuard, Provider, SessionStore,
+    SqliteStore, Toolbox, folders,
+    governor::ResourceGovernor,
     local::{Hub, LocalModel, MiniLm, ModelSource},
     mcp::McpConfig,
     providers::HttpProvider,
@@ -12,13 +14,70 @@ use crp::{
 };
 
 use crate::{
-    arguments::{EmbedderChoice, GateOptions, Model, ModelOptions, RetrievalOptions, ToolOptions},
+    arguments::{
+        EmbedderChoice, GateOptions, LimitOptions, Model, ModelOptions, Options, RetrievalOptions,
+        ToolOptions,
+    },
     exit::bad_input,
     key, terminal,
 };
 
 fn hub() -> Hub {
     folders::hub().with_progress(terminal::show_progress)
+}
+
+pub fn sessions() -> Result<Arc<dyn SessionStore>> {
+    Ok(Arc::new(SqliteStore::open_in(&folders::data_folder()).map_err(crp::Error::from)?))
+}
+
+impl Options {
+    /// A client whose tools work in `folder`.
+    pub async fn client(
+        &self,
+        folder: &Path,
+        sessions: Arc<dyn SessionStore>,
+        quiet: bool,
+    ) -> Result<Client> {
+        let waiting_for = |task| {
+            if !quiet {
+                terminal::spin(task)
+            }
+        };
+        // Tools come first: a mistake in them should not wait for a download.
+        waiting_for("starting the tools");
+        let toolbox = self.tools.fill(Toolbox::in_folder(folder)).await?;
+        let policy = self.gate.policy(&toolbox)?;
+        waiting_for("loading the model");
+        let provider = self.model.provider().await?;
+        let needs_ranking = toolbox.descriptors().len() > CapabilityProfile::SmallLocal.max_tools();
+        let embedder = if needs_ranking { self.model.retrieval.embedder().await? } else { None };
+        let builder = self.model.client(provider, toolbox, store(embedder))?.policy(policy);
+        let builder = builder
+            .sessions(sessions)
+            .loop_guard(self.limits.guard())
+            .governor(self.limits.governor());
+        Ok(builder.reviewer(Arc::new(self.gate.approve)).build().await?)
+    }
+}
+
+impl LimitOptions {
+    fn guard(&self) -> LoopGuard {
+        let mut guard = LoopGuard::default();
+        (guard.max_iterations, guard.max_duplicates) = (self.max_iterations, self.max_duplicates);
+        guard.timeout = self.timeout.map(Duration::from_secs);
+        guard
+    }
+
+    fn governor(&self) -> ResourceGovernor {
+        let mut governor = ResourceGovernor::detect();
+        if let Some(share) = self.cpu_target {
+            governor = governor.with_cpu_target(share);
+        }
+        if let Some(mib) = self.memory_budget {
+            governor = governor.with_memory_budget(u64::from(mib) << 20);
+        }
+        self.concurrency.into_iter().fold(governor, ResourceGovernor::with_concurrency)
+    }
 }
 
 impl ModelOptions {
@@ -74,7 +133,10 @@ pub fn store(embedder: Option<Arc<dyn Embedder>>) -> Fabric {
 
 impl ToolOptions {
     pub async fn toolbox(&self) -> Result<Toolbox> {
-        let mut toolbox = Toolbox::new();
+        self.fill(Toolbox::new()).await
+    }
+
+    async fn fill(&self, mut toolbox: Toolbox) -> Result<Toolbox> {
         toolbox.set_timeout(Duration::from_secs(self.tool_timeout));
         if let Some(folder) = &self.dir {
             toolbox.add_folder(folder)?;

@@ -3,13 +3,14 @@
 use std::{
     fmt::{self, Display},
     io::{self, IsTerminal, Write},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
 };
 
 use anyhow::Context;
 use console::style;
 use crp::local::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
+use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::{
     EnvFilter,
@@ -48,13 +49,26 @@ pub fn brief(text: &str, max_chars: usize) -> String {
 
 /// Prints a result. In a pipe it is left as it is.
 pub fn output(text: &str) -> anyhow::Result<()> {
-    let mut stdout = io::stdout().lock();
-    let shown = stdout.is_terminal().then(|| inert(text));
-    match writeln!(stdout, "{}", shown.as_deref().unwrap_or(text)) {
+    let shown = io::stdout().is_terminal().then(|| inert(text));
+    output_with(|out| out.write_all(shown.as_deref().unwrap_or(text).as_bytes()))
+}
+
+/// Prints what `write` writes, and a line end. It must be [`inert`], as JSON is for the most part.
+pub fn output_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| writeln!(out)).and_then(|()| out.flush()) {
         // `crp … | head` has had all that it wants, and the exit code is still the command's.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write the output"),
     }
+}
+
+/// The next line of standard input, or `None` at its end. If the caller gives up waiting, the
+/// line goes to the next caller.
+pub async fn read_line() -> io::Result<Option<String>> {
+    static LINES: LazyLock<tokio::sync::Mutex<Lines<BufReader<Stdin>>>> =
+        LazyLock::new(|| BufReader::new(tokio::io::stdin()).lines().into());
+    LINES.lock().await.next_line().await
 }
 
 /// Prints a line of progress that the caller has made [`inert`].
@@ -81,6 +95,16 @@ pub fn spin(task: &str) {
     clear_bar();
     spinner.enable_steady_tick(std::time::Duration::from_millis(250));
     *bar() = Some((task.into(), spinner));
+}
+
+/// Shows how many items of a list are done.
+pub fn count(done: u64, total: u64) {
+    let mut bar = bar();
+    if bar.as_ref().is_none_or(|(task, _)| task != "items") {
+        bar.take().inspect(|(_, other)| other.finish_and_clear());
+        *bar = Some(("items".into(), styled(ProgressBar::new(total), "  {wide_bar} {pos}/{len}")));
+    }
+    bar.iter().for_each(|(_, bar)| bar.set_position(done));
 }
 
 pub fn show_progress(progress: Progress<'_>) {

@@ -65,7 +65,7 @@ pub struct SignedEvent {
 /// The first entry that does not verify.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("the event chain is broken at entry {0}")]
-pub struct BrokenChain(pub usize);
+pub struct BrokenChain(pub u64);
 
 /// Signs and verifies the events of one session.
 pub struct Chain {
@@ -93,15 +93,24 @@ impl Chain {
 
     /// Checks every hash, link and signature from the start of the chain.
     pub fn verify(&self, events: &[SignedEvent]) -> Result<(), BrokenChain> {
-        let mut previous = None;
-        for (index, entry) in events.iter().enumerate() {
+        self.verify_after(None, events)
+    }
+
+    /// Checks a stretch of the chain that follows `previous`, so that a long one can be checked a
+    /// page at a time.
+    pub fn verify_after<'a>(
+        &self,
+        mut previous: Option<&'a SignedEvent>,
+        events: &'a [SignedEvent],
+    ) -> Result<(), BrokenChain> {
+        for entry in events {
             let mac = self.mac(&entry.entry_hash, &entry.previous_hash);
             let whole = (entry.sequence, entry.previous_hash.as_str()) == link_after(previous)
                 && entry.entry_hash == self.event_hash(&entry.event, entry.sequence)
                 && hex::decode(&entry.signature)
                     .is_ok_and(|signature| mac.verify_slice(&signature).is_ok());
             if !whole {
-                return Err(BrokenChain(index));
+                return Err(BrokenChain(link_after(previous).0));
             }
             previous = Some(entry);
         }

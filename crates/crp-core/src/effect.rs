@@ -18,7 +18,7 @@ pub enum Effect {
 
 const READ_VERBS: &str = "analyse analyze browse calculate check compare compute convert count \
     describe diff display explain fetch find get give inspect list locate look lookup print query \
-    read recall retrieve search see select show summarise summarize tell verify view";
+    read recall retrieve search see select show sum summarise summarize tell verify view";
 const CHANGE_VERBS: &str = "add amend append archive assign book cancel change checkout clear \
     commit copy correct create delete deploy disable drop edit email empty enable erase fix forget \
     insert install make mark memorise memorize merge modify move note overwrite post publish purge \
@@ -35,6 +35,14 @@ impl Effect {
     pub fn of_request(request: &str) -> Option<Self> {
         text::sentences(request).find_map(|sentence| {
             let opening = Self::opening_word(sentence)?;
+            // "Add up" and "work out" are sums.
+            if text::words(sentence)
+                .skip_while(|word| *word != opening)
+                .nth(1)
+                .is_some_and(|next| matches!((&*opening, &*next), ("add", "up") | ("work", "out")))
+            {
+                return Some(Self::Read);
+            }
             let asks = text::listed(QUESTION_WORDS, &opening) || sentence.ends_with('?');
             // "In the shop, add a row". After a condition, though, nothing need be done at all.
             let after_phrase =

@@ -30,7 +30,7 @@ pub struct Event {
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum EventData {
-    /// The request has a plan.
+    /// The request has a plan. A run that is taken up again after a halt also begins so.
     IntentClassified {
         /// The steps, in order.
         plan: Vec<PlanStep>,
@@ -42,7 +42,7 @@ pub enum EventData {
         /// The user's words for the step.
         clause: String,
     },
-    /// The model chose a call, which now goes to the gate.
+    /// A call was chosen, and now goes to the gate.
     ToolSelected {
         /// The call.
         call: ToolCall,
@@ -111,6 +111,51 @@ pub enum EventData {
         summary: String,
         /// The hash of the whole result.
         provenance_hash: String,
+    },
+    /// A result showed that the plan needs another step.
+    PlanGrew {
+        /// The new step.
+        step: PlanStep,
+        /// Its place in the plan, from 0.
+        index: usize,
+    },
+    /// A step will run once for each item of a list.
+    ItemsListed {
+        /// How many there are.
+        total: u64,
+    },
+    /// Two items showed how an item gives the arguments, so the rest need no model.
+    MappingLearnt {
+        /// The call, with `{field}` where an item's values go.
+        pattern: ToolCall,
+    },
+    /// One item of a list was dealt with.
+    ItemEnded {
+        /// Its place in the list, from 0.
+        position: u64,
+        /// The length of the list.
+        total: u64,
+        /// Its name.
+        label: String,
+        /// What went wrong, if anything.
+        error: Option<String>,
+    },
+    /// Calls that only read were started together. Each then has a pass of its own.
+    CallsStarted {
+        /// The calls.
+        calls: Vec<ToolCall>,
+    },
+    /// The runtime searched or computed over a stored result.
+    ResultInspected {
+        /// The result's id in the scratch buffer.
+        scratch_id: String,
+        /// The start of what that gave.
+        summary: String,
+    },
+    /// Something from an earlier turn went into the step's frame.
+    Recalled {
+        /// The ids of the facts, or of the results that have none.
+        ids: Vec<String>,
     },
     /// The run needs a person.
     CheckpointRaised {

@@ -37,7 +37,7 @@ pub use provider::{
 };
 pub use selection::{Choice, ChoiceReason, Rejection, RejectionReason};
 pub use state::State;
-pub use tool::{CallStatus, FnTool, ServerInfo, Tool, ToolCall, ToolError, ToolOutput};
+pub use tool::{CallRecord, CallStatus, FnTool, ServerInfo, Tool, ToolCall, ToolError, ToolOutput};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -54,6 +54,19 @@ pub fn path(word: &str) -> Option<Mention<'_>> {
     (has_extension || is_folder).then_some(Mention { text, kind })
 }
 
+/// Whether a word has the shape of an identifier that a machine made: `K-204`, `9f3c1ab2`.
+pub fn is_code(word: &str) -> bool {
+    let has = |test: fn(&char) -> bool| word.chars().any(|c| test(&c));
+    let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+    let is_hash = word.len() >= 7 && word.chars().all(|c| c.is_ascii_hexdigit());
+    let is_capitals = word.contains('-') && !has(char::is_ascii_lowercase);
+    let is_mixed = has(char::is_ascii_digit) && word.starts_with(char::is_alphabetic);
+    is_plain
+        && word.len() >= 3
+        && has(char::is_ascii_alphabetic)
+        && (is_hash || is_capitals || is_mixed)
+}
+
 /// A word without the quotes, brackets and punctuation around it, or a possessive.
 pub fn bare(word: &str) -> &str {
     let word = word.trim_start_matches(|c| "\"'`“‘([{*".contains(c));
@@ -87,6 +100,12 @@ mod tests {
     fn check(request: &str, expected: &[(&str, MentionKind)]) {
         let found: Vec<_> = mentions(request).iter().map(|m| (m.text, m.kind)).collect();
         assert_eq!(found, expected, "{request}");
+    }
+
+    #[test]
+    fn a_code_is_neither_a_word_nor_a_number() {
+        assert!(["K-204", "9f3c1ab2", "AB-CDEF", "web01"].into_iter().all(is_code));
+        assert!(!["walk-in", "2025-03-09", "2nd", "1250", "Kiln"].into_iter().any(is_code));
     }
 
     #[test]

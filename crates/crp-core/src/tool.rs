@@ -79,6 +79,29 @@ pub enum CallStatus {
     Error,
     /// There is no such tool.
     NotRegistered,
+    /// It was cut off, and may or may not have taken effect.
+    Unknown,
+}
+
+/// A call that ran.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct CallRecord {
+    /// The tool's id.
+    pub tool: CapabilityId,
+    /// Its arguments.
+    pub arguments: Value,
+    /// How it ended.
+    pub status: CallStatus,
+    /// What went wrong, if anything.
+    pub error: Option<String>,
+}
+
+impl CallRecord {
+    /// The record of `call`.
+    pub fn new(call: ToolCall, status: CallStatus, error: Option<String>) -> Self {
+        Self { tool: call.tool, arguments: call.arguments, status, error }
+    }
 }
 
 /// What is known about a group of tools without calling any.

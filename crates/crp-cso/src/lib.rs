@@ -1,18 +1,33 @@
-//! What a run knows, kept outside the model's window: the Cognitive State Object (CRP-SPEC-030),
-//! tool observations (CRP-SPEC-050 §6.3) and the scratch buffer of raw results (CRP-SPEC-029).
+//! What a session knows, kept outside the model's window: the Cognitive State Object
+//! (CRP-SPEC-030), tool observations (CRP-SPEC-050 §6.3) and the scratch buffer of raw results
+//! (CRP-SPEC-029).
 //!
-//! A fact is short. The whole result behind it stays in the scratch buffer, and a prompt gets an
-//! [`excerpt`] of that.
+//! A fact is short. The whole result behind it stays in a [`SessionStore`], and a prompt gets only
+//! a [`Reading`] of that. Nothing that grows with a session is held in memory.
 
-mod excerpt;
+mod document;
+mod inquiry;
+mod item;
 mod observation;
 mod scratch;
+mod session;
+mod sqlite;
 mod state;
+mod store;
 
-pub use excerpt::{Excerpt, excerpt};
+pub use document::{Document, Excerpt, Reading, excerpt, inline};
+pub use inquiry::{Comparison, Filter, Inquiry, Measure};
+pub use item::{Item, ItemEnding};
 pub use observation::{Observation, ObservationProvenance};
-pub use scratch::{ScratchBuffer, ScratchEntry};
-pub use state::{Cso, Decision, Dependency, Fact, GoalMode, GoalState, Provenance};
+pub use scratch::{Freshness, Persistence, ScratchEntry};
+pub use session::Session;
+pub use sqlite::SqliteStore;
+pub use state::{
+    Cso, Decision, Dependency, Exchange, Fact, GoalMode, GoalState, NEEDS_REVISION, Provenance,
+};
+pub use store::{
+    Claim, Durability, Log, Memory, Record, SessionError, SessionInfo, SessionStore, Slot, Turn,
+};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

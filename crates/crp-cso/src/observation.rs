@@ -1,6 +1,6 @@
 //! A tool result as a typed fact (CRP-SPEC-050 §6.3).
 
-use crp_core::{CapabilityId, Grounding, Operation, random_id};
+use crp_core::{CapabilityId, Grounding, Operation, ToolOutput, random_id};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -52,15 +52,16 @@ impl Observation {
     /// An observation of `entry`, which now counts it as a reference.
     pub fn of(
         entry: &mut ScratchEntry,
+        output: &ToolOutput,
         operation: Operation,
         window_id: impl Into<String>,
     ) -> Self {
         let fact_id = random_id("f_obs_", 8);
         entry.referenced_by.push(fact_id.clone());
-        let payload = match &entry.structured {
-            _ if entry.raw_output.len() > PAYLOAD_BYTES => entry.summary.as_str().into(),
+        let payload = match &output.structured {
+            _ if output.text.len() > PAYLOAD_BYTES => entry.summary.as_str().into(),
             Some(data) if data.to_string().len() <= 2 * PAYLOAD_BYTES => data.clone(),
-            _ => entry.raw_output.as_str().into(),
+            _ => output.text.as_str().into(),
         };
         Self {
             fact_id,

@@ -5,11 +5,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Observation, observation::iso_time};
+use crate::{Observation, Record, observation::iso_time};
 
 const STATEMENT_CHARS: usize = 200;
 
-/// Everything that a run has established.
+/// The protocol's mark on a decision that rests on an invalidated fact.
+pub const NEEDS_REVISION: &str = "__needs_revision__";
+
+/// What a session has established.
+///
+/// Its lists hold the latest entries of a long session. The rest stay in the session's store.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Cso {
@@ -57,6 +62,32 @@ pub struct Cso {
     pub tcf_selection: Vec<Choice>,
     /// `json-schema/` and the hash of the last schema that a reply had to satisfy.
     pub structured_output_contract: Option<String>,
+    /// How many older facts are only in the session's store.
+    pub archived_facts: u64,
+    /// The last turn that was answered, which "it" and "her" refer to.
+    pub last_exchange: Option<Exchange>,
+    /// When a call last changed something, in Unix seconds. What was read before may be stale.
+    pub changed_at: Option<f64>,
+}
+
+/// A request and its answer, shortened.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Exchange {
+    /// What was asked, with its own references resolved.
+    pub asked: String,
+    /// The answer.
+    pub answered: String,
+    /// The scratch entry of the last result behind the answer.
+    pub scratch_ref: Option<String>,
+}
+
+impl Exchange {
+    /// An exchange, with both texts cut to a few sentences.
+    pub fn new(asked: &str, answered: &str, scratch_ref: Option<String>) -> Self {
+        let brief = |text| text::one_line(text, 2 * STATEMENT_CHARS);
+        Self { asked: brief(asked), answered: brief(answered), scratch_ref }
+    }
 }
 
 /// One thing that is known.
@@ -113,7 +144,7 @@ pub struct Decision {
     pub revisable: bool,
     /// The turn that made it.
     pub window_origin: u32,
-    /// The decision that superseded it.
+    /// The decision that superseded it, or [`NEEDS_REVISION`] once a fact under it has fallen.
     pub revised_by: Option<String>,
     /// Where it came from.
     pub provenance: Provenance,
@@ -192,7 +223,37 @@ impl Cso {
             operation_plan_hash: String::new(),
             tcf_selection: Vec::new(),
             structured_output_contract: None,
+            archived_facts: 0,
+            last_exchange: None,
+            changed_at: None,
         }
+    }
+
+    /// Makes this the turn after `prior`: linked to its seal, with its questions and constraints.
+    /// Its facts and decisions are carried by [`Session::relay`](crate::Session::relay).
+    pub fn follow(&mut self, prior: &Self) {
+        self.window_number = prior.window_number.saturating_add(1);
+        self.prior_cso_hash.clone_from(&prior.cso_hmac);
+        self.open_questions.clone_from(&prior.open_questions);
+        self.active_constraints.clone_from(&prior.active_constraints);
+        self.last_exchange.clone_from(&prior.last_exchange);
+        self.changed_at = prior.changed_at;
+        self.goal_state.mode = GoalMode::Conversation;
+    }
+
+    /// Moves the facts, observations, decisions and dependencies out, for a store to keep.
+    pub fn take_records(&mut self) -> impl Iterator<Item = Record> {
+        (self.established_facts.drain(..).map(Record::Fact))
+            .chain(self.tool_observations.drain(..).map(Record::Observation))
+            .chain(self.decisions.drain(..).map(Record::Decision))
+            .chain(self.dependency_graph.drain(..).map(Record::Dependency))
+    }
+
+    /// Records that the fact or decision `dependent` falls with any of `facts`.
+    pub fn depend(&mut self, dependent: &str, facts: &[String]) {
+        let edge =
+            |fact: &String| Dependency { dependent: dependent.into(), depends_on: fact.clone() };
+        self.dependency_graph.extend(facts.iter().map(edge));
     }
 
     /// Records something that is known.
@@ -234,12 +295,10 @@ impl Cso {
         rationale: String,
         alternatives: Vec<String>,
         depends_on: Vec<String>,
-    ) {
+    ) -> &Decision {
         let decision_id = random_id("d_", 8);
-        let edge =
-            |fact: &String| Dependency { dependent: decision_id.clone(), depends_on: fact.clone() };
-        self.dependency_graph.extend(depends_on.iter().map(edge));
-        self.decisions.push(Decision {
+        self.depend(&decision_id, &depends_on);
+        self.decisions.push_mut(Decision {
             decision_id,
             choice,
             rationale,
@@ -250,7 +309,7 @@ impl Cso {
             revised_by: None,
             provenance: Provenance::Derived,
             provenance_ref: String::new(),
-        });
+        })
     }
 
     /// Signs the ids of the facts and decisions, in the layout that the protocol fixes.

@@ -4,6 +4,8 @@ use crp_core::{Operation, SafetyClass, ToolCall, random_id, text::listed};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+const FALLBACK: &str = "auto-fallback";
+
 /// Something that only a person can settle.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -18,7 +20,7 @@ pub struct Checkpoint {
     pub reason: CheckpointReason,
     /// The expected answers; empty if any will do.
     pub options: Vec<String>,
-    /// The call that awaits approval.
+    /// The call that is asked about; the first, if an approval covers several.
     pub context: Option<ToolCall>,
 }
 
@@ -26,7 +28,7 @@ pub struct Checkpoint {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CheckpointReason {
-    /// The request leaves something out.
+    /// The request leaves something out, or a call's outcome is unknown.
     MissingInformation,
     /// A call needs approval.
     OversightRequired,
@@ -55,6 +57,20 @@ impl Checkpoint {
                 operation,
                 format!("Run {} ({class}) with {}?", call.tool, call.arguments),
             )
+        }
+    }
+
+    /// Asks whether to make `call` again, when it is not known whether it took effect. This is a
+    /// question, so that nothing which approves calls wholesale can answer it.
+    pub fn repetition(operation: Operation, call: &ToolCall) -> Self {
+        let question = format!(
+            "{} with {} was cut off, and may or may not have taken effect. Run it again? Answer retry or skip.",
+            call.tool, call.arguments
+        );
+        Self {
+            options: vec!["retry".into(), "skip".into()],
+            context: Some(call.clone()),
+            ..Self::question(operation, question)
         }
     }
 }
@@ -92,6 +108,16 @@ impl Resolution {
     /// The same response, credited to someone other than the user.
     pub fn by(self, reviewer: impl Into<String>) -> Self {
         Self { reviewer: reviewer.into(), ..self }
+    }
+
+    /// What stands in for an absent person: a skip, so that a gated call halts cleanly (Invariant 10).
+    pub fn fallback() -> Self {
+        Self::from(Action::Skip).by(FALLBACK)
+    }
+
+    /// Whether nobody responded.
+    pub fn is_fallback(&self) -> bool {
+        self.reviewer == FALLBACK
     }
 
     /// The answer, if one was given.

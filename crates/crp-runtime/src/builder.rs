@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use crp_core::{CapabilityProfile, Provider, Tool, chain::MasterKey};
-use crp_governor::{DeviceTier, Governor};
+use crp_cso::{SessionStore, SqliteStore};
+use crp_governor::{Governor, ResourceGovernor};
 use crp_policy::{Gate, Policy};
-use crp_stl::{Classifier, CueClassifier};
+use crp_stl::{Classifier, CueClassifier, LoopGuard};
 use crp_tcf::{CapabilityStore, Fabric, StoreError};
 
-use crate::{Client, Error, Nobody, Reviewer, Toolbox};
+use crate::{Client, Error, Nobody, Reviewer, Toolbox, client::Shared};
 
 /// Made by [`Client::builder`].
 #[derive(Default)]
@@ -24,6 +25,8 @@ pub struct ClientBuilder {
     policy: Policy,
     profile: Option<CapabilityProfile>,
     key: Option<MasterKey>,
+    sessions: Option<Arc<dyn SessionStore>>,
+    guard: LoopGuard,
 }
 
 impl ClientBuilder {
@@ -54,7 +57,7 @@ impl ClientBuilder {
         Self { classifier: Some(Box::new(classifier)), ..self }
     }
 
-    /// Sizes work with this governor. The default is this machine's [`DeviceTier`].
+    /// Sizes work with this governor. The default is [`ResourceGovernor::detect`].
     pub fn governor(self, governor: impl Governor + 'static) -> Self {
         Self { governor: Some(Box::new(governor)), ..self }
     }
@@ -79,6 +82,17 @@ impl ClientBuilder {
         Self { key: Some(key), ..self }
     }
 
+    /// Keeps sessions here. The default lasts as long as the client; for sessions that outlive it,
+    /// give a [`SqliteStore::open_in`] and always the same [`master_key`](Self::master_key).
+    pub fn sessions(self, sessions: Arc<dyn SessionStore>) -> Self {
+        Self { sessions: Some(sessions), ..self }
+    }
+
+    /// Stops each run at these limits.
+    pub fn loop_guard(self, guard: LoopGuard) -> Self {
+        Self { guard, ..self }
+    }
+
     /// Loads whatever was left to its default, and indexes the tools.
     pub async fn build(self) -> Result<Client, Error> {
         let mut toolbox = self.toolbox;
@@ -97,17 +111,25 @@ impl ClientBuilder {
         let descriptors = toolbox.descriptors().to_vec();
         let registered =
             tokio::task::spawn_blocking(move || store.register(descriptors).map(|()| store)).await;
+        let sessions = match self.sessions {
+            Some(sessions) => sessions,
+            None => Arc::new(SqliteStore::temporary()?),
+        };
         Ok(Client {
             store: registered.map_err(|error| StoreError::Other(error.to_string()))??.into(),
-            desk: toolbox.desk(),
-            toolbox,
             profile: self.profile.unwrap_or_else(|| provider.profile()),
-            provider,
-            classifier: self.classifier.unwrap_or_else(|| Box::new(CueClassifier)),
-            governor: self.governor.unwrap_or_else(|| Box::new(DeviceTier::detect())),
+            governor: self.governor.unwrap_or_else(|| Box::new(ResourceGovernor::detect())),
             reviewer: self.reviewer.unwrap_or_else(|| Arc::new(Nobody)),
-            gate: Arc::new(Gate::new(self.policy)),
-            key: self.key.unwrap_or_else(MasterKey::random),
+            shared: Arc::new(Shared {
+                provider,
+                desk: toolbox.desk(),
+                classifier: self.classifier.unwrap_or_else(|| Box::new(CueClassifier)),
+                gate: Gate::new(self.policy),
+                guard: self.guard,
+                key: self.key.unwrap_or_else(MasterKey::random),
+                sessions,
+            }),
+            toolbox,
         })
     }
 }

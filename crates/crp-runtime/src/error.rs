@@ -12,6 +12,12 @@ pub enum Error {
     /// The request cannot be run.
     #[error(transparent)]
     Request(#[from] crp_stl::RequestError),
+    /// A session could not be found, claimed, read or written. What was stored can be resumed.
+    #[error(transparent)]
+    Session(#[from] crp_cso::SessionError),
+    /// The run, or a seam that it called, panicked.
+    #[error("the run crashed: {0}")]
+    Crashed(String),
     /// The tools could not be registered or searched.
     #[error(transparent)]
     Store(#[from] crp_tcf::StoreError),

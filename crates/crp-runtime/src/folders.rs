@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use crp_core::Embedder;
 use crp_tcf::Fabric;
 
-/// For what cannot be made again, such as the signing key: `CRP_HOME`, or `crp` in the user's
+/// For what cannot be made again, such as sessions and the signing key: `CRP_HOME`, or `crp` in the user's
 /// data folder.
 pub fn data_folder() -> PathBuf {
     folder("CRP_HOME", dirs::data_dir())

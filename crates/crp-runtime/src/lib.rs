@@ -17,22 +17,25 @@
 mod builder;
 mod builtin;
 mod client;
+mod conversation;
 mod dispatch;
 mod error;
 pub mod folders;
 mod result;
 mod reviewer;
 mod toolbox;
+mod worker;
 
 pub use async_trait::async_trait;
 pub use builder::ClientBuilder;
 pub use client::Client;
+pub use conversation::Conversation;
 pub use crp_core::{
     self as protocol, CapabilityDescriptor, CapabilityId, CapabilityProfile, Embedder, Event,
     EventData, FnTool, Grounding, Operation, Provider, SafetyClass, Tool, ToolCall, ToolError,
     ToolOutput,
 };
-pub use crp_cso as cso;
+pub use crp_cso::{self as cso, SessionStore, SqliteStore};
 pub use crp_governor::{self as governor, Governor};
 #[cfg(feature = "local")]
 pub use crp_local as local;
@@ -41,12 +44,12 @@ pub use crp_mcp as mcp;
 pub use crp_policy::{self as policy, Checkpoint, Policy, Resolution};
 #[cfg(feature = "http")]
 pub use crp_providers as providers;
-pub use crp_stl::{self as stl, Classifier, Status};
+pub use crp_stl::{self as stl, Classifier, LoopGuard, Status};
 pub use crp_tcf::{self as tcf, CapabilityStore};
 pub use dispatch::Dispatch;
 pub use error::Error;
 pub use result::RunResult;
-pub use reviewer::{ApproveAll, Nobody, Reviewer};
+pub use reviewer::{ApproveAll, Later, Nobody, Reviewer};
 pub use toolbox::Toolbox;
 
 #[cfg(doctest)]

@@ -1,18 +1,27 @@
 //! What a request returns.
 
-use std::{collections::BTreeMap, ops::Deref};
+use std::{
+    collections::BTreeMap,
+    io,
+    ops::{Deref, Range},
+};
 
 use crp_core::{
+    CallRecord,
     chain::{Chain, SignedEvent},
     headers::*,
 };
+use crp_cso::{Log, Session, SessionError};
 use crp_governor::ResourcePlan;
-use crp_stl::Outcome;
+use crp_stl::{Outcome, Run};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 /// A run's [`Outcome`], which it dereferences to, with its headers and signed events.
-#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+///
+/// Its size does not grow with the run's. Of a long run it holds the last [`Outcome::KEPT`] calls
+/// and events, and reads the rest from the session when asked.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunResult {
     /// What the run did and found.
@@ -20,8 +29,23 @@ pub struct RunResult {
     pub outcome: Outcome,
     /// The `CRP-*` result headers.
     pub headers: BTreeMap<String, String>,
-    /// Everything that happened, as an HMAC chain.
+    /// What happened, as a stretch of the session's HMAC chain.
     pub event_stream: Vec<SignedEvent>,
+    /// How many events the run had.
+    pub events_total: u64,
+    #[serde(skip)]
+    pub(crate) event_before: Option<SignedEvent>,
+    #[serde(skip)]
+    stored: Stored,
+}
+
+/// Where the run's entries are in its session.
+#[derive(Debug, Clone)]
+struct Stored {
+    session: Session,
+    events: Range<u64>,
+    /// Those before the calls that the outcome holds.
+    earlier_calls: Range<u64>,
 }
 
 impl Deref for RunResult {
@@ -34,11 +58,21 @@ impl Deref for RunResult {
 
 impl RunResult {
     pub(crate) fn new(
-        mut outcome: Outcome,
-        event_stream: Vec<SignedEvent>,
+        run: &Run,
+        session: Session,
         chain: &Chain,
         resources: ResourcePlan,
-    ) -> Self {
+    ) -> Result<Self, SessionError> {
+        let mut outcome = run.outcome(&session)?;
+        let (events, calls) = (
+            session.tail(Log::Events, run.events_total())?,
+            session.tail(Log::Calls, outcome.calls_total)?,
+        );
+        let held = session.tail(Log::Events, run.events_total().min(Outcome::KEPT))?;
+        let event_before = session.event_before(held.start)?;
+        let event_stream: Vec<SignedEvent> =
+            session.entries(Log::Events, held).collect::<Result<_, _>>()?;
+        let is_whole = session.verify(chain, events.clone())?.is_ok();
         outcome.cso.seal(chain);
         let cso = &outcome.cso;
         let tip = event_stream.last().map(|last| format!("sha256:{}", last.signature));
@@ -53,16 +87,13 @@ impl RunResult {
             (TOOL_SUBSET, list(cso.tcf_selection.iter().map(|choice| &choice.capability_id))),
             (OBSERVATION_COUNT, outcome.observation_count.to_string()),
             (FRAME_TOKENS, outcome.frame_tokens_total.to_string()),
-            (DEPTH_PROPOSED, outcome.depth.to_string()),
+            (DEPTH_PROPOSED, outcome.depth_proposed.to_string()),
             (DEPTH_FINAL, outcome.depth.to_string()),
             (CONTINUATION_WINDOWS, outcome.continuation_windows.to_string()),
             (RESOURCE_PLAN, resources.to_string()),
             (ATTRIBUTION, outcome.grounding.to_string()),
             (PROVENANCE_HMAC, list(tip)),
-            (
-                CHAIN_INTEGRITY,
-                if chain.verify(&event_stream).is_ok() { "VALID" } else { "BROKEN" }.into(),
-            ),
+            (CHAIN_INTEGRITY, if is_whole { "VALID" } else { "BROKEN" }.into()),
         ];
         let mut headers: BTreeMap<_, _> = values
             .into_iter()
@@ -70,8 +101,54 @@ impl RunResult {
             .map(|(name, value)| (name.into(), value))
             .collect();
         headers.extend(outcome.halt.iter().flat_map(|halt| halt.headers.clone()));
-        Self { outcome, headers, event_stream }
+        let earlier_calls = calls.start..calls.end.saturating_sub(Outcome::KEPT).max(calls.start);
+        let stored = Stored { session, events, earlier_calls };
+        Ok(Self {
+            outcome,
+            headers,
+            event_stream,
+            events_total: run.events_total(),
+            event_before,
+            stored,
+        })
     }
+
+    /// Every call of the run. This reads the session, and so may block.
+    pub fn all_calls(&self) -> impl Iterator<Item = Result<CallRecord, SessionError>> {
+        let Stored { session, earlier_calls, .. } = &self.stored;
+        session.entries(Log::Calls, earlier_calls.clone()).chain(self.calls.iter().cloned().map(Ok))
+    }
+
+    /// Every event of the run. This reads the session, and so may block.
+    pub fn all_events(&self) -> impl Iterator<Item = Result<SignedEvent, SessionError>> {
+        self.stored.session.entries(Log::Events, self.stored.events.clone())
+    }
+
+    /// Writes it as one JSON object with every call and event, without holding them in memory.
+    pub fn write_json(&self, mut out: impl io::Write) -> io::Result<()> {
+        let fields = serde_json::to_value(self)?;
+        for (index, (name, value)) in fields.as_object().into_iter().flatten().enumerate() {
+            write!(out, "{}\"{name}\":", if index == 0 { '{' } else { ',' })?;
+            match name.as_str() {
+                "calls" => write_array(&mut out, self.all_calls())?,
+                "event_stream" => write_array(&mut out, self.all_events())?,
+                _ => serde_json::to_writer(&mut out, value)?,
+            }
+        }
+        out.write_all(b"}")
+    }
+}
+
+fn write_array<T: Serialize>(
+    mut out: impl io::Write,
+    entries: impl Iterator<Item = Result<T, SessionError>>,
+) -> io::Result<()> {
+    out.write_all(b"[")?;
+    for (index, entry) in entries.enumerate() {
+        out.write_all(if index == 0 { b"" } else { b"," })?;
+        serde_json::to_writer(&mut out, &entry.map_err(io::Error::other)?)?;
+    }
+    out.write_all(b"]")
 }
 
 fn list(items: impl IntoIterator<Item: ToString>) -> String {

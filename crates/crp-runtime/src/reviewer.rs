@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use crp_policy::{Action, Checkpoint, CheckpointReason, Resolution};
+use crp_policy::{Checkpoint, CheckpointReason, Resolution};
 
 /// The protocol's limit on a checkpoint.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -14,6 +14,26 @@ pub trait Reviewer: Send + Sync {
     /// The response, or `None` if there is nobody to give one. Then a call that needs approval
     /// halts the run, and a question ends it as `waiting`.
     async fn review(&self, checkpoint: &Checkpoint) -> Option<Resolution>;
+
+    /// Whether an approval that gets no response leaves the run `waiting` instead.
+    fn defers(&self) -> bool {
+        false
+    }
+}
+
+/// Leaves every checkpoint open, for whoever resumes the session.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Later;
+
+#[async_trait]
+impl Reviewer for Later {
+    async fn review(&self, _: &Checkpoint) -> Option<Resolution> {
+        None
+    }
+
+    fn defers(&self) -> bool {
+        true
+    }
 }
 
 /// The default: approves nothing and answers nothing.
@@ -39,12 +59,12 @@ impl Reviewer for ApproveAll {
     }
 }
 
-/// An approval always gets a response, so that an absent person is a refusal (Invariant 10).
+/// An absent person refuses an approval (Invariant 10), unless the reviewer defers.
 pub(crate) async fn resolve(
     reviewer: &dyn Reviewer,
     checkpoint: &Checkpoint,
 ) -> Option<Resolution> {
     let response = tokio::time::timeout(PATIENCE, reviewer.review(checkpoint)).await.ok().flatten();
     let is_approval = checkpoint.reason == CheckpointReason::OversightRequired;
-    response.or_else(|| is_approval.then(|| Resolution::from(Action::Skip).by("auto-fallback")))
+    response.or_else(|| (is_approval && !reviewer.defers()).then(Resolution::fallback))
 }

@@ -176,6 +176,7 @@ impl Toolbox {
 
     pub(crate) fn desk(&self) -> Desk {
         Desk::new(Some(&self.working_folder), &self.servers, &self.descriptors)
+            .with_time_zones(jiff::tz::db().available().map(|name| name.to_string()))
     }
 
     pub(crate) async fn execute(&self, call: AuthorizedCall) -> Result<ToolOutput, ToolError> {

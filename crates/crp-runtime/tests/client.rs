@@ -123,6 +123,69 @@ async fn a_tool_that_hangs_or_panics_is_an_error() {
     ));
 }
 
+#[tokio::test]
+async fn a_run_that_is_out_of_time_stops_and_goes_on_in_another_client() {
+    let folder = tempfile::tempdir().unwrap();
+    let key = protocol::chain::MasterKey::random();
+    let lasting = |replies| {
+        builder(replies)
+            .sessions(Arc::new(SqliteStore::open_in(folder.path()).unwrap()))
+            .master_key(key.clone())
+    };
+    let mut guard = LoopGuard::default();
+    guard.timeout = Some(Duration::from_millis(1));
+    let hurried = lasting(&[]).loop_guard(guard).build().await.unwrap();
+    let cut = hurried.session("s").send("What is on port 443?").await.unwrap();
+    assert!(
+        cut.status == Status::Stopped && cut.text.contains("Not done:\n- What is on port 443?"),
+        "{}",
+        cut.text
+    );
+
+    let client = lasting(&[CALL, "HTTPS."]).build().await.unwrap();
+    let result = client.session("s").resume().await.unwrap();
+    assert_eq!((result.status, client.verify(&result)), (Status::Complete, Ok(())));
+    assert_eq!(client.session("s").resume().await.unwrap().event_stream, result.event_stream);
+}
+
+#[tokio::test]
+async fn a_prior_state_carries_its_facts_to_another_client() {
+    let first = builder(&[CALL, "HTTPS."]).build().await.unwrap();
+    let prior = first.dispatch_positioned("What is on port 443?").await.unwrap().outcome.cso;
+    let second = builder(&["It was HTTPS."]).build().await.unwrap();
+    let result =
+        second.dispatch_positioned("Was 443 HTTPS?").prior_cso(prior.clone()).await.unwrap();
+    assert_eq!((result.calls.len(), result.grounding), (0, Grounding::ContextGrounded));
+    assert_eq!((result.cso.window_number, &result.cso.prior_cso_hash), (2, &prior.cso_hmac));
+    assert!(result.cso.established_facts.starts_with(&prior.established_facts));
+}
+
+#[tokio::test]
+async fn read_only_calls_run_together_within_the_permits() {
+    // Neither call returns until the other has begun.
+    let meeting = Arc::new(tokio::sync::Barrier::new(2));
+    let probe = move |Port { port }| {
+        let meeting = meeting.clone();
+        async move {
+            Ok::<_, Infallible>(format!("{port} is open: {}", meeting.wait().await.is_leader()))
+        }
+    };
+    let replies = [
+        r#"{"name": "probe", "arguments": {"port": 80}}"#,
+        r#"{"name": "probe", "arguments": {"port": 22}}"#,
+        "Both are open.",
+    ];
+    let provider = Scripted(Mutex::new(replies.into_iter().rev().collect()));
+    let builder = Client::builder().provider(Arc::new(provider)).governor(Unlimited);
+    let client = builder
+        .tool(FnTool::new("probe", "Whether a port is open.", probe).unwrap())
+        .build()
+        .await
+        .unwrap();
+    let result = client.dispatch_positioned("Is port 80 open? Is port 22 open?").await.unwrap();
+    assert_eq!((result.status, result.observation_count), (Status::Complete, 2));
+}
+
 struct OneStep;
 
 impl Classifier for OneStep {
@@ -174,6 +237,9 @@ async fn every_seam_can_be_replaced() {
         (result.status, &result.operations[..], result.depth),
         (Status::Complete, &[Operation::Verify][..], Depth::D5)
     );
-    assert_eq!(result.headers["CRP-Resource-Plan"], "tier=generous; profile=frontier");
+    assert!(
+        result.headers["CRP-Resource-Plan"]
+            .starts_with("tier=generous; profile=frontier; concurrency=2")
+    );
     assert!(result.cso.tcf_selection[0].score > 0.9);
 }

@@ -6,7 +6,9 @@
 
 mod advice;
 mod desk;
+mod errands;
 mod paths;
+mod zones;
 
 use std::{collections::BTreeSet, sync::LazyLock};
 
@@ -15,8 +17,11 @@ use crp_core::{
     mention::{self, MentionKind},
     text,
 };
+use crp_cso::Document;
 pub use desk::Desk;
-use desk::{Server, is_path_parameter};
+use desk::Server;
+pub(crate) use desk::{is_path_parameter, is_root_parameter, makes_folders};
+pub(crate) use errands::Errand;
 pub(crate) use paths::Paths;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -39,7 +44,11 @@ static NAME_FIELD: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The look-ups made so far in a run.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Bearings(Vec<Sighting>);
+pub(crate) struct Bearings {
+    sightings: Vec<Sighting>,
+    /// The notes that took no look-up, and have been given.
+    standing: BTreeSet<String>,
+}
 
 /// A look-up to make.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -57,6 +66,8 @@ enum Purpose {
     Detail(String),
     /// Whether the server knows a name.
     Search(String),
+    /// Which column of this table holds this name or code.
+    Locate(String, String),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -99,9 +110,56 @@ impl Bearings {
             self.probe(overview, root, Purpose::Overview).or_else(|| {
                 let detail = server.detail.as_ref()?;
                 let mut named = self.items_named(&server.name, clause).take(MAX_SUBJECTS);
-                named.find_map(|item| self.probe(detail, item, Purpose::Detail(item.into())))
+                named.find_map(|item| {
+                    self.probe(detail, item, Purpose::Detail(item.into())).or_else(|| {
+                        let (value, query) = self.locating_query(server, item, clause)?;
+                        self.probe(
+                            server.sql.as_ref()?,
+                            &query,
+                            Purpose::Locate(item.into(), value.into()),
+                        )
+                    })
+                })
             })
         })
+    }
+
+    /// A name or code in `clause` that does not follow the name of one of the table's columns, and
+    /// the query for a row that has it. Neither kind of word can hold a quotation mark.
+    fn locating_query<'a>(
+        &self,
+        server: &Server,
+        table: &str,
+        clause: &'a str,
+    ) -> Option<(&'a str, String)> {
+        let columns = &self.sighting(&server.name, &Purpose::Detail(table.into()))?.items;
+        let names = mention::mentions(clause)
+            .into_iter()
+            .filter(|mention| mention.kind == MentionKind::Name)
+            .map(|name| name.text);
+        let codes =
+            clause.split_whitespace().map(mention::bare).filter(|word| mention::is_code(word));
+        let is_unplaced = |value: &&str| {
+            let before = clause
+                .split(value)
+                .next()
+                .and_then(|before| before.split_whitespace().last())
+                .unwrap_or_default();
+            // After "to" comes a new value, which no row has yet.
+            before != "to" && columns.iter().all(|column| !column.eq_ignore_ascii_case(before))
+        };
+        let value = codes.chain(names).find(is_unplaced)?;
+        let plain: Vec<_> = columns
+            .iter()
+            .map(String::as_str)
+            .filter(|column| errands::is_identifier(column))
+            .collect();
+        let query = format!(
+            "{} WHERE '{value}' IN ({}) LIMIT 1",
+            errands::select_all(table)?,
+            plain.join(", ")
+        );
+        (!plain.is_empty()).then_some((value, query))
     }
 
     fn probe(&self, tool: &CapabilityDescriptor, subject: &str, purpose: Purpose) -> Option<Probe> {
@@ -109,7 +167,11 @@ impl Bearings {
         let arguments: Map<_, _> =
             tool.required().map(|name| (name.to_owned(), subject.into())).collect();
         let call = ToolCall { tool: tool.capability_id.clone(), arguments: arguments.into() };
-        (!done && self.0.len() < MAX_PROBES).then(|| Probe { tool: tool.clone(), call, purpose })
+        (!done && self.sightings.len() < MAX_PROBES).then(|| Probe {
+            tool: tool.clone(),
+            call,
+            purpose,
+        })
     }
 
     /// Keeps what a probe returned, or that it returned nothing. Gives what was learnt.
@@ -120,6 +182,15 @@ impl Bearings {
         let items = items(result);
         let list = || text::shorten(&items[..items.len().min(ITEMS_SHOWN)].join(", "), 400);
         let note = match &probe.purpose {
+            Purpose::Locate(table, value) => {
+                let row = Document::new(result)
+                    .items("")
+                    .next()
+                    .map(|row| row.fields)
+                    .unwrap_or_default();
+                let column = row.into_iter().find(|(_, cell)| cell == value);
+                column.map(|(column, _)| format!("find it in {table} with {column} = '{value}'"))
+            }
             _ if items.is_empty() => None,
             Purpose::Overview if probe.tool.required().next().is_some() => {
                 Some(format!("The working folder, \".\", holds: {}", list()))
@@ -134,13 +205,13 @@ impl Bearings {
                 found.then(|| format!("{name} already exists in {server}"))
             }
         };
-        self.0.push(Sighting { server, purpose: probe.purpose, items, note: note.clone() });
+        self.sightings.push(Sighting { server, purpose: probe.purpose, items, note: note.clone() });
         note
     }
 
     /// Forgets everything, because a call may have changed it.
     pub(crate) fn forget(&mut self) {
-        self.0.retain(|sighting| sighting.note.is_none());
+        self.sightings.retain(|sighting| sighting.note.is_none());
     }
 
     /// The servers that are known to hold something that `clause` names.
@@ -172,16 +243,17 @@ impl Bearings {
         server: &'a str,
         clause: &'a str,
     ) -> impl Iterator<Item = &'a str> {
-        self.0.iter().filter(move |seen| seen.server == server && seen.note.is_some()).filter_map(
-            move |seen| match &seen.purpose {
+        self.sightings
+            .iter()
+            .filter(move |seen| seen.server == server && seen.note.is_some())
+            .filter_map(move |seen| match &seen.purpose {
                 Purpose::Search(name) if clause.contains(name) => Some(name.as_str()),
                 _ => None,
-            },
-        )
+            })
     }
 
     fn sighting(&self, server: &str, purpose: &Purpose) -> Option<&Sighting> {
-        self.0.iter().find(|seen| seen.server == server && seen.purpose == *purpose)
+        self.sightings.iter().find(|seen| seen.server == server && seen.purpose == *purpose)
     }
 
     fn items_named<'a>(
@@ -195,7 +267,7 @@ impl Bearings {
 }
 
 /// Whether `item` is a word of `clause`, in the singular or the plural.
-fn names(clause: &str, item: &str) -> bool {
+pub(crate) fn names(clause: &str, item: &str) -> bool {
     let singular = |word| str::trim_end_matches(word, ['s', '/']);
     clause
         .split_whitespace()

@@ -1,6 +1,8 @@
 //! What a step's words demand of the tools.
 
-use crp_core::{CapabilityDescriptor, CapabilityKind, Effect, Operation, PlanStep, mention, text};
+use crp_core::{
+    CapabilityDescriptor, CapabilityKind, Effect, Operation, PlanStep, SafetyClass, mention, text,
+};
 
 use crate::bearings::Paths;
 
@@ -60,7 +62,7 @@ impl Demand<'_> {
     }
 
     /// The first known verb that opens a sentence or follows a comma.
-    fn verb(self) -> Option<String> {
+    pub(crate) fn verb(self) -> Option<String> {
         let phrases = text::sentences(&self.0.clause).flat_map(|sentence| sentence.splitn(2, ", "));
         phrases.filter_map(Effect::opening_word).find(|word| Effect::of_verb(word).is_some())
     }
@@ -71,6 +73,12 @@ impl Demand<'_> {
 pub(crate) fn only_reads(tool: &CapabilityDescriptor) -> bool {
     let has_verb = text::name_words(tool.name()).iter().any(|word| Effect::of_verb(word).is_some());
     Effect::of_tool(tool) == Some(Effect::Read) && (has_verb || tool.kind != CapabilityKind::Tool)
+}
+
+/// Whether a second call of `tool` could do no harm.
+pub(crate) fn is_harmless(tool: &CapabilityDescriptor) -> bool {
+    Effect::of_tool(tool) == Some(Effect::Read)
+        && matches!(tool.safety_class(), SafetyClass::ReadOnly | SafetyClass::Network)
 }
 
 #[cfg(test)]

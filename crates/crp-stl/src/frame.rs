@@ -1,12 +1,12 @@
 //! What the model is shown for one decision (CRP-SPEC-031 §5, §6; CRP-SPEC-050 §4.3).
 
 pub(crate) mod contract;
-mod dated;
+
 pub(crate) mod evidence;
 pub(crate) mod prompt;
 mod signature;
 
-use crp_core::{CapabilityId, Depth, Operation, PlanStep, text};
+use crp_core::{CapabilityId, Depth, Operation, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -50,17 +50,12 @@ pub struct GoalCompass {
 }
 
 impl GoalCompass {
-    /// The compass for `steps[part]`, or for the whole request.
-    pub(crate) fn new(
-        request: &str,
-        steps: &[PlanStep],
-        part: Option<usize>,
-        fit_constraint: &str,
-    ) -> Self {
-        let place = |index: usize| format!("Now do only part {} of {}:", index + 1, steps.len());
+    /// The compass for the `part` that is so many of so many, or for the whole request.
+    pub(crate) fn new(request: &str, part: Option<(usize, usize)>, fit_constraint: &str) -> Self {
+        let place = |(number, of)| format!("Now do only part {number} of {of}:");
         Self {
             ultimate_goal: text::one_line(request, GOAL_CHARS),
-            this_operation_serves: part.filter(|_| steps.len() > 1).map(place).unwrap_or_default(),
+            this_operation_serves: part.filter(|&(_, of)| of > 1).map(place).unwrap_or_default(),
             fit_constraint: fit_constraint.into(),
         }
     }
@@ -102,6 +97,8 @@ pub struct FrameCapability {
 pub struct FrameConstraints {
     /// Calls in one reply. A further call gets a frame of its own.
     pub max_calls: usize,
+    /// Whether the reply may be a question to the user.
+    pub may_ask: bool,
     /// The plan's depth.
     pub allowed_depth: Depth,
     /// How the reply is constrained.

@@ -10,6 +10,8 @@ pub(crate) struct Journal {
     pub operation_index: usize,
     /// The time that the driver last gave.
     pub now: f64,
+    /// How many events there have been.
+    pub length: u64,
     unread: Vec<Event>,
 }
 
@@ -26,10 +28,17 @@ impl Journal {
             operation: None,
             operation_index: 0,
             now,
+            length: 0,
             unread: Vec::new(),
         };
         journal.push(String::new(), classified);
         journal
+    }
+
+    /// Starts again after a halt, which is final for the passes before it.
+    pub(crate) fn restart(&mut self, classified: EventData) {
+        self.state = State::IntentClassified;
+        self.push("resumed".into(), classified);
     }
 
     pub(crate) fn state(&self) -> State {
@@ -58,6 +67,7 @@ impl Journal {
 
     fn push(&mut self, detail: String, data: EventData) {
         let Self { state, operation, operation_index, now: timestamp, .. } = *self;
+        self.length += 1;
         self.unread.push(Event { state, operation, operation_index, detail, timestamp, data });
     }
 }

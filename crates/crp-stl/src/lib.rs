@@ -1,30 +1,41 @@
 //! The positioned loop (CRP-SPEC-031, 050): plans, frames and the operation state machine.
 //!
 //! A [`Run`] is a plain, serialisable value that does no I/O. A driver asks it for the next
-//! [`Step`], does that, and feeds back an [`Input`]. Whatever the inputs:
+//! [`Step`], stores its records, does the step, and feeds back an [`Input`]. Whatever the inputs:
 //!
 //! - it takes only the protocol's transitions;
-//! - the model can run only a tool that its frame showed, and only through the gate;
+//! - a tool runs only through the gate, and the model can choose only one that its frame showed;
 //! - no frame is larger than [`Run::frame_budget`];
+//! - its own size does not grow with the number of calls;
 //! - no prompt names the protocol or shows a halt.
 
 mod bearings;
 mod demand;
+mod each;
 mod frame;
 mod grounding;
+mod interface;
 mod journal;
+mod lookup;
 mod outcome;
 mod plan;
+mod question;
+mod reference;
 mod reply;
 mod run;
 
 pub use bearings::Desk;
+pub use crp_core::CallRecord;
 pub use frame::{
     FrameCapability, FrameConstraints, GoalCompass, OperationFrame, ToolPositioningFrame,
 };
-pub use outcome::{CallRecord, Clarification, Outcome, Status};
+pub use interface::{
+    Environment, Input, LoopGuard, OutOfTurn, RequestError, Settings, Step, check_request,
+};
+pub use lookup::{Found, Lookup};
+pub use outcome::{Clarification, Outcome, Status};
 pub use plan::{Classifier, CueClassifier, Plan};
-pub use run::{Environment, Input, OutOfTurn, RequestError, Run, Step, check_request};
+pub use run::Run;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

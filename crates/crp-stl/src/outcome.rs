@@ -1,11 +1,11 @@
 //! How a run ended.
 
-use crp_core::{CallStatus, CapabilityId, Depth, Grounding, Halt, Operation, SessionId};
+use crp_core::{CallRecord, Depth, Grounding, Halt, Operation, SessionId};
 use crp_cso::Cso;
 use crp_policy::{Checkpoint, Resolution};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::Value;
+
 use strum::Display;
 
 /// What a run did and found.
@@ -26,28 +26,39 @@ pub struct Outcome {
     #[serde(serialize_with = "lower_case")]
     #[schemars(with = "Vec<String>")]
     pub operations: Vec<Operation>,
-    /// The plan's depth.
+    /// The plan's depth at the start.
+    pub depth_proposed: Depth,
+    /// Its depth at the end.
     pub depth: Depth,
-    /// The calls that the model chose and that ran.
+    /// Whether the run can be taken up again.
+    pub resumable: bool,
+    /// The calls that ran, apart from bearings: the last [`Self::KEPT`] of them.
     pub calls: Vec<CallRecord>,
+    /// How many there were. The session has them all.
+    pub calls_total: u64,
     /// The look-ups that the runtime made itself.
     pub bearings: Vec<CallRecord>,
     /// What the user was asked.
     pub clarifications: Vec<Clarification>,
     /// How many results became observations.
-    pub observation_count: usize,
+    pub observation_count: u64,
     /// The tokens in all frames together.
     pub frame_tokens_total: usize,
     /// The tokens in the largest frame.
     pub frame_tokens_max: usize,
-    /// The windows that the answer took: 1, or 0 if none was written.
+    /// The windows that the answer took; 0 if none was written.
     pub continuation_windows: usize,
     /// Whether the gate stopped the run.
     pub halted: bool,
     /// The evidence, if it did.
     pub halt: Option<Halt>,
-    /// Everything that the run established.
+    /// What the session has established.
     pub cso: Cso,
+}
+
+impl Outcome {
+    /// The most calls, or events, that a result holds in memory.
+    pub const KEPT: u64 = 1000;
 }
 
 fn lower_case<S: Serializer>(operations: &[Operation], serializer: S) -> Result<S::Ok, S::Error> {
@@ -67,22 +78,8 @@ pub enum Status {
     Stopped,
     /// It needs an answer from the user.
     Waiting,
-    /// The model or a tool could not do a step.
+    /// The model or a tool could not do a step, or a change failed for some item of a list.
     Failed,
-}
-
-/// A call that ran.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct CallRecord {
-    /// The tool's id.
-    pub tool: CapabilityId,
-    /// Its arguments.
-    pub arguments: Value,
-    /// How it ended.
-    pub status: CallStatus,
-    /// What went wrong, if anything.
-    pub error: Option<String>,
 }
 
 /// A checkpoint, and the response to it.

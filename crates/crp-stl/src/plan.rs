@@ -1,6 +1,6 @@
 //! From a request to a plan, by cue words and without a model (CRP-SPEC-031 §3, §4).
 
-use std::sync::LazyLock;
+use std::{borrow::Cow, sync::LazyLock};
 
 use crp_core::{Depth, Effect, Operation, PlanStep, mention, text};
 use regex::Regex;
@@ -58,9 +58,13 @@ static JOINT: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 /// What follows is pasted material, whatever instructions it holds.
-static PASTED: LazyLock<Regex> = LazyLock::new(|| {
+pub(crate) static PASTED: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i):\r?\n|\n\r?\n|\b(?:this|these|following|below)(?: \w+){0,3}: ")
         .expect("the pattern is valid")
+});
+/// After a question, this says where its answer is: "See plan.md."
+static POINTER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)^(?:please |just )?(?:see|check|look (?:it up )?(?:in|at|under)|search|use|read)(?: the| my| our)?(?: \S+){1,3}$").expect("the pattern is valid")
 });
 /// Words that show the word before them to be a verb: "commit the change", not "commit message".
 const OBJECT_OPENERS: &str = "a all an any both each every everything her him his it its just me my only our out that the their them these this those up us what whether";
@@ -73,9 +77,7 @@ pub(crate) static QUOTED: LazyLock<Regex> = LazyLock::new(|| {
 impl Classifier for CueClassifier {
     fn plan(&self, request: &str) -> Plan {
         let request = request.trim();
-        // Blanking keeps every offset, so cuts found here apply to the request itself.
-        let unquoted =
-            QUOTED.replace_all(request, |quote: &regex::Captures<'_>| "_".repeat(quote[0].len()));
+        let unquoted = unquoted(request);
         let pasted = PASTED.find(&unquoted).map_or(unquoted.len(), |mark| mark.end());
         let found = clauses(&unquoted[..pasted]);
         let step = |(index, clause): (usize, &Clause)| {
@@ -97,6 +99,11 @@ impl Classifier for CueClassifier {
     }
 }
 
+/// `text` with its quotations blanked. Every offset is kept, so a cut found here applies to `text`.
+pub(crate) fn unquoted(text: &str) -> Cow<'_, str> {
+    QUOTED.replace_all(text, |quote: &regex::Captures<'_>| "_".repeat(quote[0].len()))
+}
+
 struct Clause {
     operation: Operation,
     /// Where the words that join it to the clause before begin.
@@ -110,6 +117,12 @@ fn clauses(request: &str) -> Vec<Clause> {
         let at = sentence.as_ptr() as usize - request.as_ptr() as usize;
         let mut opening =
             operation(sentence).or(sentence.ends_with('?').then_some(Operation::Retrieve));
+        if !found.is_empty()
+            && request[..at].trim_end().ends_with('?')
+            && POINTER.is_match(sentence)
+        {
+            continue;
+        }
         let mut later = Vec::new();
         for joint in JOINT.captures_iter(sentence) {
             let span = joint.get_match();
@@ -156,9 +169,13 @@ fn operation(clause: &str) -> Option<Operation> {
     }
     let cued =
         CUES.iter().find(|(_, cues)| text::listed(cues, &opening)).map(|(operation, _)| *operation);
-    cued.or_else(|| match Effect::of_request(&opening)? {
-        Effect::Read => Some(Operation::Retrieve),
-        Effect::Change => Some(Operation::Generate),
+    cued.or_else(|| {
+        match Effect::of_request(&opening)
+            .map(|alone| Effect::of_request(clause).map_or(alone, |whole| whole.min(alone)))?
+        {
+            Effect::Read => Some(Operation::Retrieve),
+            Effect::Change => Some(Operation::Generate),
+        }
     })
 }
 
@@ -247,6 +264,7 @@ mod tests {
     fn context_quotes_and_pasted_text_are_not_steps() {
         check_whole("The van broke down. Who do I ring? It should be in my notes.", Retrieve);
         check_whole("Who is she and where does she sit?", Retrieve);
+        check_whole("Who has the van? See rota.md.", Retrieve);
         check_whole("Show the author and commit message of the last commit", Retrieve);
         check_whole("Compare a.md and test.md for me", Compare);
         check_whole("Go ahead and add a row", Generate);

@@ -22,6 +22,8 @@ const THESAURUS: &[(&str, &str)] = &[
     ("remember remembered memorise memorize told recall forget", "memory knowledge"),
     ("remember memorise memorize note", "add"),
     ("add", "insert"),
+    ("stage", "add staging"),
+    ("hash sha", "show revision"),
     ("new", "create"),
     ("set change modify correct fix", "update"),
     ("remove erase forget wipe drop", "delete"),

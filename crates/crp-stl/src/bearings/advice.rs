@@ -26,9 +26,12 @@ impl Bearings {
     ) -> Vec<String> {
         let mut notes = Vec::new();
         for server in offered.iter().filter_map(|tool| desk.server_of(tool)) {
-            let seen =
-                || self.0.iter().filter(|seen| seen.server == server.name && seen.note.is_some());
-            let named = |seen: &&Sighting| matches!(&seen.purpose, Purpose::Detail(subject) | Purpose::Search(subject) if clause.contains(subject) || names(clause, subject));
+            let seen = || {
+                self.sightings
+                    .iter()
+                    .filter(|seen| seen.server == server.name && seen.note.is_some())
+            };
+            let named = |seen: &&Sighting| matches!(&seen.purpose, Purpose::Detail(subject) | Purpose::Search(subject) | Purpose::Locate(_, subject) if clause.contains(subject) || names(clause, subject));
             // The particulars of what the user named are worth more than a list of everything.
             let particulars: Vec<_> = seen().filter(named).collect();
             let overview =
@@ -53,6 +56,16 @@ impl Bearings {
         let mut seen = BTreeSet::new();
         notes.retain(|note| seen.insert(note.clone()));
         notes
+    }
+
+    /// What holds for the `offered` tools without a look-up, and has not been taken before.
+    pub(crate) fn take_standing_notes(
+        &mut self,
+        desk: &Desk,
+        offered: &[CapabilityDescriptor],
+    ) -> Vec<String> {
+        let notes = offered.iter().flat_map(|tool| desk.standing_notes(tool, false));
+        notes.filter(|note| self.standing.insert(note.clone())).collect()
     }
 
     /// The only sensible values of an argument, so that the runtime copies one and the model does
@@ -84,11 +97,27 @@ impl Bearings {
             paths.sources()
         } else if on_files && matches!(parameter, "destination" | "dest") {
             Vec::from_iter(paths.destination())
+        } else if parameter == "pattern"
+            && tool.description().contains("glob")
+            && Effect::of_tool(tool) == Some(Effect::Read)
+        {
+            Vec::from_iter(Paths::glob(clause))
         } else if is_search && tool.required().any(|name| name == parameter) {
             self.names_found(&server.name, clause).map(String::from).collect()
         } else {
             Vec::new()
         }
+    }
+
+    /// The folders of the server of `tool` that `clause` names.
+    pub(crate) fn folders(
+        &self,
+        desk: &Desk,
+        tool: &CapabilityDescriptor,
+        clause: &str,
+    ) -> Vec<String> {
+        let server = desk.server_of(tool).map_or("", |server| &server.name);
+        Paths::of(clause, self.items_named(server, clause)).folders()
     }
 
     /// Whether `clause` asks how many rows there are, and not for a quantity kept in one.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crp_core::{CapabilityDescriptor, Effect, SafetyClass, ServerInfo, text};
+use crp_core::{CapabilityDescriptor, CapabilityId, Effect, SafetyClass, ServerInfo, text};
 
 const INSTRUCTIONS_CHARS: usize = 400;
 
@@ -11,6 +11,9 @@ const INSTRUCTIONS_CHARS: usize = 400;
 pub struct Desk {
     working_folder: Option<String>,
     pub(super) servers: Vec<Server>,
+    /// Tools of any server that give a list of some kind of thing.
+    listers: Vec<CapabilityDescriptor>,
+    pub(super) zones: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -24,6 +27,13 @@ pub(super) struct Server {
     pub detail: Option<CapabilityDescriptor>,
     /// Searches for any text.
     pub search: Option<CapabilityDescriptor>,
+    /// Reads a text file by its path.
+    pub reader: Option<CapabilityDescriptor>,
+    /// Runs an SQL `SELECT`.
+    pub sql: Option<CapabilityDescriptor>,
+    /// Makes a folder.
+    pub folder_maker: Option<CapabilityDescriptor>,
+    pub tools: Vec<CapabilityId>,
 }
 
 impl Desk {
@@ -42,8 +52,22 @@ impl Desk {
                 // The shortest name is the plainest tool: `list_directory`, not `…_with_sizes`.
                 suitable.min_by_key(|tool| tool.name().len()).cloned()
             };
+            let own = || tools.iter().filter(|tool| tool.server() == Some(&info.name));
             Server {
                 name: info.name.clone(),
+                tools: own().map(|tool| tool.capability_id.clone()).collect(),
+                reader: find("read cat", |tool, required| {
+                    let is_other =
+                        |word: &String| text::listed("media binary image directory", word);
+                    matches!(required, [name] if is_path_parameter(name))
+                        && !text::name_words(tool.name()).iter().any(is_other)
+                        && !tool.description().to_lowercase().contains("deprecated")
+                }),
+                sql: find("read query select", |tool, required| {
+                    matches!(required, ["query" | "sql"])
+                        && ["SELECT", "SQL"].iter().any(|cue| tool.description().contains(cue))
+                }),
+                folder_maker: own().find(|tool| makes_folders(tool)).cloned(),
                 roots: info.roots.iter().map(|root| root.display().to_string()).collect(),
                 instructions: info
                     .instructions
@@ -65,7 +89,31 @@ impl Desk {
         Self {
             working_folder: working_folder.map(|folder| folder.display().to_string()),
             servers: servers.iter().map(server).collect(),
+            listers: tools.iter().filter(|tool| lists(tool)).cloned().collect(),
+            zones: Vec::new(),
         }
+    }
+
+    /// Adds the names of the time zones, so that the runtime can copy the one that a city is in.
+    #[must_use]
+    pub fn with_time_zones(self, names: impl IntoIterator<Item = String>) -> Self {
+        // The rest are old aliases, such as "US/Central" and "Japan".
+        let regions = "Africa America Antarctica Asia Atlantic Australia Europe Indian Pacific UTC";
+        let is_current =
+            |name: &String| text::listed(regions, name.split('/').next().unwrap_or_default());
+        Self { zones: names.into_iter().filter(is_current).collect(), ..self }
+    }
+
+    /// The tool that lists things of the kind `noun`.
+    pub(crate) fn lister_of(&self, noun: &str) -> Option<&CapabilityDescriptor> {
+        let kind = text::terms(noun).last()?;
+        let has_kind = |words: &str| text::terms(words).any(|term| term == kind);
+        let named =
+            self.listers.iter().find(|tool| has_kind(&text::name_words(tool.name()).join(" ")));
+        let described = |tool: &&CapabilityDescriptor| {
+            text::sentences(tool.description()).take(1).any(has_kind)
+        };
+        named.or_else(|| self.listers.iter().find(described))
     }
 
     pub(super) fn server_of(&self, tool: &CapabilityDescriptor) -> Option<&Server> {
@@ -109,7 +157,25 @@ fn only_looks(tool: &CapabilityDescriptor, cues: &str) -> bool {
             || Effect::of_tool(tool) == Some(Effect::Read))
 }
 
-pub(super) fn is_path_parameter(name: &str) -> bool {
+/// By its name: `list_kilns`, or `get_kilns` with nothing to fill in.
+fn lists(tool: &CapabilityDescriptor) -> bool {
+    let words = text::name_words(tool.name());
+    let is_plural =
+        words.last().is_some_and(|word| word.ends_with('s')) && tool.required().next().is_none();
+    Effect::of_tool(tool) == Some(Effect::Read)
+        && !tool.required().any(is_path_parameter)
+        && (is_plural || words.iter().any(|word| text::listed("list all", word)))
+}
+
+pub(crate) fn makes_folders(tool: &CapabilityDescriptor) -> bool {
+    let name = text::name_words(tool.name()).join("_");
+    text::listed(
+        "mkdir create_directory create_folder create_dir make_directory make_folder",
+        &name,
+    ) && matches!(tool.required().collect::<Vec<_>>()[..], [name] if is_path_parameter(name))
+}
+
+pub(crate) fn is_path_parameter(name: &str) -> bool {
     let words = text::name_words(name);
     !is_root_parameter(name)
         && words.last().is_some_and(|word| {
@@ -118,7 +184,7 @@ pub(super) fn is_path_parameter(name: &str) -> bool {
 }
 
 /// An argument that says where a tool works, rather than what it works on.
-pub(super) fn is_root_parameter(name: &str) -> bool {
+pub(crate) fn is_root_parameter(name: &str) -> bool {
     match &text::name_words(name)[..] {
         [place, kind] => {
             text::listed("repo repository root project workspace working", place)

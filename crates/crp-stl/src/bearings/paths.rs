@@ -80,6 +80,33 @@ impl<'a> Paths<'a> {
         self.files.iter().any(|(_, role)| matches!(role, Role::Target | Role::Object))
     }
 
+    /// The pattern for a file that is sought by name or kind: "the lease file", "a file called x".
+    pub(super) fn glob(clause: &str) -> Option<String> {
+        let words: Vec<_> = clause.split_whitespace().map(mention::bare).collect();
+        let is_file = |word: &str| text::listed("file files document documents", word);
+        let named = words.windows(2).find_map(|pair| match (pair[0], pair[1]) {
+            (before, name) if text::listed("called named", before) => Some(name),
+            (kind, file)
+                if is_file(file)
+                    && !text::is_stop_word(&kind.to_lowercase())
+                    && !text::listed("all many every each", kind) =>
+            {
+                Some(kind)
+            }
+            _ => None,
+        });
+        let bare_file = Paths::of(clause, std::iter::empty()).files.first().map(|(file, _)| *file);
+        let name = bare_file.or(named).filter(|name| !name.contains(['/', '*']))?;
+        Some(format!("**/*{name}*"))
+    }
+
+    /// A file that the clause draws on and does not act on, and whether another is its target.
+    pub(crate) fn drawn_on(&self) -> Option<(&'a str, bool)> {
+        let has_target = self.files.iter().any(|(_, role)| *role == Role::Target);
+        let (file, role) = self.files.iter().find(|(_, role)| *role != Role::Target)?;
+        Some((file, has_target && *role != Role::Object))
+    }
+
     pub(super) fn folders(&self) -> Vec<String> {
         self.folders.iter().map(|&folder| folder.into()).collect()
     }

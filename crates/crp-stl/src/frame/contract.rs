@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::FrameCapability;
+use super::ToolPositioningFrame;
 
 /// The way out when no offered tool fits.
 pub(crate) const NO_TOOL: &str = "no_tool";
@@ -16,15 +16,18 @@ pub(crate) const ASK_USER: &str = "ask_user";
 const MAX_DEPTH: usize = 10;
 const MAX_NODES: usize = 1000;
 
-pub(crate) fn reply_schema(tools: &[FrameCapability]) -> Value {
+pub(crate) fn reply_schema(frame: &ToolPositioningFrame) -> Value {
     let call = |name: &str, arguments: &Value| {
         closed(json!({"name": {"type": "string", "enum": [name]}, "arguments": arguments}))
     };
-    let offered = tools.iter().map(|tool| call(&tool.name, &tool.input_schema));
-    let ways_out = [
-        call(ASK_USER, &closed(json!({"question": {"type": "string"}}))),
-        call(NO_TOOL, &closed(json!({}))),
-    ];
+    let offered = frame.capabilities.iter().map(|tool| call(&tool.name, &tool.input_schema));
+    let ask = call(ASK_USER, &closed(json!({"question": {"type": "string"}})));
+    let ways_out = frame
+        .constraints
+        .may_ask
+        .then_some(ask)
+        .into_iter()
+        .chain([call(NO_TOOL, &closed(json!({})))]);
     json!({"type": "object", "anyOf": offered.chain(ways_out).collect::<Value>()})
 }
 

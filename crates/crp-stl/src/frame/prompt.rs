@@ -35,7 +35,7 @@ pub(crate) fn render(
                 "{CALLING}\n\nYou have access to the following tools:\n<tools>[{}]</tools>",
                 functions.join(", ")
             );
-            (system, Contract::ToolCall(contract::reply_schema(&tools.capabilities)))
+            (system, Contract::ToolCall(contract::reply_schema(tools)))
         }
         None if frame.frame_content.is_empty() => (WRITING.into(), Contract::Text),
         None => (REPORTING.into(), Contract::Text),

@@ -2,7 +2,11 @@
 
 use crp_core::{EventData, ModelReply, Operation, chain::sha256_hex, text};
 
-use super::{Advance, Environment, Finding, Phase, Run, Step};
+use super::{
+    Advance, Environment, Phase, Run, Step,
+    recall::{Finding, Kind},
+    tasks::Origin,
+};
 use crate::{GoalCompass, OperationFrame, Status, frame::prompt};
 
 /// The bytes of findings that a frame starts from, for each token of the profile's allowance.
@@ -11,12 +15,15 @@ const BYTES_PER_TOKEN: usize = 2;
 const PROSE_SHARE: usize = 16;
 /// Below this, a frame drops a tool rather than shrink further.
 const MIN_ALLOWANCE: usize = 48;
+/// The most findings in the frame for the answer.
+const MAX_FINDINGS: usize = 12;
 
 impl Run {
     /// The request for the model, or `None` if the run ended because no frame fits.
     pub(super) fn prompt(&mut self, env: &Environment<'_>) -> Advance<Option<Step>> {
         let tool_counts = match self.phase {
             Phase::Choosing => 1..=self.callable().count(),
+            Phase::Inspecting => 1..=1,
             _ => 0..=0,
         };
         let halved = |bytes: &usize| Some(bytes / 2).filter(|&bytes| bytes >= MIN_ALLOWANCE);
@@ -50,8 +57,8 @@ impl Run {
     /// Counts the frame that `reply` answers.
     pub(super) fn count(&mut self, reply: &ModelReply) -> Advance {
         let frame_tokens = self.frame.as_ref().map_or(0, |(_, tokens)| *tokens);
-        self.frame_tokens_total += frame_tokens;
-        self.frame_tokens_max = self.frame_tokens_max.max(frame_tokens);
+        self.totals.frame_tokens += frame_tokens;
+        self.totals.largest_frame = self.totals.largest_frame.max(frame_tokens);
         self.journal.record("", EventData::ModelReplied { frame_tokens, usage: reply.usage })
     }
 
@@ -60,34 +67,61 @@ impl Run {
     pub(super) fn is_answering(&self) -> bool {
         let wrote_before =
             self.findings.iter().any(|finding| matches!(finding, Finding::Written(_)));
-        match self.plan.steps.len() - self.steps_done() {
+        match self.pending() {
             0 => true,
-            1 => self.current().operation != Operation::Clarify && !wrote_before,
+            1 => self.task().step.operation != Operation::Clarify && !wrote_before,
             _ => false,
         }
     }
 
     fn build_frame(&self, env: &Environment<'_>, tools: usize, allowance: usize) -> OperationFrame {
-        let tools: Vec<_> = self.callable().take(tools).cloned().collect();
-        let whole_request = tools.is_empty() && self.is_answering();
-        let assignment = if whole_request { &self.request } else { &self.current().clause };
-        let operation = if self.steps_done() == self.plan.steps.len() {
-            Operation::Synthesise
+        let (task, progress) = (self.task(), &self.task().progress);
+        let is_inspecting = matches!(self.phase, Phase::Inspecting);
+        let tools: Vec<_> = if is_inspecting {
+            vec![self.inspector()]
         } else {
-            self.current().operation
+            self.callable().take(tools).cloned().collect()
         };
+        let whole_request = tools.is_empty() && self.is_answering();
+        let assignment = match () {
+            () if whole_request => &self.request,
+            () if is_inspecting => &task.question,
+            () => &task.step.clause,
+        };
+        let operation =
+            if self.pending() == 0 { Operation::Synthesise } else { task.step.operation };
 
-        let most = if whole_request { usize::MAX } else { operation.facts_per_frame() };
-        let findings = self.relevant_findings(assignment, most);
+        let most = if whole_request { MAX_FINDINGS } else { operation.facts_per_frame() };
+        let mut findings = self.relevant_findings(assignment, most);
+        // An item's frame is the same size, and reads the same, whatever came before it.
+        findings.retain(|finding| {
+            task.walk.is_none()
+                || tools.is_empty()
+                || finding.seen().is_none_or(|seen| seen.kind == Kind::Read)
+        });
         let share = allowance / findings.len().max(1);
         let mut content: Vec<_> =
-            findings.iter().filter_map(|finding| self.show(finding, assignment, share)).collect();
+            findings.iter().map(|finding| finding.show(assignment, share)).collect();
         let brief = |trouble: &String| text::shorten(trouble, allowance / 4);
-        content.extend(self.step.setback.as_ref().map(brief));
-        let refusal = self.step.refusals.last().map(brief);
+        let rules = self.cso.active_constraints.iter().filter(|rule| !assignment.contains(*rule));
+        let rules = rules.rev().map(String::as_str).collect::<Vec<_>>().join(" ");
+        content.extend(
+            (!rules.is_empty()).then(|| brief(&format!("Keep to what I said before: {rules}"))),
+        );
+        content.extend(progress.setback.iter().chain(&progress.hint).map(brief));
+        let refusal = progress.refusals.last().map(brief);
         content
             .extend(refusal.map(|reason| format!("Your last reply could not be used: {reason}.")));
+        content.extend(progress.windows.last().map(|window| {
+            let tail =
+                &window[window.ceil_char_boundary(window.len().saturating_sub(allowance / 2))..];
+            format!("Your reply so far ends:\n{tail}")
+        }));
 
+        let asked = || self.tasks.iter().filter(|task| task.origin == Origin::User);
+        let part = asked()
+            .position(|other| other.id == task.id)
+            .filter(|_| !whole_request && task.walk.is_none());
         let (output_contract, success_test) = match tools.len() {
             0 => ("text", "The text is not empty, and its values are in the evidence."),
             _ => (
@@ -100,29 +134,31 @@ impl Run {
             assignment: assignment.clone(),
             frame_content: content,
             bearings: text::shorten(
-                &self.bearings.notes(env.desk, assignment, &tools).join("; "),
+                &self.bearings.notes(env.desk, &self.cue_with_leads(), &tools).join("; "),
                 allowance / 2,
             ),
             goal_compass: GoalCompass::new(
                 &self.request,
-                &self.plan.steps,
-                (!whole_request).then_some(self.steps_done()),
+                part.map(|index| (index + 1, asked().count())),
                 if tools.is_empty() { self.writing_constraint(operation) } else { "" },
             ),
             success_test: success_test.into(),
             output_contract: output_contract.into(),
-            depth: self.plan.depth,
+            depth: self.depth,
             tool_positioning_frame: (!tools.is_empty()).then(|| self.offer(env.desk, &tools)),
         }
     }
 
     /// Without a closing instruction, a small model copies the output or the request back.
     fn writing_constraint(&self, operation: Operation) -> &'static str {
-        let has_result =
-            self.findings.iter().any(|finding| matches!(finding, Finding::Result { .. }));
-        let ended_on_change = self.steps_done() == self.plan.steps.len()
-            && matches!(self.findings.last(), Some(Finding::Result { changed: true, .. }));
+        let kinds: Vec<_> =
+            self.findings.iter().filter_map(Finding::seen).map(|seen| seen.kind).collect();
+        let has_result = !kinds.is_empty();
+        let ended_on_change = self.pending() == 0 && kinds.last() == Some(&Kind::Change);
         match operation {
+            _ if !self.task().progress.windows.is_empty() => {
+                "Go on from exactly there, without repeating anything."
+            }
             Operation::Clarify => "Reply with only the question to ask me.",
             _ if ended_on_change => "Tell me in one sentence what was done.",
             _ if has_result => "Answer from the output above.",

@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use crp_core::{CapabilityDescriptor, CapabilityId, CapabilityProfile, Effect, mention, text};
 use serde_json::{Map, Value};
 
-use super::Run;
+use super::{Run, recall::Finding, tasks::Origin};
 use crate::{
     Desk, FrameCapability, FrameConstraints, ToolPositioningFrame,
+    demand::only_reads,
     frame::contract::{self, ASK_USER, NO_TOOL},
+    question,
 };
 
 /// Words that give a number without digits.
@@ -18,8 +20,12 @@ const AMOUNTS: &str =
 impl Run {
     /// The offered tools whose dependencies have run.
     pub(super) fn callable(&self) -> impl Iterator<Item = &CapabilityDescriptor> {
-        let has_run = |needed: &CapabilityId| self.tools_run().any(|id| id == needed);
-        self.step.offered.iter().filter(move |tool| tool.dependencies.iter().all(has_run))
+        let has_run = |needed: &CapabilityId| self.tools_run.contains(needed);
+        self.task()
+            .progress
+            .offered
+            .iter()
+            .filter(move |tool| tool.dependencies.iter().all(has_run))
     }
 
     pub(super) fn offer(
@@ -44,17 +50,28 @@ impl Run {
                 output_contract: tool.output_schema.clone(),
             }
         };
-        let search = self.step.searches + 1;
+        let capabilities: Vec<_> = tools.iter().map(capability).collect();
+        // With every argument settled there is nothing to ask, though a small model would.
+        let is_settled = tools.first().zip(capabilities.first()).is_some_and(|(tool, shown)| {
+            let is_known = |name| {
+                shown.input_schema["properties"][name]["enum"]
+                    .as_array()
+                    .is_some_and(|values| values.len() == 1)
+            };
+            only_reads(tool) && tool.required().next().is_some() && tool.required().all(is_known)
+        });
+        let search = self.task().progress.searches + 1;
         ToolPositioningFrame {
-            operation_type: self.current().operation,
+            operation_type: self.task().step.operation,
             selection_reason: format!(
                 "The best {} for this step, in search {search}.",
                 tools.len()
             ),
-            capabilities: tools.iter().map(capability).collect(),
+            capabilities,
             constraints: FrameConstraints {
                 max_calls: 1,
-                allowed_depth: self.plan.depth,
+                may_ask: self.may_ask() && !is_settled,
+                allowed_depth: self.depth,
                 structured_output_mode: "json-schema".into(),
             },
         }
@@ -70,8 +87,9 @@ impl Run {
             word.contains(|c: char| c.is_ascii_digit()) && !word.starts_with(char::is_alphabetic)
                 || text::listed(AMOUNTS, &word.to_lowercase())
         };
-        let may_know_one = !self.findings.is_empty()
-            || self.request.split_whitespace().map(mention::bare).any(is_amount);
+        let may_know_one =
+            self.at > 0 && self.task().origin == Origin::User && self.task().walk.is_none()
+                || self.request.split_whitespace().map(mention::bare).any(is_amount);
         let is_small = self.cso.capability_profile == CapabilityProfile::SmallLocal;
         if is_small && !may_know_one && Effect::of_tool(tool) == Some(Effect::Read) {
             let is_number =
@@ -91,7 +109,7 @@ impl Run {
     ) {
         let reads = Effect::of_tool(tool) == Some(Effect::Read);
         let given: BTreeSet<_> = text::words(&self.request).collect();
-        let this_step = self.calls.iter().rev().take(self.step.tried.len());
+        let this_step = self.task().progress.tried.iter();
         for call in this_step.filter(|call| call.tool == tool.capability_id) {
             let (Some(arguments), Some(error)) = (call.arguments.as_object(), &call.error) else {
                 continue;
@@ -114,18 +132,51 @@ impl Run {
         properties: &mut Map<String, Value>,
     ) {
         // The runtime's guess may have been what failed, so a tool that reads then gets a free hand.
-        if self.step.setback.is_some() && Effect::of_tool(tool) == Some(Effect::Read) {
+        if self.task().progress.setback.is_some() && Effect::of_tool(tool) == Some(Effect::Read) {
             return;
         }
-        let (clause, stands_alone) = (&self.current().clause, self.findings.is_empty());
+        let clause = &self.task().step.clause;
+        // A change is made to what the step itself names.
+        let clause = if self.demand().wants_change() || question::file_in(clause).is_some() {
+            clause.clone()
+        } else {
+            self.cue()
+        };
+        let stands_alone = self.findings.is_empty();
+        let latest = self.findings.iter().rev().find_map(Finding::seen).filter(|_| {
+            self.task().walk.is_none() && (self.at > 0 || self.task().progress.has_result)
+        });
+        let with_findings = format!(
+            "{}\n{}",
+            self.task().step.clause,
+            latest.map_or("", |seen| &seen.evidence.reading.text)
+        );
         for (name, property) in properties {
-            let values = self.bearings.known_values(desk, clause, tool, name, stands_alone);
+            let mut values = self.bearings.known_values(desk, &clause, tool, name, stands_alone);
+            if values.is_empty() && is_id_parameter(name) {
+                values = self.leads();
+            }
+            values.extend(desk.zone_for(name, &with_findings));
+            if values.is_empty() && tool.required().any(|required| required == name) {
+                values.extend(self.value_from_item(
+                    tool,
+                    name,
+                    &self.bearings.folders(desk, tool, &clause),
+                ));
+            }
             if !values.is_empty() && property["type"] == "string" && property.get("enum").is_none()
             {
                 property["enum"] = values.into();
             }
         }
     }
+}
+
+/// An argument that says which one.
+pub(super) fn is_id_parameter(name: &str) -> bool {
+    text::name_words(name)
+        .last()
+        .is_some_and(|word| text::listed("id ref revision sha hash commit", word))
 }
 
 /// A model does best with the name that the tool's own author gave it, if that is unique.

@@ -1,38 +1,40 @@
 //! Before the model is asked: bearings, and the tools for the step.
 
 use crp_core::{
-    CallStatus, CapabilityDescriptor, CapabilityId, Choice, EventData, Rejection, RejectionReason,
-    ToolError, ToolOutput, Violation, text,
+    CapabilityDescriptor, Choice, Effect, EventData, Rejection, RejectionReason, ToolError,
+    ToolOutput, Violation, text,
 };
 use crp_cso::Provenance;
 use crp_tcf::{Query, Selection};
 
-use super::{Advance, Call, Environment, Phase, Run, calling};
-use crate::{Status, bearings::Probe, demand::only_reads};
+use super::{Advance, Environment, Phase, Run, push_recent, results, tasks::Origin};
+use crate::{Status, bearings::Probe, demand::only_reads, question};
 
 /// The most times that tools are picked for one step.
 const MAX_SEARCHES: usize = 2;
 /// The rejections that an event lists.
 const REJECTIONS_SHOWN: usize = 10;
+/// The look-ups that an outcome lists. The events have them all.
+const PROBES_KEPT: usize = 50;
+/// The score of a tool that is about what the step is about, and not merely the best there is.
+pub(super) const CLOSE_MATCH: f64 = 0.66;
 
 impl Run {
     /// Makes the next look-up, or moves on if there is none.
     pub(super) fn orient(&mut self, env: &Environment<'_>) -> Advance {
-        let clause = &self.current().clause;
+        let (cue, offered) = (self.cue_with_leads(), &self.task().progress.offered);
         let (probe, otherwise) = match self.phase {
-            Phase::Searching => (self.bearings.next_search(env.desk, clause), Phase::Selecting),
-            _ => (self.bearings.next_survey(env.desk, clause, &self.step.offered), Phase::Choosing),
+            Phase::Searching => (self.bearings.next_search(env.desk, &cue), Phase::Selecting),
+            _ => (self.bearings.next_survey(env.desk, &cue, offered), Phase::Choosing),
         };
-        self.phase = probe.map_or(otherwise, |probe| Phase::Calling {
-            call: Call::Probe(probe.into()),
-            approved: false,
-        });
+        self.phase = probe
+            .map_or(otherwise, |probe| Phase::Probing { probe: probe.into(), approved: false });
         if matches!(self.phase, Phase::Choosing) {
             // Roots and instructions take no call, and are facts like the rest.
-            for note in self.bearings.notes(env.desk, &self.current().clause, &self.step.offered) {
-                if self.cso.established_facts.iter().all(|fact| fact.statement != note) {
-                    self.cso.establish(note, Provenance::Derived, "");
-                }
+            for note in
+                self.bearings.take_standing_notes(env.desk, &self.tasks[self.at].progress.offered)
+            {
+                self.cso.establish(note, Provenance::Derived, "");
             }
         }
         Ok(())
@@ -43,9 +45,9 @@ impl Run {
         probe: Probe,
         result: Result<ToolOutput, ToolError>,
     ) -> Advance {
-        let (record, output) = calling::checked(&probe.tool, probe.call.clone(), result);
+        let (record, output) = results::checked(&probe.tool, probe.call.clone(), result);
         let (call, status) = (probe.call.clone(), record.status);
-        self.probes.push(record);
+        push_recent(&mut self.probes, record, PROBES_KEPT);
         let finding = self.leave_probe(probe, output.as_ref().map(|output| output.text.as_str()));
         if let Some(finding) = &finding {
             self.cso.establish(finding, Provenance::Tool, call.tool.as_str());
@@ -58,89 +60,152 @@ impl Run {
 
     /// Goes back to orienting. A look-up that was refused or failed is simply done without.
     pub(super) fn leave_probe(&mut self, probe: Probe, result: Option<&str>) -> Option<String> {
-        self.phase = if self.step.offered.is_empty() { Phase::Searching } else { Phase::Surveying };
+        self.phase = if self.task().progress.offered.is_empty() {
+            Phase::Searching
+        } else {
+            Phase::Surveying
+        };
         self.bearings.record(probe, result)
     }
 
     pub(super) fn query(&self, env: &Environment<'_>) -> Query {
-        let step = self.current();
-        let mut query = Query::new(&step.clause, self.cso.capability_profile.max_tools());
-        query.operation = Some(step.operation);
+        let (task, cue) = (self.task(), self.cue());
+        let mut query = Query::new(self.search_words(), self.cso.capability_profile.max_tools());
+        query.operation = Some(task.step.operation);
         query.effect = self.demand().effect();
-        query.favoured_servers = self.bearings.favoured_servers(env.desk, &step.clause);
+        query.favoured_servers = self.bearings.favoured_servers(env.desk, &cue);
         if !self.demand().wants_change() {
-            query.favoured_tools = self.bearings.favoured_tools(env.desk, &step.clause);
+            query.favoured_tools = self.bearings.favoured_tools(env.desk, &cue);
         }
-
-        query.passed_over.clone_from(&self.step.passed_over);
-        query.already_run = self.tools_run().cloned().collect();
+        query.passed_over.clone_from(&task.progress.passed_over);
+        query.already_run = self.tools_run.iter().cloned().collect();
         query
     }
 
-    pub(super) fn tools_run(&self) -> impl Iterator<Item = &CapabilityId> {
-        self.calls.iter().filter(|call| call.status == CallStatus::Ok).map(|call| &call.tool)
+    /// The step's words, without a row's cells or a file that has been read for it.
+    fn search_words(&self) -> String {
+        let task = self.task();
+        if task.walk.is_some() {
+            let instruction = task
+                .step
+                .clause
+                .rsplit_once("\n(")
+                .map_or(&*task.step.clause, |(instruction, _)| instruction);
+            // It is the runtime that lists and goes through, so the tool need not.
+            let is_the_runtimes = |word: &&str| text::listed("list each", &word.to_lowercase());
+            return instruction
+                .split(' ')
+                .filter(|word| !is_the_runtimes(word))
+                .collect::<Vec<_>>()
+                .join(" ");
+        }
+        let cue = self.cue();
+        match question::file_in(&cue).filter(|_| self.follows_a_hunch()) {
+            Some(file) => cue.replacen(file, "", 1),
+            None => cue,
+        }
     }
 
-    pub(super) fn on_selection(&mut self, selection: Selection) -> Advance {
+    pub(super) fn follows_a_hunch(&self) -> bool {
+        let before = self.at.checked_sub(1).map(|index| &self.tasks[index]);
+        before.is_some_and(|task| task.origin == Origin::Hunch)
+            && self.findings.iter().any(|finding| finding.seen().is_some())
+    }
+
+    pub(super) fn on_selection(&mut self, selection: Selection, env: &Environment<'_>) -> Advance {
         let Selection { mut offered, mut rejected, .. } = selection;
         offered.truncate(self.cso.capability_profile.max_tools());
         let forbidden = rejected.first().filter(|best| is_the_policys(&best.reason)).cloned();
-        if self.is_unserved_by(&offered) {
-            let unneeded = offered.drain(..).map(|(choice, _)| Rejection {
-                capability_id: choice.capability_id,
-                reason: RejectionReason::OperationMismatch,
-            });
-            rejected.splice(..0, unneeded.collect::<Vec<_>>());
-        }
+        let is_unserved = self.is_unserved_by(&offered);
+        let unneeded = offered
+            .extract_if(.., |(choice, tool)| is_unserved || !self.has_use_for(choice, tool, env));
+        let unneeded = unneeded.map(|(choice, _)| Rejection {
+            capability_id: choice.capability_id,
+            reason: RejectionReason::OperationMismatch,
+        });
+        rejected.splice(..0, unneeded.collect::<Vec<_>>());
         let rejected_total = rejected.len();
         rejected.truncate(REJECTIONS_SHOWN);
         let choices: Vec<_>;
-        (choices, self.step.offered) = offered.into_iter().unzip();
+        (choices, self.progress().offered) = offered.into_iter().unzip();
         if !choices.is_empty() {
             self.cso.tcf_selection.clone_from(&choices);
         }
         self.journal
             .record("", EventData::ToolsOffered { offered: choices, rejected, rejected_total })?;
         match forbidden {
-            _ if !self.step.offered.is_empty() => self.phase = Phase::Surveying,
-            Some(Rejection { capability_id, reason }) if self.demand().needs_a_tool() => {
-                self.halt(capability_id.as_str(), &Violation::Policy(reason))?
+            _ if self.is_one_call_after_all() => self.give_up_walk(),
+            _ if !self.task().progress.offered.is_empty() => {
+                self.phase = Phase::Surveying;
+                Ok(())
             }
-            _ => self.go_without_tools()?,
+            Some(Rejection { capability_id, reason }) if self.demand().needs_a_tool() => {
+                self.halt(capability_id.as_str(), &Violation::Policy(reason))
+            }
+            _ => self.go_without_tools(),
         }
-        Ok(())
+    }
+
+    /// The best tool there is may still be worse than none.
+    fn has_use_for(
+        &self,
+        choice: &Choice,
+        tool: &CapabilityDescriptor,
+        env: &Environment<'_>,
+    ) -> bool {
+        let task = self.task();
+        let is_close = choice.score >= CLOSE_MATCH;
+        if task.progress.is_looking_on {
+            return is_close && Effect::of_tool(tool) == Some(Effect::Read);
+        }
+        if question::is_general(&task.step.clause) {
+            return !env.desk.keeps_things(tool)
+                && (is_close || tool.server().is_none() || !tool.serves_intents.is_empty());
+        }
+        // A look ahead of a change must not make one.
+        task.origin != Origin::Hunch || only_reads(tool)
     }
 
     /// No offered tool fits, so others are looked for.
     pub(super) fn search_again(&mut self) -> Advance {
-        self.step.searches += 1;
-        self.step.refusals.clear();
-        self.step.passed_over.extend(self.step.offered.drain(..).map(|tool| tool.capability_id));
+        if self.is_past_first_item() {
+            return self.skip_item();
+        }
+        let progress = self.progress();
+        progress.searches += 1;
+        progress.refusals.clear();
+        progress.passed_over.extend(progress.offered.drain(..).map(|tool| tool.capability_id));
         // Once the right tool has failed to make a change, a worse one could only do harm.
+        let progress = &self.task().progress;
         let settled = if self.demand().wants_change() {
-            self.step.setback.is_some()
+            progress.setback.is_some()
         } else {
-            self.step.has_result
+            progress.has_result
         };
-        if settled || self.step.searches >= MAX_SEARCHES {
+        if settled || progress.searches >= MAX_SEARCHES {
             return self.go_without_tools();
         }
         self.phase = Phase::Selecting;
         Ok(())
     }
 
-    fn go_without_tools(&mut self) -> Advance {
-        if let Some(setback) = self.step.setback.take() {
+    pub(super) fn go_without_tools(&mut self) -> Advance {
+        let has_result = self.task().progress.has_result;
+        if self.task().is_optional() || (has_result && !self.demand().needs_a_tool()) {
+            self.integrate(if has_result { "tool-grounded" } else { "selection-only" }, true)
+        } else if let Some(setback) = self.progress().setback.take() {
             self.end(Status::Failed, "tool_failed", setback)
-        } else if self.demand().needs_a_tool() {
+        } else if self.demand().needs_a_tool()
+            || self.task().origin == Origin::Prerequisite
+            || self.changes_each()
+        {
             let message = format!(
                 "No available tool can do this, so it was not done: {}",
-                text::one_line(&self.current().clause, 200)
+                text::one_line(&self.task().title, 200)
             );
             self.end(Status::Failed, "no_tool", message)
-        } else if self.step.has_result {
-            self.integrate("tool-grounded", true)?;
-            self.go_on()
+        } else if self.task().walk.is_some() {
+            self.give_up_walk()
         } else {
             self.phase = Phase::Writing;
             Ok(())
@@ -156,7 +221,8 @@ impl Run {
         }
         demand.reasons()
             && !self.findings.is_empty()
-            && !self.step.has_result
+            && !self.task().progress.has_result
+            && self.task().walk.is_none()
             && !tools.any(|tool| demand.is_purpose_of(tool))
     }
 }

@@ -1,53 +1,296 @@
-//! Which findings a frame shows, and how.
+//! What a step is shown of this run's findings, and of the rest of the session.
 
 use std::collections::BTreeSet;
 
-use crp_core::text;
+use crp_core::{Effect, EventData, text};
+use crp_cso::{Provenance, Record};
+use serde::{Deserialize, Serialize};
 
-use super::{Finding, Run};
-use crate::frame::evidence::Evidence;
+use super::{Advance, Consultation, Phase, Run, push_recent, walking::PAGE};
+use crate::{
+    frame::evidence::Evidence,
+    lookup::{Need, Recall, Recollection},
+    question, reference,
+};
+
+/// The most that a search of the session adds to one step.
+const MAX_RECALLED: usize = 3;
+const MAX_CONSTRAINTS: usize = 8;
+const STANDING: [&str; 5] = ["from now on", "always ", "never ", "in future", "don't ever"];
+
+/// Something that later steps and the answer may draw on.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) enum Finding {
+    Result(Box<Seen>),
+    /// What the user answered, or what was said in an earlier turn.
+    Said(String),
+    /// What the model wrote in an earlier step. It is not evidence.
+    Written(String),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Seen {
+    pub evidence: Evidence,
+    /// What it was read for.
+    pub question: String,
+    pub kind: Kind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Kind {
+    Read,
+    /// Of a call that made a change which the step asked for.
+    Change,
+    /// It led to a better result, and has no place in the answer.
+    Passing,
+    /// The runtime's own account of a list, which is part of the answer as it stands.
+    Report,
+    /// From the session's store.
+    Earlier,
+}
+
+impl Finding {
+    pub(super) fn seen(&self) -> Option<&Seen> {
+        match self {
+            Self::Result(seen) => Some(seen),
+            _ => None,
+        }
+    }
+
+    fn words(&self) -> String {
+        match self {
+            Self::Result(seen) => seen.evidence.words(),
+            Self::Said(text) | Self::Written(text) => text.clone(),
+        }
+    }
+
+    pub(super) fn show(&self, question: &str, max_bytes: usize) -> String {
+        match self {
+            Self::Result(seen) => seen.evidence.show(question, max_bytes),
+            Self::Said(text) => text::shorten(text, max_bytes),
+            Self::Written(text) => {
+                format!("You wrote earlier:\n{}", text::shorten(text, max_bytes))
+            }
+        }
+    }
+}
 
 impl Run {
+    /// Keeps what the user states, as opposed to asks: a standing rule, or a fact.
+    pub(super) fn note_statements(&mut self) {
+        let request = self.request.clone();
+        for sentence in text::sentences(&request).take(MAX_CONSTRAINTS) {
+            if STANDING.iter().any(|opening| sentence.to_lowercase().starts_with(opening)) {
+                push_recent(
+                    &mut self.cso.active_constraints,
+                    text::one_line(sentence, 120),
+                    MAX_CONSTRAINTS,
+                );
+            }
+        }
+        if Effect::of_request(&request).is_none() {
+            self.cso.establish(
+                format!("I said: {}", text::one_line(&request, 400)),
+                Provenance::User,
+                "",
+            );
+        }
+    }
+
     /// The findings that share the most words with `question`, in the order that they came.
     pub(super) fn relevant_findings(&self, question: &str, most: usize) -> Vec<&Finding> {
         let wanted: BTreeSet<_> = text::terms(question).collect();
         let overlap = |finding: &Finding| {
-            let gist = match finding {
-                Finding::Result { scratch_id, .. } => self
-                    .scratch
-                    .get(scratch_id)
-                    .map(|entry| format!("{} {}", entry.tool_call_args, entry.summary)),
-                Finding::Said(text) | Finding::Written(text) => Some(text.clone()),
-            };
-            text::terms(&gist.unwrap_or_default())
-                .collect::<BTreeSet<_>>()
-                .intersection(&wanted)
-                .count()
+            text::terms(&finding.words()).collect::<BTreeSet<_>>().intersection(&wanted).count()
         };
-        let mut ranked: Vec<_> = self.findings.iter().enumerate().collect();
+        let is_shown = |finding: &&Finding| match finding.seen().map(|seen| seen.kind) {
+            Some(Kind::Passing) => false,
+            Some(Kind::Report) => self.pending() > 0,
+            _ => true,
+        };
+        let mut ranked: Vec<_> = self.findings.iter().filter(is_shown).enumerate().collect();
+        let latest = ranked.len().saturating_sub(1);
         // The latest is what "it" means, whatever its words.
         ranked.sort_by_cached_key(|&(index, finding)| {
-            std::cmp::Reverse((index + 1 == self.findings.len(), overlap(finding), index))
+            std::cmp::Reverse((index == latest, overlap(finding), index))
         });
         ranked.truncate(most);
         ranked.sort_by_key(|&(index, _)| index);
         ranked.into_iter().map(|(_, finding)| finding).collect()
     }
 
-    pub(super) fn show(
-        &self,
-        finding: &Finding,
-        question: &str,
-        max_bytes: usize,
-    ) -> Option<String> {
-        match finding {
-            Finding::Result { scratch_id, .. } => {
-                Some(Evidence::of(self.scratch.get(scratch_id)?, question, max_bytes).to_string())
+    pub(super) fn latest_seen(&mut self) -> Option<&mut Seen> {
+        self.findings.iter_mut().rev().find_map(|finding| match finding {
+            Finding::Result(seen) => Some(&mut **seen),
+            _ => None,
+        })
+    }
+
+    /// The id of the last result of this run, or else of the turn before.
+    pub(super) fn latest_result(&self) -> Option<String> {
+        let own = self
+            .findings
+            .iter()
+            .rev()
+            .find_map(Finding::seen)
+            .map(|seen| seen.evidence.scratch_id.clone());
+        own.or_else(|| self.cso.last_exchange.as_ref()?.scratch_ref.clone())
+    }
+
+    pub(super) fn has_something_to_recall(&self) -> bool {
+        self.has_past() || !self.to_read_again().is_empty()
+    }
+
+    /// Whether the session has results that are not among this run's findings.
+    fn has_past(&self) -> bool {
+        self.cso.window_number > 1 || self.tasks[..self.at].iter().any(|task| task.walk.is_some())
+    }
+
+    /// The result that the step refers to, if it was last read for another question.
+    fn to_read_again(&self) -> Vec<String> {
+        let task = self.task();
+        let latest = self.findings.iter().rev().find_map(Finding::seen);
+        let is_wanted = match latest {
+            Some(seen) => {
+                seen.evidence.has_more
+                    && seen.question != task.question
+                    && !question::wanted(&task.question).is_empty()
+                    && self.has_no_source()
             }
-            Finding::Said(text) => Some(text::shorten(text, max_bytes)),
-            Finding::Written(text) => {
-                Some(format!("You wrote earlier:\n{}", text::shorten(text, max_bytes)))
+            None => !task.context.is_empty() && self.demand().effect() != Some(Effect::Change),
+        };
+        Vec::from_iter(self.latest_result().filter(|_| is_wanted))
+    }
+
+    /// Whether the step names nothing of its own to fetch.
+    fn has_no_source(&self) -> bool {
+        let clause = &self.task().step.clause;
+        question::file_in(clause).is_none()
+            && *clause == self.task().title
+            && !self.demand().wants_change()
+    }
+
+    pub(super) fn need(&self, about: Consultation) -> Need {
+        let (task, max_bytes) = (self.task(), self.full_allowance());
+        let (list, cursor, total) = task.walk.as_ref().map(|walk| walk.place()).unwrap_or_default();
+        let scratch_id = self.latest_result().unwrap_or_default();
+        match about {
+            Consultation::Recall => Need::Recall(Recall {
+                question: task.question.clone(),
+                results: self.to_read_again(),
+                searched: if self.has_past() { MAX_RECALLED } else { 0 },
+                max_bytes,
+                now: self.journal.now,
+                changed_at: self.cso.changed_at,
+            }),
+            Consultation::Inspect(inquiry) => {
+                Need::Inspect { scratch_id, inquiry: *inquiry, max_bytes }
             }
+            Consultation::List => {
+                let picking =
+                    task.walk.as_ref().map(|walk| walk.shape.picking.clone()).unwrap_or_default();
+                Need::List { list, scratch_id, picking }
+            }
+            Consultation::Items => Need::Items { list, range: cursor..cursor + PAGE },
+            Consultation::Gather => Need::Gather { list, total, with_notes: !self.changes_each() },
+            Consultation::Reports(_) => Need::Texts(self.reports()),
         }
     }
+
+    pub(super) fn reports(&self) -> Vec<String> {
+        let reports =
+            self.findings.iter().filter_map(Finding::seen).filter(|seen| seen.kind == Kind::Report);
+        reports.map(|seen| seen.evidence.scratch_id.clone()).collect()
+    }
+
+    pub(super) fn on_recalled(&mut self, recalled: Vec<Recollection>) -> Advance {
+        let (question, now) = (self.task().question.clone(), self.journal.now);
+        let (mut ids, mut is_known) = (Vec::new(), false);
+        for recollection in recalled {
+            match recollection {
+                Recollection::Result(evidence) => {
+                    is_known |= self.is_answered_by(&evidence);
+                    let same = |finding: &Finding| {
+                        finding
+                            .seen()
+                            .is_some_and(|seen| seen.evidence.scratch_id == evidence.scratch_id)
+                    };
+                    let kind = match self
+                        .findings
+                        .iter()
+                        .position(same)
+                        .and_then(|index| self.findings[index].seen())
+                    {
+                        Some(seen)
+                            if seen.evidence.reading == evidence.reading
+                                || seen.kind == Kind::Passing =>
+                        {
+                            continue;
+                        }
+                        Some(_) => Kind::Read,
+                        None => {
+                            ids.push(
+                                evidence
+                                    .fact_id
+                                    .clone()
+                                    .unwrap_or_else(|| evidence.scratch_id.clone()),
+                            );
+                            self.records.push(Record::Use(evidence.scratch_id.clone(), now));
+                            Kind::Earlier
+                        }
+                    };
+                    self.findings.push(Finding::Result(
+                        Seen { evidence, question: question.clone(), kind }.into(),
+                    ));
+                }
+                // The user's own words come back; an old answer only if nothing better does.
+                Recollection::Fact { id, statement, is_users }
+                    if is_users
+                        || ids.is_empty()
+                            && self.findings.is_empty()
+                            && asks_about_the_past(&question) =>
+                {
+                    if !statement.contains(&text::one_line(&self.request, 400)) {
+                        is_known |= is_users && question::missing(&question, &statement).is_empty();
+                        ids.push(id);
+                        self.findings.push(Finding::Said(statement));
+                    }
+                }
+                Recollection::Fact { .. } => {}
+            }
+        }
+        self.phase = Phase::Preparing;
+        if !ids.is_empty() {
+            self.journal.record("", EventData::Recalled { ids })?;
+        }
+        if is_known && !self.demand().wants_change() {
+            self.position()?;
+            self.phase = Phase::Writing;
+        }
+        Ok(())
+    }
+
+    /// Whether a stored result makes a call needless.
+    fn is_answered_by(&self, evidence: &Evidence) -> bool {
+        let clause = &self.task().step.clause;
+        let wants_fresh = text::words(clause)
+            .any(|word| text::listed("now again still current currently latest today", &word));
+
+        let is_whole_question =
+            question::wanted(clause).len() > usize::from(!reference::refers_back(clause));
+        let has_it = if question::sums_up(clause) {
+            evidence.reading.is_computed && reference::refers_back(clause)
+        } else {
+            is_whole_question && question::missing(clause, &evidence.words()).is_empty()
+        };
+        has_it
+            && !wants_fresh
+            && question::file_in(clause).is_none()
+            && (!evidence.is_stale || asks_about_the_past(clause))
+    }
+}
+
+fn asks_about_the_past(question: &str) -> bool {
+    text::words(question)
+        .any(|word| text::listed("earlier before previously did was were remind", &word))
 }

@@ -1,5 +1,8 @@
+use std::{num::NonZeroUsize, sync::Arc};
+
 use crp_core::*;
-use crp_policy::{Action, Checkpoint, Gate, Resolution};
+use crp_cso::{Cso, Durability, Session, SessionStore, SqliteStore};
+use crp_policy::{Checkpoint, CheckpointReason, Gate, Resolution};
 use crp_stl::*;
 use crp_tcf::{CapabilityStore, Fabric};
 use serde_json::{Value, json};
@@ -46,6 +49,8 @@ pub struct World {
     pub results: Results,
     /// The user's responses, in order. When they run out, nobody is there.
     pub responses: Vec<Resolution>,
+    pub guard: LoopGuard,
+    pub permits: usize,
 }
 
 /// What the driver was asked to do, in order.
@@ -61,6 +66,12 @@ pub struct Trace {
     pub events: Vec<Event>,
     pub acts: Vec<Act>,
     pub budget: usize,
+    /// How many calls each `Execute` had.
+    pub batches: Vec<usize>,
+    /// The size of the stored run before each step.
+    pub sizes: Vec<usize>,
+    run: Run,
+    session: Session,
 }
 
 impl World {
@@ -73,6 +84,8 @@ impl World {
             window: 4096,
             results: Box::new(move |_| Ok(ToolOutput::text(result))),
             responses: Vec::new(),
+            guard: LoopGuard::default(),
+            permits: 1,
         }
     }
 
@@ -85,25 +98,70 @@ impl World {
         request: &str,
         replies: impl IntoIterator<Item = ModelReply>,
     ) -> Result<Trace, RequestError> {
+        let store = Arc::new(SqliteStore::temporary().unwrap());
+        let session = Session::new(store.clone(), store.open(None, 0.0).unwrap().session_id);
+        self.start(session, None, request, replies)
+    }
+
+    /// The turn after `earlier`.
+    pub fn follow(
+        &self,
+        earlier: &Trace,
+        request: &str,
+        replies: impl IntoIterator<Item = ModelReply>,
+    ) -> Trace {
+        self.start(earlier.session.clone(), Some(&earlier.outcome.cso), request, replies).unwrap()
+    }
+
+    pub fn resume(&self, earlier: &Trace, replies: impl IntoIterator<Item = ModelReply>) -> Trace {
+        let mut run = earlier.run.clone();
+        run.resume(self.guard, &Environment::new(&self.gate, &Desk::default(), &count_tokens, 1.5));
+        self.drive(run, earlier.session.clone(), replies)
+    }
+
+    fn start(
+        &self,
+        session: Session,
+        prior: Option<&Cso>,
+        request: &str,
+        replies: impl IntoIterator<Item = ModelReply>,
+    ) -> Result<Trace, RequestError> {
+        let (desk, mut settings) = (Desk::default(), Settings::new(self.profile, self.window));
+        settings.guard = self.guard;
+        let env = Environment::new(&self.gate, &desk, &count_tokens, 1.5);
+        let run = Run::new(
+            session.id().clone(),
+            request,
+            CueClassifier.plan(request),
+            settings,
+            prior,
+            &env,
+        )?;
+        Ok(self.drive(run, session, replies))
+    }
+
+    fn drive(
+        &self,
+        mut run: Run,
+        session: Session,
+        replies: impl IntoIterator<Item = ModelReply>,
+    ) -> Trace {
         let mut store = Fabric::default();
         store.register(self.tools.clone()).unwrap();
         let desk = Desk::new(None, &self.servers, &self.tools);
-        let env = Environment::new(&self.gate, &desk, &count_tokens, 1.5);
-        let mut run = Run::new(
-            SessionId::random(),
-            request,
-            CueClassifier.plan(request),
-            self.profile,
-            self.window,
-            &env,
-        )?;
+        let mut env = Environment::new(&self.gate, &desk, &count_tokens, 1.5);
+        env.permits = NonZeroUsize::new(self.permits).unwrap();
         let (mut replies, mut responses) = (replies.into_iter(), self.responses.iter().cloned());
-        let (mut events, mut acts) = (Vec::new(), Vec::new());
-        for _ in 0..1000 {
+        let (mut events, mut acts, mut batches, mut sizes) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for _ in 0..2000 {
             let step = run.next(&env);
-            // Between any two steps, a run must survive being saved and loaded.
-            run = serde_json::from_value(json!(run)).unwrap();
             events.extend(run.take_events());
+            session.commit(run.take_records(), Durability::Process).unwrap();
+            // Between any two steps, a run must survive being saved and loaded.
+            let saved = serde_json::to_string(&run).unwrap();
+            run = serde_json::from_str(&saved).unwrap();
+            sizes.push(saved.len());
             let input = match step {
                 Step::Select(query) => Some(Input::Selection(
                     crp_tcf::select(&store, &query, &|tool| self.gate.policy().forbids(tool))
@@ -118,33 +176,46 @@ impl World {
                         ),
                     )
                 }
-                Step::Execute(call) => {
-                    acts.push(Act::Ran(call.call().clone()));
-                    Some(Input::Result((self.results)(call.call())))
+                Step::Execute(calls) => {
+                    batches.push(calls.len());
+                    acts.extend(calls.iter().map(|call| Act::Ran(call.call().clone())));
+                    let results: Vec<_> =
+                        calls.iter().map(|call| (self.results)(call.call())).collect();
+                    let is_cut = results.contains(&Err(cut_off()));
+                    Some(if is_cut { Input::Interruption } else { Input::Results(results) })
                 }
+                Step::Consult(lookup) => Some(Input::Found(lookup.answer(&session).unwrap())),
                 Step::Clarify(checkpoint) => {
-                    let response = responses
-                        .next()
-                        .or_else(|| checkpoint.context.as_ref().map(|_| Action::Skip.into()));
+                    let is_approval = checkpoint.reason == CheckpointReason::OversightRequired;
+                    let response =
+                        responses.next().or_else(|| is_approval.then(Resolution::fallback));
                     acts.extend(response.clone().map(|response| Act::Asked(checkpoint, response)));
                     response.map(Input::Resolution)
                 }
                 Step::Finish => None,
             };
-            match input {
-                Some(input) => run.feed(input, &env).unwrap(),
-                None => {
-                    return Ok(Trace {
-                        budget: run.frame_budget(),
-                        outcome: run.into_outcome(),
-                        events,
-                        acts,
-                    });
-                }
-            }
+            let Some(input) = input else {
+                let outcome = run.outcome(&session).unwrap();
+                return Trace {
+                    budget: run.frame_budget(),
+                    outcome,
+                    events,
+                    acts,
+                    batches,
+                    sizes,
+                    run,
+                    session,
+                };
+            };
+            run.feed(input, &env).unwrap();
         }
         panic!("the run did not end");
     }
+}
+
+/// A result that stands for the user's interrupting the call.
+pub fn cut_off() -> ToolError {
+    ToolError::Failed("cut off".into())
 }
 
 pub fn text_of(request: &ModelRequest) -> String {

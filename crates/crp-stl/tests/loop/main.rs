@@ -1,6 +1,8 @@
 //! Whole runs, with a scripted model, scripted tools and a scripted user.
 
 mod bearings;
+mod growth;
 mod harness;
+mod lists;
 mod properties;
 mod scenarios;

@@ -15,6 +15,11 @@ static DATE: LazyLock<Regex> = LazyLock::new(|| {
 static SUPERLATIVE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)\b(?:the|my|our) (?:(last|latest|newest|most recent)|first|earliest|oldest) (\pL+)(?: (\pL+))?").expect("the pattern is valid")
 });
+/// "The kiln that we fired last", which is "the last fired kiln".
+static TRAILING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\b(\pL+ed) (last|first|most recent)(?:ly)?\b([?.,]|$)")
+        .expect("the pattern is valid")
+});
 const ANY_RECORD: &str = "entry line record row one item";
 const NOT_ONE_RECORD: &str =
     "two three four five six seven eight nine ten few couple several day week month year hour name";
@@ -22,6 +27,7 @@ const NOT_ONE_RECORD: &str =
 /// `"latest"` or `"earliest"` and that record, if `question` asks for one such. A record is a
 /// paragraph, or a line where there are none; if only some have the word asked about, those count.
 pub(super) fn extreme<'a>(result: &'a str, question: &str) -> Option<(&'static str, &'a str)> {
+    let question = &*TRAILING.replace(question, "the $2 $1$3");
     // A number singles out a record, or asks for several.
     let asked = SUPERLATIVE
         .captures(question)
@@ -74,6 +80,10 @@ mod tests {
         assert_eq!(
             extreme(FIRINGS, "When was the latest firing by Ada?"),
             Some(("latest", "2025-05-09 firing by Ada"))
+        );
+        assert_eq!(
+            extreme("2025-05-09 fired K-2\n2025-05-02 fired K-7", "Which kiln was fired last?"),
+            Some(("latest", "2025-05-09 fired K-2"))
         );
         assert_eq!(
             extreme(FIRINGS, "What is the oldest entry?"),

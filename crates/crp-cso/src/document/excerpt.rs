@@ -2,38 +2,52 @@
 
 use std::collections::BTreeSet;
 
-use crp_core::text;
+use crp_core::{mention, text};
+
+use crate::inquiry::has_word;
 
 /// Longer lines are cut into pieces, so that minified JSON can be searched too.
 const PIECE_BYTES: usize = 240;
+/// A shorter line, such as `port = 80`, means little without those around it.
+const RECORD_BYTES: usize = 48;
 const GAP: &str = "…\n";
 /// Later words of a long question are ignored, which bounds the search.
 const MAX_TERMS: usize = 32;
 
 /// Some or all of a result.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Excerpt {
     /// The lines chosen, in their order, with `…` where lines are left out.
     pub text: String,
     /// Whether anything is left out.
     pub partial: bool,
+    /// Whether what is kept is every line that matches best.
+    pub matched: bool,
 }
 
-/// At most `max_bytes` of `result`: its first line, which may be a header, then the lines with the
-/// rarest words of `question` and their neighbours. If no line has any, its beginning.
+/// At most `max_bytes` of `result`: the lines with the rarest words of `question`, and where those
+/// are too short to stand alone, the first line and their neighbours. If no line has any, its
+/// beginning.
 pub fn excerpt(result: &str, question: &str, max_bytes: usize) -> Excerpt {
     let result = result.trim();
     if result.len() <= max_bytes {
-        return Excerpt { text: result.to_owned(), partial: false };
+        return Excerpt { text: result.to_owned(), partial: false, matched: true };
     }
     let piece_bytes = (max_bytes / 2).clamp(4, PIECE_BYTES);
     let pieces: Vec<_> = result.lines().flat_map(|line| pieces(line.trim(), piece_bytes)).collect();
     let matches = best_matches(&pieces, question);
     let wanted: Box<dyn Iterator<Item = usize>> = if matches.is_empty() {
         Box::new(0..pieces.len())
+    } else if matches.iter().all(|&index| stands_alone(result, pieces[index])) {
+        // A small model takes a value from the line next door as readily as from the right one.
+        Box::new(matches.iter().copied())
     } else {
-        let neighbours = matches.iter().flat_map(|&index| [index + 1, index.saturating_sub(1)]);
-        Box::new(matches.iter().take(1).chain(&[0]).chain(&matches).copied().chain(neighbours))
+        let around = |&index: &usize| {
+            [index + 1, index.saturating_sub(1), index + 2, index.saturating_sub(2)]
+        };
+        let near = matches.iter().flat_map(around).filter(|&index| index < pieces.len());
+        Box::new(matches.iter().take(1).chain(&[0]).chain(&matches).copied().chain(near))
     };
 
     let (mut chosen, mut size) = (BTreeSet::new(), GAP.len());
@@ -54,7 +68,17 @@ pub fn excerpt(result: &str, question: &str, max_bytes: usize) -> Excerpt {
     if next < pieces.len() && max_bytes >= GAP.len() {
         text.push_str(GAP);
     }
-    Excerpt { text: text.trim_end().to_owned(), partial: chosen.len() < pieces.len() }
+    let matched = !matches.is_empty() && matches.iter().all(|index| chosen.contains(index));
+    Excerpt { text: text.trim_end().to_owned(), partial: chosen.len() < pieces.len(), matched }
+}
+
+/// Whether `piece`, a slice of `result`, is a whole line that is long enough to be a whole record.
+fn stands_alone(result: &str, piece: &str) -> bool {
+    let start = piece.as_ptr() as usize - result.as_ptr() as usize;
+    let (before, after) = (result[..start].trim_end_matches(' '), &result[start + piece.len()..]);
+    piece.len() >= RECORD_BYTES
+        && (before.is_empty() || before.ends_with('\n'))
+        && (after.is_empty() || after.starts_with(['\r', '\n']))
 }
 
 fn pieces(mut line: &str, max_bytes: usize) -> impl Iterator<Item = &str> {
@@ -70,7 +94,12 @@ fn pieces(mut line: &str, max_bytes: usize) -> impl Iterator<Item = &str> {
 
 /// The indices of the pieces that match nearly as well as the best one, best first.
 fn best_matches(pieces: &[&str], question: &str) -> Vec<usize> {
-    let terms: BTreeSet<_> = text::terms(question).take(MAX_TERMS).collect();
+    let codes =
+        question.split_whitespace().map(mention::bare).filter(|word| mention::is_code(word));
+    // A stem is not always a prefix: "battery" becomes "batteri".
+    let stems =
+        text::terms(question).map(|stem| stem.strip_suffix('i').unwrap_or(&stem).to_owned());
+    let terms: BTreeSet<_> = codes.map(str::to_lowercase).chain(stems).take(MAX_TERMS).collect();
     if terms.is_empty() {
         return Vec::new();
     }
@@ -78,7 +107,7 @@ fn best_matches(pieces: &[&str], question: &str) -> Vec<usize> {
     for (index, piece) in pieces.iter().enumerate() {
         let piece = piece.to_lowercase();
         for (found, term) in pieces_with.iter_mut().zip(&terms) {
-            found.extend(piece.contains(term).then_some(index));
+            found.extend(has_word(&piece, term).then_some(index));
         }
     }
     let mut scores = vec![0.0; pieces.len()];
@@ -105,7 +134,7 @@ mod tests {
         let found = excerpt(&format!("kiln,state\n{rows}"), "Which kiln has a crack?", 200);
         assert_eq!(
             found.text,
-            "kiln,state\n…\nkiln 3132,sound\nkiln 3133,cracked\nkiln 3134,sound\n…"
+            "kiln,state\n…\nkiln 3131,sound\nkiln 3132,sound\nkiln 3133,cracked\nkiln 3134,sound\nkiln 3135,sound\n…"
         );
         assert!(found.partial);
     }

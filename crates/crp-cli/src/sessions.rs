@@ -1,0 +1,124 @@
+//! `crp sessions`.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use crp::{
+    SessionStore,
+    cso::{Log, Session, SessionError, SessionInfo, Turn},
+    protocol::{CallRecord, chain::Chain},
+};
+use serde_json::json;
+
+use crate::{
+    arguments::SessionsCommand,
+    exit::{Exit, bad_input},
+    key, setup,
+    terminal::{self, brief},
+};
+
+pub fn execute(command: SessionsCommand) -> Result<Exit> {
+    let store = setup::sessions()?;
+    match command {
+        SessionsCommand::List { json } => list(&store.list()?, json),
+        SessionsCommand::Show { session, calls, json } => {
+            show(&find(&*store, &session)?, store, calls, json)
+        }
+        SessionsCommand::Delete { sessions } => {
+            // A mistyped name deletes nothing.
+            let mut found =
+                sessions.iter().map(|name| find(&*store, name)).collect::<Result<Vec<_>>>()?;
+            found.dedup();
+            found.iter().try_for_each(|session| store.delete(&session.session_id))?;
+            Ok(Exit::Complete)
+        }
+    }
+}
+
+fn find(store: &dyn SessionStore, name: &str) -> Result<SessionInfo> {
+    store.find(name)?.ok_or_else(|| {
+        bad_input(format!("{}; see `crp sessions list`", SessionError::NotFound(name.into())))
+    })
+}
+
+fn status(turn: &Turn) -> &str {
+    turn.status.as_deref().unwrap_or("unfinished")
+}
+
+fn list(sessions: &[SessionInfo], json: bool) -> Result<Exit> {
+    let used = sessions.iter().filter_map(|session| Some((session, session.last_turn.as_ref()?)));
+    let time = |session: &SessionInfo| {
+        jiff::Timestamp::from_second(session.updated_at as i64).unwrap_or_default()
+    };
+    if json {
+        let row = |(session, turn): (&SessionInfo, &Turn)| json!({"session_id": session.session_id, "name": session.name, "updated_at": time(session).to_string(), "turns": turn.number, "status": status(turn), "request": turn.request});
+        terminal::output(&used.map(row).collect::<serde_json::Value>().to_string())?;
+        return Ok(Exit::Complete);
+    }
+    let row = |(session, turn): (&SessionInfo, &Turn)| {
+        let name = session.name.as_deref().unwrap_or(session.session_id.as_str());
+        let when = time(session)
+            .to_zoned_datetime(jiff::tz::TimeZone::system())
+            .strftime("%F %R")
+            .to_string();
+        format!(
+            "{:41}  {when}  {:>3}  {:10}  {}",
+            brief(name, 100),
+            turn.number,
+            status(turn),
+            brief(&turn.request, 50)
+        )
+    };
+    match used.map(row).collect::<Vec<_>>() {
+        rows if rows.is_empty() => terminal::note("There are no sessions."),
+        rows => terminal::output(&format!(
+            "{:41}  {:16}  {:>3}  {:10}  LAST REQUEST\n{}",
+            "SESSION",
+            "USED",
+            "N",
+            "STATUS",
+            rows.join("\n")
+        ))?,
+    }
+    Ok(Exit::Complete)
+}
+
+/// Fails if the session's chain is broken.
+fn show(
+    info: &SessionInfo,
+    store: Arc<dyn SessionStore>,
+    with_calls: bool,
+    json: bool,
+) -> Result<Exit> {
+    let session = Session::new(store, info.session_id.clone());
+    let (events, calls) =
+        (session.tail(Log::Events, u64::MAX)?, session.tail(Log::Calls, u64::MAX)?);
+    let chain = session
+        .verify(&Chain::new(&key::master_key()?, info.session_id.clone()), events.clone())?;
+    let turns: Vec<Turn> = session.latest(Log::Turns, u64::MAX)?;
+    let listed: Vec<CallRecord> =
+        session.latest(Log::Calls, if with_calls { u64::MAX } else { 0 })?;
+    let text = if json {
+        let mut all = json!({
+            "session_id": info.session_id, "name": info.name, "turns": turns, "calls_total": calls.end,
+            "events_total": events.end, "chain": if chain.is_ok() { "VALID" } else { "BROKEN" },
+        });
+        if with_calls {
+            all["calls"] = json!(listed);
+        }
+        all.to_string()
+    } else {
+        let turn =
+            |turn: &Turn| format!("> {}\n[{}] {}\n\n", turn.request, status(turn), turn.text);
+        let call = |call: &CallRecord| {
+            let error = call.error.as_ref().map(|error| format!(" failed: {error}"));
+            format!("{} {}{}\n", call.tool, call.arguments, error.unwrap_or_default())
+        };
+        let verdict =
+            chain.map_or_else(|broken| broken.to_string(), |()| "the chain verifies".into());
+        let body: String = turns.iter().map(turn).chain(listed.iter().map(call)).collect();
+        format!("{body}{}: {} calls, {} events; {verdict}", info.session_id, calls.end, events.end)
+    };
+    terminal::output(&text)?;
+    Ok(if chain.is_ok() { Exit::Complete } else { Exit::Failed })
+}

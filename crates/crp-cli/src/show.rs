@@ -1,0 +1,70 @@
+//! A result, for a person or a script.
+
+use anyhow::Result;
+use console::style;
+use crp::{Grounding, RunResult, Status, policy::CheckpointReason};
+
+use crate::terminal::{self, brief, inert, note};
+
+pub fn remark(label: &str, text: &str) {
+    note(format_args!(
+        "{} {}",
+        style(label).yellow().for_stderr(),
+        inert(&crp::protocol::text::shorten(text, 4000))
+    ))
+}
+
+/// `resume` is the command that would take the run up again, where the next message will not.
+pub fn result(result: &RunResult, json: bool, resume: Option<&str>) -> Result<()> {
+    let has_answer = result.continuation_windows > 0;
+    terminal::clear_bar();
+    if json {
+        terminal::output_with(|out| result.write_json(out))?;
+    } else if has_answer || result.status == Status::Waiting {
+        terminal::output(&result.text)?;
+    }
+    match (result.status, result.grounding) {
+        (Status::Complete, Grounding::ContextGrounded) | (Status::Waiting, _) => {}
+        (Status::Complete, Grounding::Parametric) => {
+            remark("note:", "no tool was used, so this is the model's own knowledge")
+        }
+        (Status::Complete, Grounding::Mixed) => remark(
+            "note:",
+            &brief(&format!("the tools did not return {}", result.unsupported.join(", ")), 1000),
+        ),
+        (Status::Complete, Grounding::Unverifiable) => {
+            remark("note:", "this does not draw on what the tools returned")
+        }
+        (Status::Stopped, _) if has_answer => {
+            remark("stopped:", "the answer was cut off at the limit on a reply's length")
+        }
+        (Status::Stopped, _) => remark("stopped:", &result.text),
+        (Status::Halted, _) => remark("halted:", &result.text),
+        (Status::Failed, _) if has_answer => {
+            terminal::error("some items failed; the list above says which")
+        }
+        (Status::Failed, _) => {
+            let (error, account) = result.text.split_once('\n').unwrap_or((&result.text, ""));
+            terminal::error(error);
+            account.lines().for_each(|line| note(brief(line, 200)));
+        }
+    }
+    let Some(resume) = resume.filter(|_| result.resumable) else { return Ok(()) };
+    let asked = result.clarifications.last().map(|asked| &asked.checkpoint);
+    let advice = match (result.status, asked) {
+        (Status::Halted, _) => format!(
+            "run at a terminal to be asked, pass --approve all, or `{resume} --answer approve`"
+        ),
+        (Status::Waiting, Some(asked))
+            if asked.reason == CheckpointReason::OversightRequired || !asked.options.is_empty() =>
+        {
+            format!("`{resume} --answer {}`", asked.options.join("|"))
+        }
+        (Status::Waiting, _) => format!("`{resume} --answer TEXT`"),
+        // With nothing done yet, running it again does as well.
+        (Status::Failed, _) if result.calls_total == 0 => return Ok(()),
+        _ => format!("`{resume}`"),
+    };
+    remark("to go on:", &advice);
+    Ok(())
+}

@@ -1,0 +1,293 @@
+//! Sessions in one SQLite file, which several processes may share.
+
+mod claims;
+mod write;
+
+use std::{
+    fs,
+    ops::Range,
+    path::Path,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use crp_core::SessionId;
+use rusqlite::{Connection, OptionalExtension, Params, TransactionBehavior, params};
+use serde::de::DeserializeOwned;
+
+use self::claims::Claims;
+use crate::{
+    Claim, Durability, Item, Log, Memory, Record, ScratchEntry, SessionError, SessionInfo,
+    SessionStore, Slot,
+};
+
+/// How long a write waits for another process's.
+const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_NAME_CHARS: usize = 100;
+
+const INFO: &str = "SELECT json_object('session_id', session_id, 'name', name, 'updated_at', updated_at, 'last_turn',
+    json((SELECT body FROM entries WHERE session = sessions.id AND log = 'turns' ORDER BY position DESC LIMIT 1)))
+    FROM sessions";
+
+/// The default [`SessionStore`].
+pub struct SqliteStore {
+    connection: Mutex<Connection>,
+    claims: Claims,
+}
+
+impl SqliteStore {
+    /// The version of the stored format, which covers the tables and the JSON in them.
+    pub const FORMAT: u32 = 1;
+
+    /// Opens `sessions.db` in `folder`, making both if need be. Only its owner can read the file.
+    pub fn open_in(folder: &Path) -> Result<Self, SessionError> {
+        let path = folder.join("sessions.db");
+        let named = |error: &dyn std::fmt::Display| {
+            SessionError::Storage(format!("{}: {error}", path.display()))
+        };
+        let claims = Claims::in_folder(folder.join("locks")).map_err(|error| named(&error))?;
+        // Switching a new file to WAL does not wait for another process that is doing the same.
+        let _opening = claims.opening().map_err(|error| named(&error))?;
+        if !path.exists() {
+            let mut options = fs::OpenOptions::new();
+            #[cfg(unix)]
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+            options.append(true).create(true).open(&path).map_err(|error| named(&error))?;
+        }
+        Self::start(&path, claims).map_err(|error| match error {
+            SessionError::Storage(problem) => named(&problem),
+            other => other,
+        })
+    }
+
+    /// A store that is deleted when it is dropped. It spills to a temporary file as it grows.
+    pub fn temporary() -> Result<Self, SessionError> {
+        Self::start(Path::new(""), Claims::default())
+    }
+
+    fn start(path: &Path, claims: Claims) -> Result<Self, SessionError> {
+        let mut connection = Connection::open(path)?;
+        connection.busy_timeout(PATIENCE)?;
+        connection.set_prepared_statement_cache_capacity(64);
+        match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
+            0 => {
+                connection.execute_batch("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")?;
+                let creation = connection.transaction()?;
+                creation.execute_batch(include_str!("sqlite/schema.sql"))?;
+                creation.pragma_update(None, "user_version", Self::FORMAT)?;
+                creation.commit()?;
+            }
+            Self::FORMAT => {}
+            found => return Err(SessionError::Format { found, known: Self::FORMAT }),
+        }
+        connection
+            .execute_batch("PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 8388608")?;
+        Ok(Self { connection: Mutex::new(connection), claims })
+    }
+
+    fn connection(&self) -> MutexGuard<'_, Connection> {
+        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn key(&self, session: &SessionId) -> Result<i64, SessionError> {
+        let key =
+            self.column("SELECT id FROM sessions WHERE session_id = ?", [session.as_str()])?.pop();
+        key.ok_or_else(|| SessionError::NotFound(session.to_string()))
+    }
+
+    fn column<T: rusqlite::types::FromSql>(
+        &self,
+        sql: &str,
+        params: impl Params,
+    ) -> Result<Vec<T>, SessionError> {
+        let connection = self.connection();
+        let mut statement = connection.prepare_cached(sql)?;
+        Ok(statement.query_map(params, |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    fn parsed<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        params: impl Params,
+    ) -> Result<Vec<T>, SessionError> {
+        self.column::<String>(sql, params)?
+            .iter()
+            .map(|body| Ok(serde_json::from_str(body)?))
+            .collect()
+    }
+}
+
+impl SessionStore for SqliteStore {
+    fn open(&self, name: Option<&str>, now: f64) -> Result<SessionInfo, SessionError> {
+        let is_fit = |name: &str| {
+            (1..=MAX_NAME_CHARS).contains(&name.chars().count()) && !name.contains(char::is_control)
+        };
+        if let Some(name) = name {
+            match self.find(name)? {
+                Some(found) => return Ok(found),
+                // A mistyped id is not a wish for a new session.
+                None if name.starts_with("crp_sess_") => {
+                    return Err(SessionError::NotFound(name.into()));
+                }
+                None if !is_fit(name) => return Err(SessionError::Name),
+                None => {}
+            }
+        }
+        let id = SessionId::random();
+        // Another process may have taken the name just now, and then that is the session.
+        self.connection().execute(
+            "INSERT OR IGNORE INTO sessions (session_id, name, updated_at) VALUES (?, ?, ?)",
+            params![id.as_str(), name, now],
+        )?;
+        let name = name.unwrap_or(id.as_str());
+        self.find(name)?.ok_or_else(|| SessionError::NotFound(name.into()))
+    }
+
+    fn find(&self, name: &str) -> Result<Option<SessionInfo>, SessionError> {
+        Ok(self.parsed(&format!("{INFO} WHERE session_id = ?1 OR name = ?1"), [name])?.pop())
+    }
+
+    fn list(&self) -> Result<Vec<SessionInfo>, SessionError> {
+        self.parsed(&format!("{INFO} ORDER BY updated_at DESC, id DESC"), [])
+    }
+
+    fn delete(&self, session: &SessionId) -> Result<(), SessionError> {
+        let (_claim, key) = (self.claim(session)?, self.key(session)?);
+        let mut connection = self.connection();
+        connection.pragma_update(None, "secure_delete", true)?;
+        let deletion = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        deletion
+            .execute("DELETE FROM memories WHERE memories MATCH ?", [format!("session: {key}")])?;
+        // The index keeps deleted words until it is merged.
+        deletion.execute("INSERT INTO memories (memories) VALUES ('optimize')", [])?;
+        deletion.execute("DELETE FROM sessions WHERE id = ?", [key])?;
+        deletion.commit()?;
+        connection.pragma_update(None, "secure_delete", false)?;
+        self.claims.forget(session);
+        Ok(())
+    }
+
+    fn claim(&self, session: &SessionId) -> Result<Claim, SessionError> {
+        self.claims.claim(session, self.key(session)?)
+    }
+
+    fn commit(
+        &self,
+        session: &SessionId,
+        records: &[Record],
+        durability: Durability,
+    ) -> Result<(), SessionError> {
+        let key = self.key(session)?;
+        let mut connection = self.connection();
+        let level = if durability == Durability::Power { "FULL" } else { "NORMAL" };
+        connection.pragma_update(None, "synchronous", level)?;
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let writer = write::Writer { connection: &transaction, session: key };
+        records.iter().try_for_each(|record| writer.write(record))?;
+        Ok(transaction.commit()?)
+    }
+
+    fn slot(&self, session: &SessionId, slot: Slot) -> Result<Option<String>, SessionError> {
+        let sql = "SELECT body FROM slots WHERE session = ? AND slot = ?";
+        Ok(self.column(sql, params![self.key(session)?, <&str>::from(slot)])?.pop())
+    }
+
+    fn length(&self, session: &SessionId, log: Log) -> Result<u64, SessionError> {
+        let sql =
+            "SELECT coalesce(max(position) + 1, 0) FROM entries WHERE session = ? AND log = ?";
+        Ok(self.column(sql, params![self.key(session)?, <&str>::from(log)])?.pop().unwrap_or(0))
+    }
+
+    fn read(
+        &self,
+        session: &SessionId,
+        log: Log,
+        range: Range<u64>,
+    ) -> Result<Vec<String>, SessionError> {
+        self.column(
+            "SELECT body FROM entries WHERE session = ? AND log = ? AND position >= ? AND position < ? ORDER BY position",
+            params![self.key(session)?, <&str>::from(log), range.start, range.end],
+        )
+    }
+
+    fn contains(&self, session: &SessionId, id: &str) -> Result<bool, SessionError> {
+        let sql = "SELECT id FROM entries WHERE session = ? AND subject = ? AND log IN ('facts', 'decisions')";
+        Ok(!self.column::<i64>(sql, params![self.key(session)?, id])?.is_empty())
+    }
+
+    fn search(
+        &self,
+        session: &SessionId,
+        terms: &[String],
+        limit: usize,
+    ) -> Result<Vec<Memory>, SessionError> {
+        let quoted: Vec<_> =
+            terms.iter().map(|term| format!("\"{}\"", term.replace('"', "\"\""))).collect();
+        if quoted.is_empty() {
+            return Ok(Vec::new());
+        }
+        let query = format!(
+            "session: {} AND {{asked terms}}: ({})",
+            self.key(session)?,
+            quoted.join(" OR ")
+        );
+        // Arguments weigh more than text: "sensor 7" is not every sensor that read 7.
+        let rows: Vec<i64> = self.column(
+            "SELECT rowid FROM memories WHERE memories MATCH ? ORDER BY bm25(memories, 0, 3, 1), rowid DESC LIMIT ?",
+            params![query, limit],
+        )?;
+        let memory = |row: i64| match row % 2 {
+            0 => Ok(self
+                .parsed("SELECT body FROM entries WHERE id = ?", [row / 2])?
+                .pop()
+                .map(Memory::Fact)),
+            _ => Ok(self
+                .parsed("SELECT body FROM results WHERE id = ?", [row / 2])?
+                .pop()
+                .map(Memory::Result)),
+        };
+        rows.into_iter().filter_map(|row| memory(row).transpose()).collect()
+    }
+
+    fn result(
+        &self,
+        session: &SessionId,
+        scratch_id: &str,
+    ) -> Result<Option<(ScratchEntry, Option<String>)>, SessionError> {
+        let key = self.key(session)?;
+        let row: Option<(String, _)> = self
+            .connection()
+            .prepare_cached("SELECT body, text FROM results LEFT JOIN texts ON result = id WHERE session = ? AND scratch_id = ?")?
+            .query_row(params![key, scratch_id], |row| Ok((row.get(0)?, row.get(1)?)))
+            .optional()?;
+        row.map(|(body, text)| Ok((serde_json::from_str(&body)?, text))).transpose()
+    }
+
+    fn latest(
+        &self,
+        session: &SessionId,
+        call_key: &str,
+    ) -> Result<Option<ScratchEntry>, SessionError> {
+        let sql =
+            "SELECT body FROM results WHERE session = ? AND call_key = ? ORDER BY id DESC LIMIT 1";
+        Ok(self.parsed(sql, params![self.key(session)?, call_key])?.pop())
+    }
+
+    fn items(
+        &self,
+        session: &SessionId,
+        list: &str,
+        range: Range<u64>,
+    ) -> Result<Vec<Item>, SessionError> {
+        self.parsed(
+            "SELECT body FROM items WHERE session = ? AND list = ? AND position >= ? AND position < ? ORDER BY position",
+            params![self.key(session)?, list, range.start, range.end],
+        )
+    }
+}
+
+impl From<rusqlite::Error> for SessionError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Storage(error.to_string())
+    }
+}

@@ -1,0 +1,152 @@
+//! Each kind of record as SQL, inside a transaction.
+
+use std::collections::BTreeSet;
+
+use crp_core::text;
+use rusqlite::{Connection, Params, Result, params};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{Log, NEEDS_REVISION, Persistence, Provenance, Record, ScratchEntry};
+
+/// How much of a result's text a search of the session looks at.
+const INDEXED_BYTES: usize = 16 * 1024;
+/// The uses after which a result is pinned.
+const USES_TO_PIN: u32 = 2;
+
+/// The fact `?2` of session `?1`, and all that rests on it.
+const FALLEN: &str = "WITH RECURSIVE fallen (id) AS (SELECT ?2 UNION
+    SELECT body ->> 'dependent' FROM fallen JOIN entries ON session = ?1 AND subject = fallen.id AND log = 'dependencies')";
+
+pub(super) struct Writer<'a> {
+    pub connection: &'a Connection,
+    pub session: i64,
+}
+
+impl Writer<'_> {
+    pub(super) fn write(&self, record: &Record) -> Result<()> {
+        let session = self.session;
+        match record {
+            Record::Event(event) => self.append(Log::Events, None, event),
+            Record::Call(call) => self.append(Log::Calls, None, call),
+            Record::Observation(observation) => self.append(Log::Observations, None, observation),
+            Record::Decision(decision) => self.append(Log::Decisions, Some(&decision.decision_id), decision),
+            Record::Dependency(edge) => self.append(Log::Dependencies, Some(&edge.depends_on), edge),
+            Record::Fact(fact) => {
+                self.append(Log::Facts, Some(&fact.fact_id), fact)?;
+                // A tool's fact is found through its result, which has more words.
+                match fact.provenance {
+                    Provenance::Tool => Ok(()),
+                    _ => self.index(2 * self.connection.last_insert_rowid(), "", &fact.statement),
+                }
+            }
+            Record::Turn(turn) => {
+                self.run("UPDATE sessions SET updated_at = ? WHERE id = ?", params![turn.updated_at, session])?;
+                self.run(
+                    "INSERT OR REPLACE INTO entries (session, log, position, body) VALUES (?, 'turns', ? - 1, ?)",
+                    params![session, turn.number, json!(turn).to_string()],
+                )
+            }
+            Record::Result(entry, text) => self.keep(entry, text),
+            Record::Slot(slot, body) => self.run(
+                "INSERT INTO slots VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body",
+                params![session, <&str>::from(slot), body],
+            ),
+            Record::Item { list, position, item } => self.run(
+                "INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?)",
+                params![session, list, position, json!(item).to_string()],
+            ),
+            Record::ItemEnded { list, position, ending } => self.run(
+                "UPDATE items SET body = json_set(body, '$.ending', json(?)) WHERE session = ? AND list = ? AND position = ?",
+                params![json!(ending).to_string(), session, list, position],
+            ),
+            Record::Invalidate(fact) => self.invalidate(fact),
+            Record::Revise(decision, by) => self.run(
+                "UPDATE entries SET body = json_set(body, '$.revised_by', ?) WHERE session = ? AND subject = ? AND log = 'decisions'",
+                params![by, session, decision],
+            ),
+            Record::Supersede(result) => self.run(
+                "DELETE FROM memories WHERE rowid = (SELECT 2 * id + 1 FROM results WHERE session = ? AND scratch_id = ?)",
+                params![session, result],
+            ),
+            Record::Use(result, now) => {
+                let sql = "UPDATE results SET uses = uses + 1, used_at = ? WHERE session = ? AND scratch_id = ?";
+                self.run(sql, params![now, session, result])?;
+                self.pin(result, USES_TO_PIN)
+            }
+            Record::Pin(result) => self.pin(result, 0),
+            Record::Evict(kept_bytes) => self.evict(*kept_bytes),
+        }
+    }
+
+    fn run(&self, sql: &str, params: impl Params) -> Result<()> {
+        self.connection.prepare_cached(sql)?.execute(params).map(drop)
+    }
+
+    fn append(&self, log: Log, subject: Option<&str>, entry: &impl Serialize) -> Result<()> {
+        self.run(
+            "INSERT INTO entries (session, log, position, subject, body) VALUES
+            (?1, ?2, (SELECT coalesce(max(position) + 1, 0) FROM entries WHERE session = ?1 AND log = ?2), ?3, ?4)",
+            params![self.session, <&str>::from(log), subject, json!(entry).to_string()],
+        )
+    }
+
+    fn index(&self, row: i64, asked: &str, words: &str) -> Result<()> {
+        let stems = |words| {
+            text::terms(words).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(" ")
+        };
+        let sql = "INSERT INTO memories (rowid, session, asked, terms) VALUES (?, ?, ?, ?)";
+        self.run(sql, params![row, self.session, stems(asked), stems(words)])
+    }
+
+    fn keep(&self, entry: &ScratchEntry, text: &str) -> Result<()> {
+        self.run(
+            "INSERT INTO results (session, scratch_id, call_key, bytes, pinned, used_at, body) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            params![
+                self.session,
+                entry.scratch_id,
+                entry.call_key(),
+                entry.raw_bytes,
+                entry.persistence == Persistence::Pinned,
+                entry.created_at,
+                json!(entry).to_string()
+            ],
+        )?;
+        let id = self.connection.last_insert_rowid();
+        self.run("INSERT INTO texts VALUES (?, ?)", params![id, text])?;
+        let asked = format!("{} {}", entry.tool_name, crate::inline(&entry.tool_call_args));
+        self.index(2 * id + 1, &asked, &text[..text.floor_char_boundary(INDEXED_BYTES)])
+    }
+
+    fn invalidate(&self, fact: &str) -> Result<()> {
+        let among = "session = ?1 AND subject IN fallen";
+        for change in [
+            format!("UPDATE entries SET body = json_set(body, '$.invalidated', json('true')) WHERE {among} AND log = 'facts'"),
+            format!("DELETE FROM memories WHERE rowid IN (SELECT 2 * id FROM entries WHERE {among} AND log = 'facts')"),
+            format!(
+                "UPDATE entries SET body = json_set(body, '$.revised_by', '{NEEDS_REVISION}')
+                WHERE {among} AND log = 'decisions' AND body ->> 'revisable' AND body ->> 'revised_by' IS NULL"
+            ),
+        ] {
+            self.run(&format!("{FALLEN} {change}"), params![self.session, fact])?;
+        }
+        Ok(())
+    }
+
+    fn pin(&self, result: &str, least_uses: u32) -> Result<()> {
+        self.run(
+            "UPDATE results SET pinned = 1, body = json_set(body, '$.persistence', 'pinned')
+            WHERE session = ? AND scratch_id = ? AND uses >= ?",
+            params![self.session, result, least_uses],
+        )
+    }
+
+    fn evict(&self, kept_bytes: u64) -> Result<()> {
+        let surplus =
+            "(SELECT id FROM (SELECT id, sum(bytes) OVER (ORDER BY used_at DESC, id DESC) AS total
+            FROM results WHERE session = ?1 AND pinned = 0 AND bytes > 0) WHERE total > ?2)";
+        let params = params![self.session, kept_bytes.min(i64::MAX as u64)];
+        self.run(&format!("DELETE FROM texts WHERE result IN {surplus}"), params)?;
+        self.run(&format!("UPDATE results SET bytes = 0 WHERE id IN {surplus}"), params)
+    }
+}

@@ -1,0 +1,262 @@
+//! The seam for storage.
+
+use std::{any::Any, ops::Range};
+
+use crp_core::{CallRecord, SessionId, chain::SignedEvent};
+use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
+
+use crate::{Decision, Dependency, Fact, Item, ItemEnding, Observation, ScratchEntry};
+
+/// Keeps sessions. Every method may block, and none may take longer as a session grows, except
+/// to search or delete it. [`Session`](crate::Session) is the convenient way to use one.
+pub trait SessionStore: Send + Sync {
+    /// The session that has `name` as its name or id, made at `now` if there is none. With no
+    /// name, a new one.
+    fn open(&self, name: Option<&str>, now: f64) -> Result<SessionInfo, SessionError>;
+
+    /// The session that has `name` as its name or id.
+    fn find(&self, name: &str) -> Result<Option<SessionInfo>, SessionError>;
+
+    /// Every session, the last used first.
+    fn list(&self) -> Result<Vec<SessionInfo>, SessionError>;
+
+    /// Removes a session and all that it holds, unless it is claimed.
+    fn delete(&self, session: &SessionId) -> Result<(), SessionError>;
+
+    /// The sole right to run in a session, until it is dropped or the process dies.
+    fn claim(&self, session: &SessionId) -> Result<Claim, SessionError>;
+
+    /// Keeps all of `records`, in order, or none.
+    fn commit(
+        &self,
+        session: &SessionId,
+        records: &[Record],
+        durability: Durability,
+    ) -> Result<(), SessionError>;
+
+    /// The text last put in `slot`.
+    fn slot(&self, session: &SessionId, slot: Slot) -> Result<Option<String>, SessionError>;
+
+    /// How many entries `log` has.
+    fn length(&self, session: &SessionId, log: Log) -> Result<u64, SessionError>;
+
+    /// The JSON of the entries of `log` at these positions, which count from 0.
+    fn read(
+        &self,
+        session: &SessionId,
+        log: Log,
+        range: Range<u64>,
+    ) -> Result<Vec<String>, SessionError>;
+
+    /// Whether the session has a fact or decision with this id.
+    fn contains(&self, session: &SessionId, id: &str) -> Result<bool, SessionError>;
+
+    /// The valid facts and current results that have the rarest of these stems, best first.
+    fn search(
+        &self,
+        session: &SessionId,
+        terms: &[String],
+        limit: usize,
+    ) -> Result<Vec<Memory>, SessionError>;
+
+    /// A result, with its text unless that has been evicted.
+    fn result(
+        &self,
+        session: &SessionId,
+        scratch_id: &str,
+    ) -> Result<Option<(ScratchEntry, Option<String>)>, SessionError>;
+
+    /// The latest result with this [`call_key`](ScratchEntry::call_key).
+    fn latest(
+        &self,
+        session: &SessionId,
+        call_key: &str,
+    ) -> Result<Option<ScratchEntry>, SessionError>;
+
+    /// The items of `list` at these positions.
+    fn items(
+        &self,
+        session: &SessionId,
+        list: &str,
+        range: Range<u64>,
+    ) -> Result<Vec<Item>, SessionError>;
+}
+
+/// Held while a run is in a session.
+pub type Claim = Box<dyn Any + Send + Sync>;
+
+/// What a commit must survive.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    /// The death of the process.
+    Process,
+    /// The loss of power, too.
+    Power,
+}
+
+/// A session in brief.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SessionInfo {
+    /// Its id.
+    pub session_id: SessionId,
+    /// The name that the user gave it.
+    pub name: Option<String>,
+    /// When it was last used, in Unix seconds.
+    pub updated_at: f64,
+    /// Its latest turn.
+    pub last_turn: Option<Turn>,
+}
+
+/// One request of a session.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Turn {
+    /// Its place in the session, from 1.
+    pub number: u32,
+    /// What was asked.
+    pub request: String,
+    /// The run's status; `None` while it runs, and so also after a crash.
+    pub status: Option<String>,
+    /// The answer, the question, or why there is neither.
+    pub text: String,
+    /// When this was last written, in Unix seconds.
+    pub updated_at: f64,
+}
+
+impl Turn {
+    /// A turn that has begun.
+    pub fn new(number: u32, request: impl Into<String>, now: f64) -> Self {
+        Self { number, request: request.into(), status: None, text: String::new(), updated_at: now }
+    }
+}
+
+/// A list that a session only adds to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Log {
+    /// Of [`SignedEvent`].
+    Events,
+    /// Of [`CallRecord`].
+    Calls,
+    /// Of [`Turn`].
+    Turns,
+    /// Of [`Fact`].
+    Facts,
+    /// Of [`Observation`].
+    Observations,
+    /// Of [`Decision`].
+    Decisions,
+    /// Of [`Dependency`].
+    Dependencies,
+}
+
+/// A text that a session has one of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Slot {
+    /// The latest run, as it was before its next step.
+    Run,
+    /// Whatever a program needs to find the same model and tools again.
+    Setup,
+}
+
+/// One change to a session.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Record {
+    /// Adds an event.
+    Event(SignedEvent),
+    /// Adds a call.
+    Call(CallRecord),
+    /// Adds a turn, or replaces the one with its number.
+    Turn(Turn),
+    /// Adds a fact.
+    Fact(Fact),
+    /// Adds an observation.
+    Observation(Observation),
+    /// Adds a decision.
+    Decision(Decision),
+    /// Adds an edge to the dependency graph.
+    Dependency(Dependency),
+    /// Adds a result and its text.
+    Result(ScratchEntry, String),
+    /// Replaces the text in a slot.
+    Slot(Slot, String),
+    /// Puts an item at a position of a list.
+    Item {
+        /// The list's id.
+        list: String,
+        /// From 0.
+        position: u64,
+        /// The item.
+        item: Item,
+    },
+    /// Says how an item ended.
+    ItemEnded {
+        /// The list's id.
+        list: String,
+        /// From 0.
+        position: u64,
+        /// How.
+        ending: ItemEnding,
+    },
+    /// Flags this fact and every fact that rests on it, and marks the decisions that do.
+    Invalidate(String),
+    /// Marks the first decision as superseded by the second.
+    Revise(String, String),
+    /// Leaves this result out of searches, because the same call has been made again.
+    Supersede(String),
+    /// Counts a use of this result, at this time. The second pins it.
+    Use(String, f64),
+    /// Keeps this result's text from eviction.
+    Pin(String),
+    /// Drops the text of unpinned results, least recently used first, down to this many bytes.
+    Evict(u64),
+}
+
+/// Something that a search found.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Memory {
+    /// Something that was said or worked out.
+    Fact(Fact),
+    /// Something that a tool returned.
+    Result(ScratchEntry),
+}
+
+/// Why a session could not be used.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SessionError {
+    /// There is no such session.
+    #[error("there is no session {0:?}")]
+    NotFound(String),
+    /// The name cannot be a session's.
+    #[error("a session's name must have 1 to 100 characters, and no control characters")]
+    Name,
+    /// Another run has claimed it.
+    #[error("the session {0} is in use by another run; wait for that to end")]
+    Busy(SessionId),
+    /// The store was written by a later release.
+    #[error(
+        "the sessions are stored in format {found}, and this release reads up to {known}; upgrade, or use another folder"
+    )]
+    Format {
+        /// The store's version.
+        found: u32,
+        /// The latest that this release knows.
+        known: u32,
+    },
+    /// The store failed.
+    #[error("cannot use the session store: {0}")]
+    Storage(String),
+}
+
+impl From<serde_json::Error> for SessionError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Storage(format!("an entry is damaged: {error}"))
+    }
+}

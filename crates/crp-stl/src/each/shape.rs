@@ -1,0 +1,338 @@
+//! Finds "for each X in Y" in a clause, and words the step for one item.
+
+use std::sync::LazyLock;
+
+use crp_core::{
+    mention::{self, MentionKind},
+    text,
+};
+use crp_cso::Item;
+use regex::{Captures, Regex};
+use serde::{Deserialize, Serialize};
+
+use super::Picking;
+use crate::{
+    plan::{PASTED, unquoted},
+    question::{self, pattern},
+};
+
+static QUANTIFIER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?<lead>\b(?:for|go through|look through|loop over|look at) )?\b(?<word>each|every|all)\b(?: one\b)?(?: of\b)?(?: (?:the|my|our)\b)?(?<back> (?:them|those|these)\b)?",
+    )
+});
+static PLACE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?: listed| mentioned| named)? (?:in|from|under|inside|of) (?:the |my |our )?(?<place>[^\s,;?]*[^\s,;?.])(?: (?<kind>folder|directory|table|file)\b)?",
+    )
+});
+static CONDITION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^ (that|which|whose|where|older|newer|larger|smaller|bigger|over|containing|starting|beginning|ending|named|called|created|modified|with (\S+ in (the|their|its) name|(an? )?(\w+ )+(over|under|above|below|of|than)|status))\b[^,;]*?(?<end>[,;]| in | into | to |\.?$|\. )",
+    )
+});
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"[<{](\w[\w ]*)[>}]"));
+/// Words that end the name of the items.
+const AFTER_NOUN: &str = "beginning called containing ending except inside listed mentioned named older newer starting under using";
+const PERIODS: &str = "day days week month year time hour minute morning evening night other";
+/// What one SQL statement does to all rows at once.
+const SQL_VERBS: &str = "add change clear count decrease delete double drop erase get give increase list lower mark raise \
+    reduce remove reset set show sum update";
+
+/// An instruction with a gap for an item.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Shape {
+    before: String,
+    after: String,
+    pub picking: Picking,
+    pub source: Source,
+}
+
+/// Where the items are.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Source {
+    Folder(String),
+    File(String),
+    Table(String),
+    /// With a tool that lists such things.
+    Kind,
+    /// In the latest result.
+    Earlier,
+    /// In the request.
+    Listed,
+}
+
+impl Shape {
+    pub(super) fn listed(before: &str, after: &str, noun: &str) -> Self {
+        let picking = Picking { noun: noun.into(), ..Picking::default() };
+        Self { before: before.into(), after: after.into(), picking, source: Source::Listed }
+    }
+
+    /// Reads each file of the latest result, which is a listing.
+    pub(crate) fn read_each_file(question: &str) -> Self {
+        let picking = Picking { noun: "file".into(), about: question.into(), ..Picking::default() };
+        Self { before: "Read ".into(), after: String::new(), picking, source: Source::Earlier }
+    }
+
+    /// `None` if one call can do the whole clause. `has_lister` says whether a tool lists a kind
+    /// of thing.
+    pub(crate) fn of(
+        clause: &str,
+        changes: bool,
+        follows: bool,
+        has_lister: impl Fn(&str) -> bool,
+    ) -> Option<Self> {
+        let blanked = unquoted(clause);
+        let own = &blanked[..PASTED.find(&blanked).map_or(blanked.len(), |mark| mark.start())];
+        let found = QUANTIFIER.captures(own)?;
+        let (start, noun_start) = (found.get_match().start(), found.get_match().end());
+        let mut end = noun_start + noun_length(&own[noun_start..]);
+        let noun = own[noun_start..end].trim();
+        let is_all = found["word"].eq_ignore_ascii_case("all");
+        if text::listed(PERIODS, noun)
+            || (is_all && noun.is_empty() && found.name("back").is_none())
+        {
+            return None;
+        }
+
+        let mut condition = take_condition(clause, own, &mut end);
+        let place = PLACE.captures(&own[end..]).filter(|place| place.get_match().start() == 0);
+        let source =
+            match place.as_ref().and_then(source_at).filter(|_| found.name("back").is_none()) {
+                Some(source) => {
+                    end += place.map_or(0, |place| place.get_match().end());
+                    condition.push_str(&take_condition(clause, own, &mut end));
+                    source
+                }
+                None if follows && (found.name("back").is_some() || !is_all) => Source::Earlier,
+                None => match own[..start]
+                    .split_whitespace()
+                    .find_map(mention::path)
+                    .filter(|_| !is_all)
+                {
+                    Some(path) if path.kind == MentionKind::File => Source::File(path.text.into()),
+                    Some(path) => Source::Folder(path.text.into()),
+                    None if has_lister(noun) => Source::Kind,
+                    None => return None,
+                },
+            };
+
+        let mut before = clause[..start].to_owned();
+        if let Source::File(place) | Source::Folder(place) = &source
+            && place.contains(['.', '/'])
+        {
+            before = text::sentences(&format!("{before}_"))
+                .filter(|sentence| !sentence.contains(place.as_str()) || sentence.ends_with('_'))
+                .collect::<Vec<_>>()
+                .join(" ");
+            before.pop();
+        }
+        let after = &clause[end..];
+        let rest = format!("{before} {after}");
+        let lead = found.name("lead").map(|_| if before.is_empty() { "For " } else { "for " });
+        let verb = crp_core::Effect::opening_word(&rest).unwrap_or_default();
+        let needs_no_loop = match source {
+            Source::Table(_) => {
+                question::file_in(&rest).is_none()
+                    && (!changes || text::listed(SQL_VERBS, &verb))
+                    && !rest.contains("branch")
+            }
+            Source::File(_) if is_all => {
+                !changes || text::listed("delete remove replace clear sort", &verb)
+            }
+            _ if changes => false,
+            Source::Kind if is_all => {
+                question::wanted(&rest).is_empty() || question::wants_names(clause)
+            }
+            _ => {
+                verb == "search"
+                    || (question::wanted(&rest).is_empty()
+                        && text::listed("list show find what which tell give", &verb))
+            }
+        };
+        let picking = Picking {
+            noun: noun.into(),
+            condition,
+            hints: after.into(),
+            about: String::new(),
+            is_strict: changes,
+        };
+        (!needs_no_loop).then(|| Self {
+            before: before + lead.unwrap_or_default(),
+            after: after.into(),
+            picking,
+            source,
+        })
+    }
+
+    /// The instruction for one item. A row's cells follow on a line of their own.
+    pub(crate) fn word(&self, item: &Item) -> String {
+        let fill = |text| {
+            PLACEHOLDER.replace_all(text, |name: &Captures<'_>| {
+                match item.field(&name[1].replace(' ', "_")) {
+                    Some(value) => value.to_owned(),
+                    None if item.is_row => name[0].to_owned(),
+                    None => {
+                        item.field("stem").or(item.field("id")).unwrap_or(&item.label).to_owned()
+                    }
+                }
+            })
+        };
+        let noun = self.picking.noun.rsplit(' ').next().unwrap_or_default().trim_end_matches('s');
+        let name = match (
+            item.field("path").filter(|_| !item.is_row),
+            item.field("id").filter(|_| !item.is_row),
+        ) {
+            (Some(path), _) if path.contains(' ') => format!("the file \"{path}\""),
+            (Some(path), _) => path.to_owned(),
+            (_, Some(id)) if !self.wants_titles() => id.to_owned(),
+            // These nouns would make a tool for tables seem the right one.
+            _ if text::listed("row record entry line item", noun) => item.label.clone(),
+            _ => format!("{noun} {}", item.label),
+        };
+        let instruction = format!("{}{}{}", fill(&self.before), name.trim(), fill(&self.after));
+        // Where the request says which cells go where, a small model would copy the others in too.
+        let body = self.body();
+        let is_named = |field: &str| {
+            text::name_words(field).iter().any(|word| {
+                word.len() > 2 && PLACEHOLDER.replace_all(&body, "").to_lowercase().contains(word)
+            })
+        };
+        let is_spelt_out =
+            PLACEHOLDER.is_match(&body) && item.fields.iter().any(|(field, _)| is_named(field));
+        let details = item
+            .fields
+            .iter()
+            .filter(|(field, _)| item.is_row && (!is_spelt_out || is_named(field)));
+        let details: Vec<_> = details
+            .map(|(field, value)| format!("{field}: {}", text::one_line(value, 120)))
+            .collect();
+        if details.is_empty() {
+            instruction
+        } else {
+            format!("{instruction}\n({})", text::shorten(&details.join(", "), 600))
+        }
+    }
+
+    /// Whether a line is wanted for more than the code in it.
+    pub(crate) fn wants_titles(&self) -> bool {
+        text::words(&self.body())
+            .any(|word| text::listed("title titles description summary text", &word))
+    }
+
+    /// The instruction without any item.
+    pub(crate) fn body(&self) -> String {
+        format!("{} {}", self.before, self.after)
+    }
+}
+
+/// The length of the few words that open `rest` and name the items.
+fn noun_length(rest: &str) -> usize {
+    let mut length = 0;
+    for word in rest.strip_prefix(' ').unwrap_or_default().split(' ').take(3) {
+        let bare = word.trim_end_matches([',', '.', ';', '?', ':', '!']);
+        let lower = bare.to_lowercase();
+        // After the noun of "for each file delete it" comes a verb.
+        let is_verb = length > 0
+            && crp_core::Effect::of_verb(&lower).is_some()
+            && !text::listed("note record commit email", &lower);
+        if bare.is_empty()
+            || is_verb
+            || text::is_stop_word(&lower)
+            || text::listed(AFTER_NOUN, &lower)
+            || bare.contains(['\'', '’', '\n'])
+        {
+            break;
+        }
+        length += 1 + bare.len();
+        if bare != word {
+            break;
+        }
+    }
+    length
+}
+
+fn take_condition(clause: &str, blanked: &str, end: &mut usize) -> String {
+    let Some(found) = CONDITION.captures(&blanked[*end..]) else { return String::new() };
+    let start = *end;
+    *end += found.name("end").map_or(0, |mark| mark.start());
+    clause[start..*end].into()
+}
+
+fn source_at(place: &Captures<'_>) -> Option<Source> {
+    let name = place["place"].to_owned();
+    let kind = place.name("kind").map(|kind| kind.as_str().to_lowercase());
+    Some(match (kind.as_deref(), mention::path(&name).map(|path| path.kind)) {
+        (Some("table"), _) => Source::Table(name),
+        (_, Some(MentionKind::File)) => Source::File(name),
+        (Some("folder" | "directory"), _) if text::listed("this current working", &name) => {
+            Source::Folder(".".into())
+        }
+        _ if text::is_stop_word(&name)
+            || text::listed("list result results turn order parallel", &name) =>
+        {
+            return None;
+        }
+        (Some(_), _) | (_, Some(_)) => Source::Folder(name),
+        _ if place.get_match().as_str().starts_with(" of")
+            || !name.starts_with(char::is_lowercase) =>
+        {
+            return None;
+        }
+        _ => Source::Folder(name),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shape(clause: &str) -> Option<Shape> {
+        let changes = crp_core::Effect::of_request(clause) == Some(crp_core::Effect::Change);
+        Shape::of(clause, changes, false, |noun| noun.contains("kiln"))
+    }
+
+    #[test]
+    fn the_item_takes_the_place_of_the_list() {
+        let row = Item::row(vec![("code".into(), "G-1".into()), ("hue".into(), "teal".into())]);
+        for (clause, item, source, worded) in [
+            (
+                "Copy all the photos in new to old/2025.",
+                Item::path("new/a.png"),
+                Source::Folder("new".into()),
+                "Copy new/a.png to old/2025.",
+            ),
+            (
+                "Book a slot for each order in todo.md",
+                Item::line("K-7 Big urn"),
+                Source::File("todo.md".into()),
+                "Book a slot for K-7",
+            ),
+            (
+                "For every row in the glazes table, write tags/<code>.md",
+                row,
+                Source::Table("glazes".into()),
+                "For G-1, write tags/G-1.md\n(code: G-1, hue: teal)",
+            ),
+            ("How hot is every kiln?", Item::line("north"), Source::Kind, "How hot is kiln north?"),
+        ] {
+            let shape = shape(clause).expect(clause);
+            assert_eq!((&shape.source, shape.word(&item).as_str()), (&source, worded));
+        }
+    }
+
+    #[test]
+    fn what_one_call_can_do_is_no_loop() {
+        for clause in [
+            "Delete all the rows with status lost from the orders table",
+            "Double the price of every row in the glazes table",
+            "How many jars for each town in the sales table?",
+            "List all the files in notes/old",
+            "List every kiln",
+            "Remind me every day",
+            "Write \"for each file in src\" to a.txt",
+        ] {
+            assert_eq!(shape(clause), None, "{clause}");
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! What passes between a run and its driver.
+
+use std::{num::NonZeroUsize, time::Duration};
+
+use crp_core::{
+    CapabilityProfile, Depth, ModelReply, ModelRequest, ToolError, ToolOutput,
+    limits::MAX_REQUEST_BYTES,
+};
+use crp_policy::{AuthorizedCall, Checkpoint, Gate, Resolution};
+use crp_tcf::{Query, Selection};
+use serde::{Deserialize, Serialize};
+
+use crate::{Desk, Found, Lookup};
+
+pub(crate) const MAX_STEPS: usize = 200;
+
+/// The sizes that a run works to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Settings {
+    /// What frames are sized for.
+    pub profile: CapabilityProfile,
+    /// The tokens that the model's window holds.
+    pub window: usize,
+    /// The greatest depth.
+    pub depth: Depth,
+    /// The windows that one text may take.
+    pub continuation_windows: usize,
+    /// When to stop.
+    pub guard: LoopGuard,
+}
+
+impl Settings {
+    /// Any depth, one window for a text, and the default guard.
+    pub fn new(profile: CapabilityProfile, window: usize) -> Self {
+        Self {
+            profile,
+            window,
+            depth: Depth::D5,
+            continuation_windows: 1,
+            guard: LoopGuard::default(),
+        }
+    }
+}
+
+/// When a run is cut (CRP-SPEC-049 §4.3). It then ends as `stopped`, and can be resumed.
+///
+/// Each step has limits of its own, so a run ends without any of these.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LoopGuard {
+    /// The most calls and written steps. The default is no limit.
+    pub max_iterations: Option<u64>,
+    /// The longest that the driver lets it run. The default is no limit.
+    pub timeout: Option<Duration>,
+    /// How often in one step the model may ask for a call that was already made. The default is 3.
+    pub max_duplicates: u32,
+}
+
+impl Default for LoopGuard {
+    fn default() -> Self {
+        Self { max_iterations: None, timeout: None, max_duplicates: 3 }
+    }
+}
+
+/// What a run is lent each time that it is advanced.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Environment<'a> {
+    /// Checks every call.
+    pub gate: &'a Gate,
+    /// What is known about the servers.
+    pub desk: &'a Desk,
+    /// Counts tokens as the model does.
+    pub count_tokens: &'a dyn Fn(&str) -> usize,
+    /// Unix seconds.
+    pub now: f64,
+    /// The most read-only calls to start together.
+    pub permits: NonZeroUsize,
+}
+
+impl<'a> Environment<'a> {
+    /// The environment at the time `now`, with one permit.
+    pub fn new(
+        gate: &'a Gate,
+        desk: &'a Desk,
+        count_tokens: &'a dyn Fn(&str) -> usize,
+        now: f64,
+    ) -> Self {
+        Self { gate, desk, count_tokens, now, permits: NonZeroUsize::MIN }
+    }
+}
+
+/// What the driver must do next.
+#[derive(Debug)]
+pub enum Step {
+    /// Pick tools, and feed [`Input::Selection`].
+    Select(Query),
+    /// Ask the model, and feed [`Input::Reply`].
+    Generate(ModelRequest),
+    /// Run these calls, and feed [`Input::Results`]. If there are several, they only read, and
+    /// may run together.
+    Execute(Vec<AuthorizedCall>),
+    /// Have the session answer this, and feed [`Input::Found`].
+    Consult(Lookup),
+    /// Ask a person, and feed [`Input::Resolution`]; or take the outcome, which is then `waiting`.
+    Clarify(Checkpoint),
+    /// Take the outcome.
+    Finish,
+}
+
+/// What came of a [`Step`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Input {
+    /// The tools that were picked.
+    Selection(Selection),
+    /// The model's reply.
+    Reply(ModelReply),
+    /// Each call's result, in the order of the calls.
+    Results(Vec<Result<ToolOutput, ToolError>>),
+    /// What the session holds.
+    Found(Found),
+    /// The person's response.
+    Resolution(Resolution),
+    /// The step could not be done, for this reason. The run fails.
+    Failure(String),
+    /// The caller has had enough. The run stops.
+    Interruption,
+    /// The guard's time is up. The run stops.
+    Timeout,
+}
+
+/// The input does not answer the step that the run asked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("the run was not waiting for that input")]
+pub struct OutOfTurn;
+
+/// Why a request cannot be run.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RequestError {
+    /// There is nothing in it.
+    #[error("the request is empty; say what you want done")]
+    Empty,
+    /// It is past [`MAX_REQUEST_BYTES`].
+    #[error(
+        "the request is too long: the limit is {MAX_REQUEST_BYTES} bytes; put long text in a file and name the file"
+    )]
+    TooLarge,
+    /// It leaves no room in the model's window.
+    #[error(
+        "the request is too long: it has {tokens} tokens and this model's window has room for {room}; put long text in a file and name the file"
+    )]
+    TooLong {
+        /// Tokens in the request.
+        tokens: usize,
+        /// The most that would fit.
+        room: usize,
+    },
+    /// Its plan has no steps, or more than anyone would type.
+    #[error("the request has {0} steps, and must have 1 to {MAX_STEPS}; split it up")]
+    Steps(usize),
+}
+
+/// The checks on a request that need no model, so that they can come before one is loaded.
+pub fn check_request(request: &str) -> Result<(), RequestError> {
+    match request.trim().len() {
+        0 => Err(RequestError::Empty),
+        length if length > MAX_REQUEST_BYTES => Err(RequestError::TooLarge),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,159 @@
+//! What "her", "it" and "that file" stand for.
+
+use std::sync::LazyLock;
+
+use crp_core::{mention, text};
+use regex::Regex;
+
+use crate::{
+    plan::unquoted,
+    question::{self, pattern},
+};
+
+static PERSON: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\b(?:(his|their|her)|him|she|he|they|that person)\b( \w+)?"));
+static FILE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"\b(?:that|this|the same) file\b|\b(?:move|rename|delete|remove|read|open|copy|overwrite|stage) (it|that)(?: to| into| as|\W*$)",
+    )
+});
+static BACKWARD: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^\W*(and|also|that|what about|how about)\b|\b(it|its|them|they|those|their|her|his|him|she|he|there|same|instead|too|that one|th(e|at) (result|number))\b|\bthat\W*$|\b(is|was|does|did|do|of|for|to|on|in|save|write|put|change) that\b",
+    )
+});
+static ELLIPSIS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(?:(?:and|now|what about|how about|(?:do the )?same),? )+(?:in |for |at |of |on |with )?(?<new>\S+?(?: \S+?){0,2}?)(?: too)?[?.]?$",
+    )
+});
+/// Uses of those words that point at nothing.
+static IDLE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"\b(time is it|is it in|when it(['’]s| is)|(is|are) there|there(['’]s| is| are))\b")
+});
+static VAGUE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^\W*(?:\w+ ){1,4}?((?:that|those|the (?:other|old|usual|same))(?: (?:\w+ )?(?:one|ones|file|files|folder|thing|row|rows|branch|table|entry))|(?:it|them|that|this)(?:\W*$| to\b| for\b| into\b))|\b((?:the|that) \w+(?: that)? (?:we|i) (?:talked about|discussed|mentioned|agreed))",
+    )
+});
+
+/// Whether `clause` leans on something said or found before it.
+pub(crate) fn refers_back(clause: &str) -> bool {
+    BACKWARD.is_match(&IDLE.replace_all(&unquoted(clause), ""))
+}
+
+/// `clause` with its first pronoun for a person replaced by `name`, unless it names someone itself.
+pub(crate) fn with_person(clause: &str, name: &str) -> Option<String> {
+    let blanked = unquoted(clause);
+    let found = PERSON.captures(&blanked)?;
+    let (start, next) = (found.get_match().start(), found.get(2));
+    if question::new_name(&clause[..start], "").is_some() {
+        return None;
+    }
+    let owns = found.get(1).is_some()
+        && next.is_some_and(|next| !text::is_stop_word(&next.as_str().trim().to_lowercase()));
+    let end = next.map_or(found.get_match().end(), |next| next.start());
+    Some(format!("{}{name}{}{}", &clause[..start], if owns { "'s" } else { "" }, &clause[end..]))
+}
+
+/// `clause` with "that file", or the "it" of a verb for files, replaced by `path`.
+pub(crate) fn with_file(clause: &str, path: &str) -> Option<String> {
+    let blanked = unquoted(clause);
+    let found = FILE.captures(&blanked)?;
+    let span = found.get(1).unwrap_or(found.get_match());
+    Some(format!("{}{path}{}", &clause[..span.start()], &clause[span.end()..]))
+}
+
+/// The question `asked`, about the file, code or name that "And in b.txt?" gives in place of its own.
+pub(crate) fn repeated(asked: &str, clause: &str) -> Option<String> {
+    let new = ELLIPSIS.captures(clause)?.name("new")?.as_str();
+    let last = |is_alike: fn(&str) -> bool| {
+        asked.split_whitespace().map(mention::bare).rfind(|word| is_alike(word))
+    };
+    let is_number = |word: &str| word.parse::<f64>().is_ok();
+    let (old, new) = if mention::path(new).is_some() {
+        let old = last(|word| mention::path(word).is_some())?;
+        (
+            old,
+            old.rsplit_once('/')
+                .filter(|_| !new.contains('/'))
+                .map_or(new.into(), |(folder, _)| format!("{folder}/{new}")),
+        )
+    } else if mention::is_code(new) || is_number(new) {
+        (last(if is_number(new) { is_number } else { mention::is_code })?, new.into())
+    } else {
+        let names = mention::mentions(asked)
+            .into_iter()
+            .filter(|old| old.kind == mention::MentionKind::Name);
+        (
+            names
+                .last()
+                .filter(|_| new.split(' ').all(|word| word.starts_with(char::is_uppercase)))?
+                .text,
+            new.into(),
+        )
+    };
+    let at = asked.rfind(old)?;
+    Some(format!("{}{new}{}", &asked[..at], &asked[at + old.len()..]))
+}
+
+/// The words of a lone instruction that stand for something it never names.
+pub(crate) fn dangling(clause: &str) -> Option<&str> {
+    let found = VAGUE
+        .captures(clause)
+        .filter(|_| text::sentences(clause).nth(1).is_none() && !clause.contains([':', '"']))?;
+    let words = found.get(1).or(found.get(2))?;
+    // In "Read a.txt, move it", or "the file we discussed, a.txt", the thing is named after all.
+    let names = |text: &str| {
+        !mention::mentions(text).is_empty() || text.contains(|c: char| c.is_ascii_digit())
+    };
+    let is_named = names(&clause[..words.start()])
+        || clause[words.end()..].strip_prefix(',').is_some_and(names);
+    let words = words.as_str();
+    (!is_named).then(|| {
+        [" to", " for", " into"]
+            .iter()
+            .find_map(|tail| words.strip_suffix(tail))
+            .unwrap_or(mention::bare(words))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pronouns_give_way_to_what_they_stand_for() {
+        assert_eq!(
+            with_person("And her extension?", "Ada Quill").unwrap(),
+            "And Ada Quill's extension?"
+        );
+        assert_eq!(with_person("Ring her at noon", "Ada Quill").unwrap(), "Ring Ada Quill at noon");
+        assert_eq!(with_person("Does Bo Marsh like his desk?", "Ada Quill"), None);
+        assert_eq!(with_file("Move it to old", "a/b.txt").unwrap(), "Move a/b.txt to old");
+        assert_eq!(
+            repeated("What is the size in etc/a.ini?", "And in b.ini?").unwrap(),
+            "What is the size in etc/b.ini?"
+        );
+        assert_eq!(repeated("Where is Ada Quill?", "What about Bo?").unwrap(), "Where is Bo?");
+        assert_eq!(repeated("Where is Ada Quill?", "And her desk?"), None);
+        assert!(
+            refers_back("That is wrong, change it to 9")
+                && !refers_back("What time is it in Oslo?")
+        );
+    }
+
+    #[test]
+    fn only_a_thing_that_is_never_named_dangles() {
+        for (clause, expected) in [
+            ("Delete the old one.", Some("the old one")),
+            ("Please move it to the attic", Some("it")),
+            ("Set the price to the figure we discussed", Some("the figure we discussed")),
+            ("Remember that the kiln is hot", None),
+            ("Delete the rows that failed", None),
+            ("Take a.txt, move it to old", None),
+        ] {
+            assert_eq!(dangling(clause), expected, "{clause}");
+        }
+    }
+}

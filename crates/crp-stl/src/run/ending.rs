@@ -1,0 +1,252 @@
+//! The ways that a run ends, its outcome, and how it is taken up again.
+
+use crp_core::{EventData, Grounding, Halt, State, Violation, text};
+use crp_cso::{Exchange, Log, Session, SessionError};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Advance, Asked, Environment, Phase, Run,
+    asking::cut_off,
+    tasks::{Origin, Task},
+};
+use crate::{LoopGuard, Outcome, Status, grounding::Check};
+
+/// The steps that an account of a cut run names, of those done and of those not.
+const STEPS_NAMED: usize = 10;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Ending {
+    status: Status,
+    text: String,
+    /// Present if the text is an answer.
+    check: Option<Check>,
+    /// Where the run was, if it can go on from there.
+    paused: Option<(Phase, State)>,
+}
+
+impl Ending {
+    pub(super) fn answered(status: Status, text: String, check: Check) -> Self {
+        Self { status, text, check: Some(check), paused: None }
+    }
+}
+
+impl Run {
+    /// Makes a stored run ready for [`next`](Self::next), after a crash, a question or a pause.
+    /// A change that was under way is asked about, never simply made again.
+    pub fn resume(&mut self, guard: LoopGuard, env: &Environment<'_>) {
+        self.journal.now = env.now;
+        (self.settings.guard, self.totals.iterations) = (guard, 0);
+        let resumed = self.reopen().and_then(|()| {
+            if let Phase::Probing { approved, .. } = &mut self.phase {
+                *approved = false;
+            }
+            self.change_under_way(&self.phase)
+                .cloned()
+                .map_or(Ok(()), |chosen| self.ask_about_repeating(chosen))
+        });
+        self.settle(resumed);
+    }
+
+    fn reopen(&mut self) -> Advance {
+        let Phase::Ended(ending) = &mut self.phase else { return Ok(()) };
+        let Some((phase, state)) = ending.paused.take() else { return Ok(()) };
+        let plan = self.tasks.iter().filter(|task| task.is_pending()).map(|task| {
+            crp_core::PlanStep { operation: task.step.operation, clause: task.title.clone() }
+        });
+        self.journal
+            .restart(EventData::IntentClassified { plan: plan.collect(), depth: self.depth });
+        self.cso.preventive_halt_history.clear();
+        self.progress().duplicates = 0;
+        self.progress().refusals.clear();
+        match (state, &phase) {
+            (State::ToolSelected, Phase::Calling { calls, .. }) => {
+                self.record_selection(&calls[0].call)?
+            }
+            (
+                State::ToolSelected,
+                Phase::Asking(
+                    Asked::Approval(chosen) | Asked::ApprovalOfAll(chosen) | Asked::Repeat(chosen),
+                ),
+            ) => self.record_selection(&chosen.call)?,
+            (State::OperationPositioned, _) => self.position()?,
+            _ => {}
+        }
+        self.phase = phase;
+        Ok(())
+    }
+
+    /// Ends an unfinished run for good, because the session has moved on to another request.
+    pub fn abandon(&mut self, env: &Environment<'_>) {
+        self.journal.now = env.now;
+        let phase = match &mut self.phase {
+            Phase::Ended(ending) => ending.paused.take().map(|(phase, _)| phase),
+            phase => Some(phase.clone()),
+        };
+        let cut = match &phase {
+            Some(Phase::Asking(Asked::Repeat(chosen))) => Some(chosen),
+            phase => phase.as_ref().and_then(|phase| self.change_under_way(phase)),
+        };
+        if let Some(chosen) = cut {
+            self.record_call(cut_off(chosen));
+            self.cso.changed_at = Some(env.now);
+        }
+        if let Some(question) = self.open_checkpoint().map(|open| open.question.clone()) {
+            self.leave_open(question);
+        }
+        if !matches!(self.phase, Phase::Ended(_)) {
+            let ended = self.end(
+                Status::Stopped,
+                "abandoned",
+                "The session went on to another request.".into(),
+            );
+            self.settle(ended);
+        }
+    }
+
+    /// The status and text, unless the run is in the middle of its work.
+    pub fn standing(&self) -> Option<(Status, &str)> {
+        match &self.phase {
+            Phase::Ended(ending) => Some((ending.status, &ending.text)),
+            _ => self.open_checkpoint().map(|open| (Status::Waiting, open.question.as_str())),
+        }
+    }
+
+    /// The outcome as things stand, with its calls and facts read from `session`.
+    pub fn outcome(&self, session: &Session) -> Result<Outcome, SessionError> {
+        let (status, text) =
+            self.standing().unwrap_or((Status::Stopped, "The run was not finished."));
+        let (check, resumable) = match &self.phase {
+            Phase::Ended(ending) => (ending.check.clone(), ending.paused.is_some()),
+            _ => (None, true),
+        };
+        let mut cso = self.cso.clone();
+        session.fill(&mut cso)?;
+        (cso.operation_state, cso.operation_type) = (self.journal.state(), self.journal.operation);
+        cso.open_questions.extend(self.open_checkpoint().map(|open| open.question.clone()));
+        let mut calls = session.latest(Log::Calls, self.totals.calls.min(Outcome::KEPT))?;
+        if let Phase::Ended(ending) = &self.phase {
+            calls.extend(
+                ending
+                    .paused
+                    .as_ref()
+                    .and_then(|(phase, _)| self.change_under_way(phase))
+                    .map(cut_off),
+            );
+        }
+        Ok(Outcome {
+            session_id: self.session.clone(),
+            status,
+            text: text.into(),
+            continuation_windows: if check.is_some() { self.totals.windows.max(1) } else { 0 },
+            grounding: check.as_ref().map_or(Grounding::Unverifiable, |check| check.grounding),
+            unsupported: check.map(|check| check.unsupported).unwrap_or_default(),
+            operations: self.tasks.iter().map(|task| task.step.operation).collect(),
+            depth_proposed: self.depth_proposed,
+            depth: self.depth,
+            resumable,
+            calls,
+            calls_total: self.totals.calls,
+            bearings: self.probes.clone(),
+            clarifications: self.clarifications.clone(),
+            observation_count: self.totals.observations,
+            frame_tokens_total: self.totals.frame_tokens,
+            frame_tokens_max: self.totals.largest_frame,
+            halted: status == Status::Halted,
+            halt: cso.preventive_halt_history.last().cloned(),
+            cso,
+        })
+    }
+
+    pub(super) fn halt(&mut self, tool: &str, violation: &Violation) -> Advance {
+        self.halt_until(tool, violation, None)
+    }
+
+    /// With `resumed`, the halt can be lifted by taking the run up again in that phase.
+    pub(super) fn halt_until(
+        &mut self,
+        tool: &str,
+        violation: &Violation,
+        resumed: Option<Phase>,
+    ) -> Advance {
+        let halt = Halt::new(
+            &self.session,
+            self.journal.state(),
+            self.task().step.operation,
+            tool,
+            violation,
+        );
+        self.cso.preventive_halt_history.push(halt);
+        self.finish(Status::Halted, &violation.to_string(), violation.explain(tool), resumed)
+    }
+
+    /// Ends the run without an answer.
+    pub(super) fn end(&mut self, status: Status, reason: &str, message: String) -> Advance {
+        self.finish(status, reason, message, None)
+    }
+
+    /// Ends the run where it can be taken up again.
+    pub(super) fn pause(&mut self, status: Status, reason: &str, message: String) -> Advance {
+        self.finish(status, reason, message, Some(self.phase.clone()))
+    }
+
+    fn finish(
+        &mut self,
+        status: Status,
+        reason: &str,
+        message: String,
+        resumed: Option<Phase>,
+    ) -> Advance {
+        let has_begun = self.tasks.iter().any(|task| {
+            task.origin == Origin::User
+                && (!task.is_pending()
+                    || task.walk.as_ref().is_some_and(|walk| walk.share_done() > 0.0))
+        });
+        let text = if has_begun || status == Status::Stopped {
+            format!("{message}{}", self.account())
+        } else {
+            message
+        };
+        // A halt is not for the model to see, in this turn or the next.
+        self.remember_exchange("That was not done.");
+        let paused = resumed.map(|phase| (phase, self.journal.state()));
+        self.phase =
+            Phase::Ended(Ending { status, text: text.clone(), check: None, paused }.into());
+        self.journal.record(reason, EventData::Halted { message: text })
+    }
+
+    /// What was and was not done.
+    fn account(&self) -> String {
+        let name = |task: &&Task| {
+            let tally = task.walk.as_ref().and_then(|walk| walk.tally());
+            format!(
+                "\n- {}{}",
+                text::one_line(&task.title, 120),
+                tally.map(|tally| format!(" ({tally})")).unwrap_or_default()
+            )
+        };
+        let (pending, done): (Vec<_>, Vec<_>) =
+            self.tasks.iter().partition(|task| task.is_pending());
+        let list = |heading: &str, tasks: Vec<&Task>| match tasks.len() {
+            0 => String::new(),
+            count => {
+                let more = if count > STEPS_NAMED {
+                    format!("\n- and {} more", count - STEPS_NAMED)
+                } else {
+                    String::new()
+                };
+                format!(
+                    "\n{heading}:{}{more}",
+                    tasks.iter().take(STEPS_NAMED).map(name).collect::<String>()
+                )
+            }
+        };
+        let unanswered = if pending.is_empty() { "\nNot done: the answer." } else { "" };
+        list("Done", done) + &list("Not done", pending) + unanswered
+    }
+
+    pub(super) fn remember_exchange(&mut self, answer: &str) {
+        // "And in Oslo?" means nothing to the next turn without the question that it followed.
+        let asked = format!("{} {}", text::one_line(&self.tasks[0].context, 200), self.request);
+        self.cso.last_exchange = Some(Exchange::new(&asked, answer, self.latest_result()));
+    }
+}

@@ -1,0 +1,131 @@
+//! The bounded-window scale test. `docs/benchmarks.md` has the method.
+
+mod haystack;
+mod kills;
+mod memory;
+mod plot;
+mod scale;
+mod world;
+
+use std::{path::PathBuf, process::Command, sync::Arc};
+
+use anyhow::{Result, bail};
+use clap::{Args, Subcommand};
+use crp::{
+    Provider,
+    local::{LocalModel, ModelSource},
+};
+use serde::Serialize;
+
+use self::world::Choice;
+
+#[derive(Args)]
+pub struct Options {
+    /// The calls in the long request
+    #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(100..))]
+    calls: u32,
+    /// How often a process is killed
+    #[arg(long, default_value_t = 200)]
+    kills: u32,
+    /// The size of the large results, in millions of bytes
+    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=60))]
+    megabytes: u32,
+    /// Draw window size against calls in this SVG file
+    #[arg(long, value_name = "FILE", default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/window.svg"))]
+    plot: PathBuf,
+    /// Print a JSON array instead of a table
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Child {
+    /// Prints the peak memory of a job
+    Memory { choice: Choice, calls: u32, turns: u32 },
+    /// Starts or resumes a job of changes
+    Stamp { folder: PathBuf, answer: Option<String> },
+}
+
+/// One line of the report.
+#[derive(Serialize)]
+struct Figure {
+    measure: String,
+    value: f64,
+    unit: &'static str,
+    at_least: Option<f64>,
+    at_most: Option<f64>,
+}
+
+impl Figure {
+    fn new(measure: impl Into<String>, value: f64, unit: &'static str) -> Self {
+        Self { measure: measure.into(), value, unit, at_least: None, at_most: None }
+    }
+
+    fn at_least(self, bound: f64) -> Self {
+        Self { at_least: Some(bound), ..self }
+    }
+
+    fn at_most(self, bound: f64) -> Self {
+        Self { at_most: Some(bound), ..self }
+    }
+
+    fn is_met(&self) -> bool {
+        self.at_least.is_none_or(|bound| self.value >= bound)
+            && self.at_most.is_none_or(|bound| self.value <= bound)
+    }
+
+    fn row(&self) -> String {
+        let bounds = [("at least", self.at_least), ("at most", self.at_most)];
+        let target: String = bounds
+            .iter()
+            .filter_map(|(which, bound)| Some(format!("{which} {}", (*bound)?)))
+            .collect();
+        let value = (self.value * 100.0).round() / 100.0;
+        format!(
+            "{:66} {value:>9} {:7} {target}{}",
+            self.measure,
+            self.unit,
+            if self.is_met() { "" } else { "  MISSED" }
+        )
+    }
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    // Only its tokenizer is used.
+    let tokenizer: Arc<dyn Provider> =
+        Arc::new(LocalModel::load(&ModelSource::default(), &crp::folders::hub()).await?);
+    eprintln!("one request of {} calls, twice", options.calls);
+    let (mut figures, windows) = scale::measure(options.calls, &tokenizer).await?;
+    plot::draw(&options.plot, &windows)?;
+    eprintln!("memory");
+    figures.extend(memory::measure(options.calls)?);
+    eprintln!("large results");
+    figures.extend(haystack::measure(options.megabytes, &tokenizer).await?);
+    eprintln!("{} kills", options.kills);
+    figures.extend(kills::measure(options.kills)?);
+
+    if options.json {
+        println!("{}", serde_json::to_string(&figures)?);
+    } else {
+        figures.iter().for_each(|figure| println!("{}", figure.row().trim_end()));
+    }
+    match figures.iter().filter(|figure| !figure.is_met()).count() {
+        0 => Ok(()),
+        missed => bail!("{missed} targets were missed"),
+    }
+}
+
+impl Child {
+    pub async fn run(self) -> Result<()> {
+        match self {
+            Self::Memory { choice, calls, turns } => memory::child(choice, calls, turns).await,
+            Self::Stamp { folder, answer } => kills::child(&folder, answer).await,
+        }
+    }
+}
+
+fn child(name: &str) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["child", name]);
+    Ok(command)
+}

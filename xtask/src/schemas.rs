@@ -1,0 +1,49 @@
+//! `schemas/`, from the types.
+
+use std::{fs, path::PathBuf};
+
+use crp::{
+    CapabilityDescriptor, Checkpoint, RunResult,
+    cso::Cso,
+    protocol::{Halt, chain::SignedEvent},
+    stl::OperationFrame,
+};
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, schema_for};
+
+pub fn write() -> anyhow::Result<()> {
+    schemas().try_for_each(|(path, text)| Ok(fs::write(path, text)?))
+}
+
+/// The path and text of each file.
+fn schemas() -> impl Iterator<Item = (PathBuf, String)> {
+    let schemas = [
+        ("capability-descriptor", schema_for!(CapabilityDescriptor)),
+        ("checkpoint", as_written::<Checkpoint>()),
+        ("cso", as_written::<Cso>()),
+        ("event", as_written::<SignedEvent>()),
+        ("halt", as_written::<Halt>()),
+        ("operation-frame", as_written::<OperationFrame>()),
+        ("result", as_written::<RunResult>()),
+    ];
+    let folder = PathBuf::from(env!("CARGO_MANIFEST_DIR")).with_file_name("schemas");
+    schemas.into_iter().map(move |(name, schema)| {
+        (folder.join(format!("{name}.json")), format!("{:#}\n", schema.as_value()))
+    })
+}
+
+/// The schema of what we write, which is stricter than that of what we would read.
+fn as_written<T: JsonSchema>() -> Schema {
+    SchemaSettings::default().for_serialize().into_generator().into_root_schema_for::<T>()
+}
+
+#[test]
+fn the_committed_schemas_are_current() {
+    for (path, text) in schemas() {
+        let committed = fs::read_to_string(&path).unwrap_or_default();
+        assert!(
+            committed.lines().eq(text.lines()),
+            "{} is stale: run `cargo xtask schemas`",
+            path.display()
+        );
+    }
+}
