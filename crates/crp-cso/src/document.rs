@@ -23,6 +23,8 @@ pub struct Document<'a> {
     pub(crate) table: Option<Table>,
     /// The length of a JSON array.
     length: Option<usize>,
+    /// The plain values of the longest array in a JSON object.
+    members: Option<Vec<String>>,
 }
 
 /// What a frame shows of a result.
@@ -46,15 +48,17 @@ impl<'a> Document<'a> {
     pub fn new(raw: &'a str) -> Self {
         let trimmed = raw.trim_start_matches('\u{feff}').trim();
         match data::parse(trimmed) {
-            Some(data::Data { lines, table, length }) => {
-                Self { raw, readable: lines.into(), table, length }
+            Some(data::Data { lines, table, length, members }) => {
+                Self { raw, readable: lines.into(), table, length, members }
             }
-            None => Self {
-                raw,
-                readable: trimmed.into(),
-                table: Table::from_csv(trimmed),
-                length: None,
-            },
+            None => {
+                let readable = if trimmed.contains('\r') {
+                    trimmed.replace("\r\n", "\n").into()
+                } else {
+                    trimmed.into()
+                };
+                Self { raw, readable, table: Table::from_csv(trimmed), length: None, members: None }
+            }
         }
     }
 
@@ -90,9 +94,13 @@ impl<'a> Document<'a> {
             is_computed: false,
         };
         let inquiry = Inquiry::infer(&question, self);
-        if let Some(Ok(found)) = inquiry.map(|inquiry| self.inquire(&inquiry, max_bytes))
+        if let Some(Ok(mut found)) = inquiry.map(|inquiry| self.inquire(&inquiry, max_bytes))
             && !found.is_guess
         {
+            // The figure may not be the one meant, so a result that fits beside it is shown too.
+            if found.is_computed && self.readable.len() <= max_bytes / 4 {
+                (found.text, found.part) = (format!("{}\n{}", self.readable, found.text), None);
+            }
             return found;
         }
         if let Some((which, record)) = dated::extreme(&self.readable, &question) {
@@ -114,6 +122,9 @@ impl<'a> Document<'a> {
         if let Some(table) = &self.table {
             let rows = Inquiry::of_conditions(wanted, table).rows(table).unwrap_or_default();
             return Box::new(rows.into_iter().map(|row| Item::row(table.fields(row))));
+        }
+        if let Some(members) = &self.members {
+            return Box::new(members.iter().map(|member| Item::line(member)));
         }
         let lines = || self.readable.lines().map(str::trim).filter(|line| !line.is_empty());
         if lines().any(|line| bullet(line).is_some()) {

@@ -199,7 +199,12 @@ impl Inquiry {
         };
         Ok(Reading {
             text: text::shorten(&finding, max_bytes),
-            part: Some(format!("worked out from all {all} {unit}")),
+            part: Some(match matching.len() - counted {
+                0 => format!("worked out from all {all} {unit}"),
+                others => {
+                    format!("worked out from all {all} {unit}, of which {others} have no number")
+                }
+            }),
             items: None,
             is_guess: counted == 0 && self.action == Measure::Search,
             is_computed: true,

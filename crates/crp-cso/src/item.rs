@@ -68,6 +68,12 @@ impl Item {
         }
     }
 
+    /// The same item, for another step to deal with.
+    #[must_use]
+    pub fn unfinished(self) -> Self {
+        Self { ending: None, ..self }
+    }
+
     /// The value of the field with this name, in any letter case.
     pub fn field(&self, name: &str) -> Option<&str> {
         let found = self.fields.iter().find(|(field, _)| field.eq_ignore_ascii_case(name));

@@ -26,7 +26,7 @@ fn csv(separator: &str, line_end: &str) -> String {
 fn a_table_gives_the_same_figures_however_it_was_saved() {
     let records: Vec<_> = rows().map(|[jar, town, status, weight]| json!({"jar": jar, "town": town, "status": status, "weight_kg": weight})).collect();
     for text in [
-        csv(",", "\n"),
+        csv(",", "\n") + "\nTotal,,,2000",
         csv("\t", "\r\n"),
         csv(";", "\n\n").replace(".5", ",5"),
         format!("\u{feff}Jars of 2025,,,\r\n\r\n{}\r\n,,,\r\n", csv(",", "\r\n")),
@@ -37,6 +37,7 @@ fn a_table_gives_the_same_figures_however_it_was_saved() {
             ("How many jars in Oslo are not sold?", "is 0."),
             ("How many jars went to Bergen?", "is 0."),
             ("How many jars weigh over 8?", "is 80."),
+            ("How many jars weigh no more than 1.5?", "is 80."),
             ("What is the total weight of lost jars?", "is 550."),
             ("What is the average weight?", "is 5."),
             ("Which kept jar is the heaviest?", "weight_kg: 9"),
@@ -49,6 +50,18 @@ fn a_table_gives_the_same_figures_however_it_was_saved() {
                 "{question}: {reading:?} from {text:.60}"
             );
         }
+    }
+}
+
+#[test]
+fn a_condition_that_is_not_understood_gives_no_figure() {
+    for question in [
+        "How many jars were cracked?",
+        "How many jars were sold in 2024?",
+        "How many different towns?",
+        "How many jars per town?",
+    ] {
+        assert!(!Document::new(&csv(",", "\n")).read(question, 300).is_computed, "{question}");
     }
 }
 

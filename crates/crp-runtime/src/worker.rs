@@ -90,6 +90,16 @@ impl Worker {
             })
         };
 
+        let mut settings = Settings::new(resources.profile, shared.provider.context_window());
+        (settings.depth, settings.continuation_windows, settings.guard) =
+            (resources.depth, resources.continuation_windows, shared.guard);
+        let start = |request: &str, prior: Option<&Cso>| {
+            let plan = shared.classifier.plan(request);
+            shared.lend(NonZeroUsize::MIN, |env| {
+                Run::new(session.id().clone(), request, plan, settings, prior, env)
+            })
+        };
+
         let (mut claim, mut number) = (claim, 1);
         if let Some((run, turn)) = stored {
             let mut last =
@@ -98,22 +108,22 @@ impl Worker {
                 last.run.open_checkpoint().is_some_and(|open| answers(message, open))
             });
             if request.is_none() || reply.is_some() {
+                // An answer is to a question that the user has seen. Only "skip" is safe without one.
+                let was_asked =
+                    matches!(last.run.standing(), Some((Status::Waiting | Status::Halted, _)));
+                let answer = answer.filter(|answer| was_asked || answer.given() == Some("skip"));
                 shared.lend(NonZeroUsize::MIN, |env| last.run.resume(shared.guard, env));
                 return Ok((last, reply.map(Resolution::answer).or(answer)));
             }
+            // A request that cannot start must not cost the one that could go on.
+            request.as_deref().map(|request| start(request, None)).transpose()?;
             let mut cso = last.give_up()?;
             (claim, number) = (last.claim, last.turn.number + 1);
             cso.seal(&last.chain);
             prior.get_or_insert(cso);
         }
         let request = request.ok_or_else(missing)?;
-        let mut settings = Settings::new(resources.profile, shared.provider.context_window());
-        (settings.depth, settings.continuation_windows, settings.guard) =
-            (resources.depth, resources.continuation_windows, shared.guard);
-        let plan = shared.classifier.plan(&request);
-        let run = shared.lend(NonZeroUsize::MIN, |env| {
-            Run::new(session.id().clone(), &request, plan, settings, prior.as_ref(), env)
-        })?;
+        let run = start(&request, prior.as_ref())?;
         prior.map(|prior| session.relay(&prior, now())).transpose()?;
         let turn = Turn::new(number, text::shorten(request.trim(), REQUEST_CHARS), now());
         let mut worker = make(run, turn.clone(), claim)?;

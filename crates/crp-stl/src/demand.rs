@@ -1,10 +1,14 @@
 //! What a step's words demand of the tools.
 
+use std::sync::LazyLock;
+
 use crp_core::{
     CapabilityDescriptor, CapabilityKind, Effect, Operation, PlanStep, SafetyClass, mention, text,
 };
 
-use crate::bearings::Paths;
+use regex::Regex;
+
+use crate::{bearings::Paths, question::pattern};
 
 /// Verbs for things that words alone cannot do.
 const NEEDS_A_TOOL: &str = "archive book cancel checkout commit delete deploy disable drop email enable erase forget \
@@ -13,6 +17,10 @@ const NEEDS_A_TOOL: &str = "archive book cancel checkout commit delete deploy di
 /// Verbs that ask for a text as often as for a file.
 const AUTHORING: &str = "write make create";
 
+/// Asks for an answer, in the words of a change.
+static WORDS_ONLY: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(please )?(make|write) (me )?an? (list|summary|overview) of\b"));
+
 #[derive(Clone, Copy)]
 pub(crate) struct Demand<'a>(pub &'a PlanStep);
 
@@ -20,6 +28,11 @@ impl Demand<'_> {
     /// The operation comes first: a summary of an email that says "delete it" only reads.
     pub(crate) fn effect(self) -> Option<Effect> {
         match self.0.operation {
+            _ if WORDS_ONLY.is_match(&self.0.clause)
+                && !Paths::of(&self.0.clause, std::iter::empty()).names_file_to_make() =>
+            {
+                Some(Effect::Read)
+            }
             Operation::Generate | Operation::Revise | Operation::Transform => {
                 Effect::of_request(&self.0.clause)
             }
@@ -77,8 +90,11 @@ pub(crate) fn only_reads(tool: &CapabilityDescriptor) -> bool {
 
 /// Whether a second call of `tool` could do no harm.
 pub(crate) fn is_harmless(tool: &CapabilityDescriptor) -> bool {
-    Effect::of_tool(tool) == Some(Effect::Read)
-        && matches!(tool.safety_class(), SafetyClass::ReadOnly | SafetyClass::Network)
+    match tool.safety_class() {
+        SafetyClass::ReadOnly => Effect::of_tool(tool) == Some(Effect::Read),
+        SafetyClass::Network => only_reads(tool),
+        _ => false,
+    }
 }
 
 #[cfg(test)]

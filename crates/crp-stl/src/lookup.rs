@@ -1,9 +1,9 @@
 //! What a run needs from its session, and how the session answers. This is the only part of the
 //! crate that touches a store, and the driver calls it.
 
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
-use crp_core::text;
+use crp_core::{ToolCall, text};
 use crp_cso::{
     Document, Durability, Freshness, Inquiry, Item, ItemEnding, Memory, Provenance, Reading,
     Record, ScratchEntry, Session, SessionError,
@@ -18,6 +18,8 @@ const PAGE: u64 = 512;
 /// Past this, a report says how many more items there are.
 const MAX_REPORT_BYTES: usize = 1024 * 1024;
 
+/// A longer note loses what it has in common with the rest.
+const SHORT_NOTE_BYTES: usize = 150;
 /// The name under which what was gathered from a list is kept, as if a tool had returned it.
 pub(crate) const GATHERER: &str = "each";
 
@@ -72,15 +74,14 @@ pub(crate) struct Recall {
 pub(crate) enum Supply {
     Recalled(Vec<Recollection>),
     Inspected(Result<Reading, String>),
-    /// The list's length and id.
-    Listed(Result<(u64, String), String>),
+    Listed(Result<u64, String>),
     Items(Vec<Item>),
     Text(String),
 }
 
 #[derive(Debug)]
 pub(crate) enum Recollection {
-    Result(Evidence),
+    Result(Evidence, ToolCall),
     Fact { id: String, statement: String, is_users: bool },
 }
 
@@ -96,13 +97,7 @@ impl Lookup {
             ),
             Need::List { list, scratch_id, picking } => {
                 Supply::Listed(match whole(session, &scratch_id)? {
-                    Ok((entry, _)) if entry.tool_name.as_str() == GATHERER => {
-                        relist(&entry, &picking)
-                    }
-                    Ok((entry, text)) => match picking.pick(&entry, &Document::new(&text)) {
-                        Ok(items) => Ok((write_list(session, &list, items)?, list)),
-                        Err(doubt) => Err(doubt),
-                    },
+                    Ok((entry, text)) => make_list(session, &list, &entry, &text, &picking)?,
                     Err(gone) => Err(gone),
                 })
             }
@@ -124,19 +119,24 @@ impl Recall {
     fn answer(&self, session: &Session) -> Result<Vec<Recollection>, SessionError> {
         let mut recalled = Vec::new();
         for scratch_id in &self.results {
-            recalled.extend(self.read(session, scratch_id)?.map(Recollection::Result));
+            recalled.extend(
+                self.read(session, scratch_id)?
+                    .map(|(evidence, call)| Recollection::Result(evidence, call)),
+            );
         }
         let wanted = Vec::from_iter(question::wanted(&self.question));
         let mut candidates = Vec::new();
-        for memory in
-            session.store().search(session.id(), &wanted, CANDIDATES * self.searched.min(1))?
-        {
+        for memory in self.search(session, &wanted)? {
             let is_report =
                 matches!(&memory, Memory::Result(entry) if entry.tool_name.as_str() == GATHERER);
+            let mut asked = String::new();
             let (words, found) = match memory {
                 Memory::Result(entry) if !self.results.contains(&entry.scratch_id) => {
-                    let Some(evidence) = self.read(session, &entry.scratch_id)? else { continue };
-                    (evidence.words(), Recollection::Result(evidence))
+                    let Some((evidence, call)) = self.read(session, &entry.scratch_id)? else {
+                        continue;
+                    };
+                    asked.clone_from(&evidence.call);
+                    (evidence.words(), Recollection::Result(evidence, call))
                 }
                 Memory::Fact(fact) if fact.provenance != Provenance::Derived => {
                     let is_users = fact.provenance == Provenance::User;
@@ -152,20 +152,38 @@ impl Recall {
                 _ => continue,
             };
             let missing = question::missing(&self.question, &words);
-            candidates.push(((numbers(&missing), missing.len(), is_report), found));
+            let unasked = numbers(&question::missing(&self.question, &asked));
+            candidates.push(((numbers(&missing), unasked, missing.len(), is_report), found));
         }
-        // What lacks the question's number, or more of its words than the best does, is about
-        // something else and would only mislead. A list's report adds nothing to an item's own result.
+        // Best is a call that was made for the question's ids, and has most of its words. The rest
+        // are about something else, and a list's report adds nothing to an item's own result.
         let best = candidates.iter().map(|&(lack, _)| lack).min().unwrap_or_default();
-        if best.0 < numbers(&wanted) || 2 * best.1 <= wanted.len() {
+        if best.0 < numbers(&wanted) || 2 * best.2 <= wanted.len() {
             let relevant = candidates.into_iter().filter(|&(lack, _)| lack == best);
             recalled.extend(relevant.map(|(_, found)| found).take(self.searched));
         }
         Ok(recalled)
     }
 
+    /// An id says most about which result is meant, so it is searched for alone first: other words
+    /// may be rarer, and crowd it out.
+    fn search(&self, session: &Session, wanted: &[String]) -> Result<Vec<Memory>, SessionError> {
+        let ids: Vec<_> = wanted.iter().filter(|&term| numbers([term]) > 0).cloned().collect();
+        let mut found = Vec::new();
+        for terms in [&ids, wanted].into_iter().filter(|_| self.searched > 0) {
+            for memory in session.store().search(session.id(), terms, CANDIDATES)? {
+                found.extend((!found.contains(&memory)).then_some(memory));
+            }
+        }
+        Ok(found)
+    }
+
     /// A stale reading of the present moment is left out, so that it is fetched again.
-    fn read(&self, session: &Session, scratch_id: &str) -> Result<Option<Evidence>, SessionError> {
+    fn read(
+        &self,
+        session: &Session,
+        scratch_id: &str,
+    ) -> Result<Option<(Evidence, ToolCall)>, SessionError> {
         let Some((entry, text)) = session.store().result(session.id(), scratch_id)? else {
             return Ok(None);
         };
@@ -181,7 +199,8 @@ impl Recall {
             (evidence.reading.part, evidence.is_stale) =
                 (Some("only a summary is left".into()), true);
         }
-        Ok((!is_stale || entry.freshness != Freshness::Realtime).then_some(evidence))
+        let call = ToolCall { tool: entry.tool_name, arguments: entry.tool_call_args };
+        Ok((!is_stale || entry.freshness != Freshness::Realtime).then_some((evidence, call)))
     }
 }
 
@@ -199,12 +218,32 @@ fn whole(
         .ok_or_else(|| "that result is no longer kept; ask for it again".into()))
 }
 
-/// "Each of them", after a step that ran over a list, is that list.
-fn relist(gathered: &ScratchEntry, picking: &Picking) -> Result<(u64, String), String> {
-    let arguments = &gathered.tool_call_args;
-    let list = arguments["total"].as_u64().zip(arguments["list"].as_str().map(String::from));
-    list.filter(|_| picking.condition.is_empty())
-        .ok_or_else(|| "it is not clear which of them are meant; list them".into())
+/// The length of the new list, or why it is not clear what belongs in it.
+fn make_list(
+    session: &Session,
+    list: &str,
+    entry: &ScratchEntry,
+    text: &str,
+    picking: &Picking,
+) -> Result<Result<u64, String>, SessionError> {
+    let (document, mut earlier) = (Document::new(text), Vec::new());
+    let items = match (
+        entry.tool_name.as_str(),
+        entry.tool_call_args["list"].as_str().zip(entry.tool_call_args["total"].as_u64()),
+    ) {
+        // After a step that ran over a list, "each of them" is what that step did.
+        (GATHERER, Some((done, total))) => {
+            earlier.extend(session.store().items(session.id(), done, 0..total)?);
+            earlier.retain(|item| matches!(item.ending, Some(ItemEnding::Done(_))));
+            picking.pick_again(&earlier)
+        }
+        (GATHERER, None) => Err("it is not clear which of them are meant; list them".into()),
+        _ => picking.pick(entry, &document),
+    };
+    match items {
+        Ok(items) => write_list(session, list, items).map(Ok),
+        Err(doubt) => Ok(Err(doubt)),
+    }
 }
 
 fn write_list(
@@ -233,13 +272,14 @@ fn gather(
     with_notes: bool,
 ) -> Result<String, SessionError> {
     let (mut failed, mut done, mut left_out) = (String::new(), String::new(), 0);
+    let common = said_of_all(&session.store().items(session.id(), list, 0..total.min(PAGE))?);
     for start in (0..total).step_by(PAGE as usize) {
         for Item { label, ending, .. } in
             session.store().items(session.id(), list, start..start + PAGE)?
         {
             let (lines, line) = match ending {
                 Some(ItemEnding::Done(note)) if with_notes => {
-                    (&mut done, format!("{label}: {note}\n"))
+                    (&mut done, format!("{label}: {}\n", without(&note, &common)))
                 }
                 Some(ItemEnding::Done(_)) => (&mut done, format!("{label}: done\n")),
                 Some(ItemEnding::Failed(error)) => {
@@ -259,4 +299,34 @@ fn gather(
         String::new()
     };
     Ok((failed + &done + &more).trim_end().into())
+}
+
+/// The parts of a long note: its lines, and the fields in them.
+fn parts(note: &str) -> impl Iterator<Item = &str> {
+    note.split_inclusive([',', ';']).filter(|_| note.len() > SHORT_NOTE_BYTES)
+}
+
+/// What several long notes all have, which tells no item from another.
+fn said_of_all(items: &[Item]) -> BTreeSet<String> {
+    let notes = items.iter().filter_map(|item| match &item.ending {
+        Some(ItemEnding::Done(note)) => {
+            Some(parts(note).map(String::from).collect::<BTreeSet<_>>())
+        }
+        _ => None,
+    });
+    let notes: Vec<_> = notes.collect();
+    let common = notes
+        .iter()
+        .skip(1)
+        .fold(notes.first().cloned().unwrap_or_default(), |common, note| &common & note);
+    if notes.len() > 2 && notes.iter().all(|note| note.len() > common.len()) {
+        common
+    } else {
+        BTreeSet::new()
+    }
+}
+
+fn without(note: &str, common: &BTreeSet<String>) -> String {
+    let rest: String = parts(note).filter(|part| !common.contains(*part)).collect();
+    if rest.is_empty() { note.into() } else { rest.trim().trim_end_matches([',', ';']).into() }
 }

@@ -30,7 +30,7 @@ static GENERAL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"^\W*(if|suppose|say|imagine) .*[0-9].* [0-9]|[0-9] ?([+*×÷^]|% of| percent of| times| plus| minus| divided by| multiplied by| x| [-/]) ?[0-9(]",
         r"|\bstands? for\b|\bwhat does .* mean\b|\bdifference between\b|\bhow (do|can|would) (i|you)\b|\bwhat(['’]s| is) an? \w+( \w+){0,2}\?",
-        r"|\b(in general|generally|in plain (words|english)|from memory|off the top)\b|\bcapital of\b|^\W*(hi|hello|hey|thanks|thank you|cheers)\b[^?]*$",
+        r"|\b(in general|generally|in plain (words|english)|from memory|off the top)\b|\bcapital of\b|^\W*(hi|hello|hey|thanks|thank you|cheers)\b\W*(\w+ ?){0,2}\W*(that['’]s all.*)?$",
         r"|\bwhat does an? \w+( \w+)? do\b|\bwhat does (git|the) [a-z-]+( command)? do\b|\bhow many (seconds|minutes|hours|days|weeks|(kilo|centi|milli)?(grams|metres|meters|litres|liters|bytes)|inches|feet|ounces)( are| is)?( there)? in\b",
         r"|^\W*(translate|reword|rephrase|define)\b|\b(poem|haiku|joke|limerick|slogan)\b|\b(don['’]t|do not|without|no need to) (use|using|look|looking|call|calling)\b",
     ))

@@ -47,7 +47,11 @@ pub(crate) fn with_person(clause: &str, name: &str) -> Option<String> {
     let blanked = unquoted(clause);
     let found = PERSON.captures(&blanked)?;
     let (start, next) = (found.get_match().start(), found.get(2));
-    if question::new_name(&clause[..start], "").is_some() {
+    // "The products and their prices".
+    let has_own_plural = found[0].starts_with("the")
+        && text::words(&clause[..start])
+            .any(|word| word.len() > 3 && word.ends_with('s') && !text::is_stop_word(&word));
+    if has_own_plural || question::new_name(&clause[..start], "").is_some() {
         return None;
     }
     let owns = found.get(1).is_some()
@@ -72,7 +76,9 @@ pub(crate) fn repeated(asked: &str, clause: &str) -> Option<String> {
     };
     let is_number = |word: &str| word.parse::<f64>().is_ok();
     let (old, new) = if mention::path(new).is_some() {
-        let old = last(|word| mention::path(word).is_some())?;
+        // Which of two paths a new one replaces is anyone's guess.
+        let mut paths = asked.split_whitespace().filter_map(mention::path);
+        let old = paths.next().filter(|_| paths.next().is_none() && !new.contains(' '))?.text;
         (
             old,
             old.rsplit_once('/')
@@ -108,7 +114,10 @@ pub(crate) fn dangling(clause: &str) -> Option<&str> {
         !mention::mentions(text).is_empty() || text.contains(|c: char| c.is_ascii_digit())
     };
     let is_named = names(&clause[..words.start()])
-        || clause[words.end()..].strip_prefix(',').is_some_and(names);
+        || clause[words.end()..]
+            .split([' ', ','])
+            .find(|word| !word.is_empty())
+            .is_some_and(|word| mention::path(word).is_some() || mention::is_code(word));
     let words = words.as_str();
     (!is_named).then(|| {
         [" to", " for", " into"]
@@ -137,6 +146,7 @@ mod tests {
         );
         assert_eq!(repeated("Where is Ada Quill?", "What about Bo?").unwrap(), "Where is Bo?");
         assert_eq!(repeated("Where is Ada Quill?", "And her desk?"), None);
+        assert_eq!(repeated("Delete a.txt", "Now read b.txt"), None);
         assert!(
             refers_back("That is wrong, change it to 9")
                 && !refers_back("What time is it in Oslo?")
@@ -151,6 +161,7 @@ mod tests {
             ("Set the price to the figure we discussed", Some("the figure we discussed")),
             ("Remember that the kiln is hot", None),
             ("Delete the rows that failed", None),
+            ("Delete the old file a/b.txt", None),
             ("Take a.txt, move it to old", None),
         ] {
             assert_eq!(dangling(clause), expected, "{clause}");

@@ -260,7 +260,9 @@ impl Run {
                 self.on_probe_result(*probe, results.remove(0))
             }
             (Phase::Consulting(about), Input::Found(found)) => match (about, found.0) {
-                (Consultation::Recall, Supply::Recalled(recalled)) => self.on_recalled(recalled),
+                (Consultation::Recall, Supply::Recalled(recalled)) => {
+                    self.on_recalled(recalled, env)
+                }
                 (Consultation::Inspect(_), Supply::Inspected(found)) => self.on_inspected(found),
                 (Consultation::List, Supply::Listed(total)) => self.on_listed(total),
                 (Consultation::Items, Supply::Items(page)) => self.on_page(page),

@@ -24,7 +24,7 @@ pub fn draw(path: &Path, windows: &Windows) -> Result<()> {
         .build_cartesian_2d(0..windows.whole_history.len(), (100.0..top).log_scale())?;
     chart
         .configure_mesh()
-        .max_light_lines(0)
+        .light_line_style(TRANSPARENT)
         .x_desc("calls in one request")
         .y_desc("tokens in the window (log scale)")
         .y_label_formatter(&|tokens| format!("{tokens:.0}"))

@@ -18,6 +18,7 @@ pub(super) struct Data {
     pub lines: String,
     pub table: Option<Table>,
     pub length: Option<usize>,
+    pub members: Option<Vec<String>>,
 }
 
 /// A JSON object or array, JSON Lines, or Python's print of either, which many servers return.
@@ -73,7 +74,10 @@ fn fields(object: Map<String, Value>) -> Option<Data> {
         lines.push(format!("{name}:\n{}", list.lines));
         table = list.table.into_iter().chain(table).max_by_key(Table::len);
     }
-    Some(Data { lines: lines.join("\n"), table, length: None })
+    let longest = object.values().filter_map(Value::as_array).max_by_key(|members| members.len());
+    let members =
+        longest.filter(|_| table.is_none()).map(|members| members.iter().map(inline).collect());
+    Some(Data { lines: lines.join("\n"), table, length: None, members })
 }
 
 #[derive(Default)]
@@ -93,7 +97,12 @@ impl Builder {
 
     fn finish(mut self, length: Option<usize>) -> Data {
         self.lines.pop();
-        Data { lines: self.lines, table: Some(self.table).filter(|table| table.len() > 0), length }
+        Data {
+            lines: self.lines,
+            table: Some(self.table).filter(|table| table.len() > 0),
+            length,
+            members: None,
+        }
     }
 }
 

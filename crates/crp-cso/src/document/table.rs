@@ -46,6 +46,9 @@ impl Table {
         let columns = rows.next()?.iter().map(String::from).collect();
         let mut table = Self { columns, decimal_comma: separator == b';', ..Self::default() };
         rows.for_each(|row| table.push(row.iter()));
+        // A spreadsheet's closing total is no row of it.
+        let label = table.cell(table.len().checked_sub(1)?, 0).trim_end_matches(':').to_lowercase();
+        table.row_ends.pop_if(|_| matches!(&*label, "total" | "totals" | "sum" | "grand total"));
         Some(table)
     }
 
@@ -87,13 +90,15 @@ impl Table {
 
     /// A cell as a number, without its currency sign or thousands' marks.
     pub(crate) fn number(&self, row: usize, column: usize) -> Option<f64> {
-        let cell = self.cell(row, column).trim_matches(['$', '€', '£', '%', ' ']);
-        let plain = if self.decimal_comma && cell.contains(',') {
+        let cell = self.cell(row, column).replace(['$', '€', '£', '%', ')'], "").replace('(', "-");
+        let has_decimal_comma =
+            cell.rfind(',') > cell.rfind('.') && (self.decimal_comma || cell.contains('.'));
+        let plain = if has_decimal_comma {
             cell.replace('.', "").replace(',', ".")
         } else {
             cell.replace(',', "")
         };
-        plain.parse().ok().filter(|number: &f64| number.is_finite())
+        plain.trim().parse().ok().filter(|number: &f64| number.is_finite())
     }
 
     /// Whether the column's first few filled cells are all numbers.

@@ -14,8 +14,17 @@ const FEW: usize = 12;
 const MAX_WORDS: usize = 48;
 /// Words about the asking, which are no condition even if the data has them.
 const FILLER: &str = "all altogether many much number count total sum line lines row rows entry entries record records \
-    time times file log got get went go contain contains mention mentions say says show tell list appear occur level";
+    time times file log got get went go contain contains mention mentions say says show tell list appear occur level \
+    spend spent cost altogether";
 
+const LESS: &str = "under below less fewer lower lighter smaller cheaper shorter younger earlier colder cooler slower";
+const MONTHS: &str =
+    "january february march april may june july august september october november december";
+
+/// Asks for a figure for each group, or for the groups themselves.
+static BY_GROUP: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\b(per|each|different|distinct|unique|grouped)\b").expect("the pattern is valid")
+});
 static MEASURES: LazyLock<[(Regex, Measure); 5]> = LazyLock::new(|| {
     [
         (r"\b(average|mean)\b", Measure::Average),
@@ -28,7 +37,7 @@ static MEASURES: LazyLock<[(Regex, Measure); 5]> = LazyLock::new(|| {
 });
 static BOUND: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
-        r"\b(over|above|at least|under|below|at most|\w+ than) [$€£]?([0-9][0-9,]*(?:\.[0-9]+)?)",
+        r"\b(no |not )?(over|above|at least|under|below|at most|\w+er than|more than|less than) [$€£]?([0-9][0-9,]*(?:\.[0-9]+)?)",
     )
     .expect("the pattern is valid")
 });
@@ -76,6 +85,11 @@ impl Inquiry {
             return (table.len() > FEW && !inquiry.filters.is_empty()).then_some(inquiry);
         };
         let lower = question.to_lowercase();
+        if BY_GROUP.is_match(&lower)
+            || (action == Measure::Count && table.len() <= FEW && inquiry.filters.is_empty())
+        {
+            return None;
+        }
         // "How many days" asks for what the column `days` holds.
         let counted = lower.split_once("how many ").and_then(|(_, rest)| text::terms(rest).next());
         let quantity = counted.and_then(|counted| {
@@ -103,33 +117,68 @@ impl Inquiry {
             .filter(|word| !is_filtered(word))
             .collect::<Vec<_>>()
             .join(" ");
+        let is_small_or_dated = table.len() <= FEW
+            || text::words(&inquiry.words).any(|word| text::listed(MONTHS, &word));
+        if (!inquiry.words.is_empty() && is_small_or_dated)
+            || inquiry.leaves_words_out(&lower, table)
+        {
+            return None;
+        }
         inquiry.column = column.map(|column| table.columns[column].clone()).unwrap_or_default();
         Some(Self { action, ..inquiry })
+    }
+
+    /// Whether the lower-case `question` may have a condition that this lacks: a number that it does
+    /// not use or, if it has no condition at all, any word beside the name of what is measured.
+    fn leaves_words_out(&self, question: &str, table: &Table) -> bool {
+        let used = self
+            .filters
+            .iter()
+            .map(|filter| &filter.value)
+            .chain(&table.columns)
+            .chain([&self.words]);
+        let used: BTreeSet<_> = used
+            .flat_map(|words| text::terms(&words.replace('_', " ")).collect::<Vec<_>>())
+            .collect();
+        let question = MEASURES
+            .iter()
+            .fold(question.replace(',', ""), |rest, (cue, _)| cue.replace_all(&rest, "").into());
+        let unused = |words: &str, skipped| {
+            let words = text::words(words).filter(|word| !text::listed(FILLER, word));
+            words
+                .filter_map(|word| text::terms(&word).next())
+                .skip(skipped)
+                .filter(|term| !used.contains(term))
+                .collect::<Vec<_>>()
+        };
+        // The first word, and the one after "of", name what is measured.
+        let has_other_words = question.split(" of ").any(|part| !unused(part, 1).is_empty());
+        let has_number =
+            unused(&question, 0).iter().any(|term| term.starts_with(|c: char| c.is_ascii_digit()));
+        has_number || (self.filters.is_empty() && self.words.is_empty() && has_other_words)
     }
 
     /// The cell values that `question` spells out, and its bounds on numbers.
     pub(crate) fn of_conditions(question: &str, table: &Table) -> Self {
         let lower = question.to_lowercase();
-        let mut filters = Vec::new();
+        let (mut filters, mut from) = (Vec::new(), 0);
         for bound in BOUND.captures_iter(&lower).take(4) {
-            let test = match &bound[1] {
-                "at least" => Comparison::AtLeast,
-                "at most" => Comparison::AtMost,
-                words
-                    if text::listed(
-                        "under below less fewer lower lighter smaller cheaper shorter",
-                        words.trim_end_matches(" than"),
-                    ) =>
-                {
-                    Comparison::Below
-                }
+            let is_less = text::listed(LESS, bound[2].trim_end_matches(" than"));
+            let test = match (&bound[2], is_less, bound.get(1).is_some()) {
+                ("at least", ..) | (_, true, true) => Comparison::AtLeast,
+                ("at most", ..) | (_, false, true) => Comparison::AtMost,
+                (_, true, _) => Comparison::Below,
                 _ => Comparison::Above,
             };
-            let column = measured(&lower, table).map(|column| table.columns[column].clone());
+            // The column is named between this bound and the one before, if there are several.
+            let own_words = &lower[std::mem::replace(&mut from, bound.get_match().end())..from];
+            let column = measured(own_words, table)
+                .or_else(|| measured(&lower, table))
+                .map(|column| table.columns[column].clone());
             filters.extend(column.map(|column| Filter {
                 column,
                 test,
-                value: bound[2].replace(',', ""),
+                value: bound[3].replace(',', ""),
             }));
         }
         let unbounded = BOUND.replace_all(&lower, "");
@@ -139,7 +188,7 @@ impl Inquiry {
         for (column, name) in table.columns.iter().enumerate() {
             // A number is only this column's if it stands by the column's name.
             let lead = if table.is_numeric(column) {
-                text::name_words(name).join(" ") + " "
+                text::name_words(name).join(" ").trim_end_matches(" id").to_owned() + " "
             } else {
                 String::new()
             };

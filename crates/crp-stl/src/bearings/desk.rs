@@ -1,6 +1,6 @@
 //! Which of each server's tools can orient a step.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use crp_core::{CapabilityDescriptor, CapabilityId, Effect, SafetyClass, ServerInfo, text};
 
@@ -14,6 +14,7 @@ pub struct Desk {
     /// Tools of any server that give a list of some kind of thing.
     listers: Vec<CapabilityDescriptor>,
     pub(super) zones: Vec<String>,
+    pub(super) tools: BTreeMap<CapabilityId, CapabilityDescriptor>,
 }
 
 #[derive(Debug, Clone)]
@@ -91,6 +92,7 @@ impl Desk {
             servers: servers.iter().map(server).collect(),
             listers: tools.iter().filter(|tool| lists(tool)).cloned().collect(),
             zones: Vec::new(),
+            tools: tools.iter().map(|tool| (tool.capability_id.clone(), tool.clone())).collect(),
         }
     }
 
@@ -102,6 +104,10 @@ impl Desk {
         let is_current =
             |name: &String| text::listed(regions, name.split('/').next().unwrap_or_default());
         Self { zones: names.into_iter().filter(is_current).collect(), ..self }
+    }
+
+    pub(crate) fn tool(&self, id: &CapabilityId) -> Option<&CapabilityDescriptor> {
+        self.tools.get(id)
     }
 
     /// The tool that lists things of the kind `noun`.

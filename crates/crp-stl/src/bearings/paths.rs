@@ -100,11 +100,14 @@ impl<'a> Paths<'a> {
         Some(format!("**/*{name}*"))
     }
 
+    pub(crate) fn has_target(&self) -> bool {
+        self.files.iter().any(|(_, role)| *role == Role::Target)
+    }
+
     /// A file that the clause draws on and does not act on, and whether another is its target.
     pub(crate) fn drawn_on(&self) -> Option<(&'a str, bool)> {
-        let has_target = self.files.iter().any(|(_, role)| *role == Role::Target);
         let (file, role) = self.files.iter().find(|(_, role)| *role != Role::Target)?;
-        Some((file, has_target && *role != Role::Object))
+        Some((file, self.has_target() && *role != Role::Object))
     }
 
     pub(super) fn folders(&self) -> Vec<String> {

@@ -2,16 +2,26 @@
 
 use std::{ops::Range, sync::LazyLock};
 
-use crp_core::{mention, text};
+use crp_core::{Effect, mention, text};
 use crp_cso::{Document, Item};
 use regex::Regex;
 
 use super::Shape;
-use crate::{plan::unquoted, question::pattern};
+use crate::{bearings::Paths, plan::unquoted, question::pattern};
 
 /// A longer item is prose.
 const MAX_ITEM_CHARS: usize = 300;
 
+const MAX_NAME_WORDS: usize = 4;
+/// What is done to a list as a whole.
+const OF_THE_WHOLE: &str = "append combine compare explain proofread rank remember rewrite save sort sum summarise summarize which write";
+
+/// A series after this is what the step leaves out, or is not all that it covers.
+static EXCEPTING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"\b(except|apart from|other than|not|excluding|without|leave|keep|skip|between|all|every)\b|n['’]t\b",
+    )
+});
 /// "each of these towns" and so on, before a colon.
 static ANNOUNCED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -43,7 +53,14 @@ impl Listed {
         let is_short = |item: &Item| {
             item.fields.iter().all(|(_, value)| value.chars().count() <= MAX_ITEM_CHARS)
         };
-        (found.items.len() > 1 && found.items.iter().all(is_short)).then_some(found)
+        // Without "each", lines of prose are a text, and so is whatever goes into one file.
+        let is_name = |item: &Item| item.is_row || item.label.split(' ').count() <= MAX_NAME_WORDS;
+        let body = found.shape.body();
+        let verb = Effect::opening_word(&body).unwrap_or_default();
+        let is_one_text =
+            text::listed(OF_THE_WHOLE, &verb) || Paths::of(&body, std::iter::empty()).has_target();
+        let is_list = found.is_certain || (!is_one_text && found.items.iter().all(is_name));
+        (is_list && found.items.len() > 1 && found.items.iter().all(is_short)).then_some(found)
     }
 
     fn announced(clause: &str, blanked: &str) -> Option<Self> {
@@ -58,23 +75,16 @@ impl Listed {
         }
         let list = &clause[intro.end()..];
         let (items, length) = if list.trim_end().contains('\n') {
-            let lines: Vec<_> = list.lines().filter(|line| !line.trim().is_empty()).collect();
-            let document = Document::new(list);
-            let is_wrapped = lines.len() > 1 && lines[0].trim_end().ends_with(',');
-            (
-                if is_wrapped {
-                    split(list)
-                } else {
-                    document
-                        .items("")
-                        .map(|item| if item.is_row { item } else { item_of(&item.fields[0].1) })
-                        .collect()
-                },
-                list.len(),
-            )
+            (lines(list), list.len())
         } else {
-            let sentence = text::sentences(list).next()?.trim_end_matches(['.', '?', '!']);
-            (split(sentence), sentence.len())
+            // A full stop ends the list only if an instruction follows: "St. Louis" does not.
+            let next = text::sentences(list)
+                .skip(1)
+                .find(|sentence| Effect::of_request(sentence).is_some());
+            let end =
+                next.map_or(list.len(), |next| next.as_ptr() as usize - list.as_ptr() as usize);
+            let list = list[..end].trim_end().trim_end_matches(['.', '?', '!']);
+            (split(list), list.len())
         };
         let span = intro.end()..intro.end() + length;
         let after = format!("{}{}", rest.trim_end_matches(" below"), &clause[span.end..]);
@@ -95,11 +105,32 @@ impl Listed {
         if !is_list || (items.len() < 3 && !items.iter().all(is_path)) {
             return None;
         }
-        let before = &clause[..series.start()];
+        let before =
+            Some(&clause[..series.start()]).filter(|before| !EXCEPTING.is_match(before))?;
         let (before, is_certain) =
             before.strip_suffix("each of ").map_or((before, false), |before| (before, true));
         let shape = Shape::listed(before, &clause[series.end()..], "");
         Some(Self { shape, items, span: series.range(), is_certain })
+    }
+}
+
+/// One item to a line, unless the lines only wrap a list with commas.
+fn lines(list: &str) -> Vec<Item> {
+    let document = Document::new(list);
+    // "Portland, Oregon" is no header.
+    let has_header = document.columns().iter().all(|name| name.starts_with(char::is_lowercase));
+    match list.lines().next() {
+        Some(first) if first.trim_end().ends_with(',') => split(list),
+        _ if has_header => document
+            .items("")
+            .map(|item| if item.is_row { item } else { item_of(&item.fields[0].1) })
+            .collect(),
+        _ => list
+            .lines()
+            .map(|line| line.trim().trim_start_matches(['-', '*', ' ']))
+            .filter(|line| !line.is_empty())
+            .map(item_of)
+            .collect(),
     }
 }
 
@@ -166,6 +197,9 @@ mod tests {
             "Weather in Portland, Oregon",
             "Write \"A, B and C\" to a.txt",
             "Add columns id, name and age",
+            "Delete all files in tmp except a.txt and b.txt",
+            "Put the following in a.txt:\nthe kiln was fired at noon\nit held",
+            "Add Ada, Bo and Cy to team.txt",
         ] {
             assert!(Listed::of(clause).is_none(), "{clause}");
         }

@@ -9,6 +9,9 @@ use serde_json::Value;
 pub(crate) struct Mapping {
     tool: CapabilityId,
     arguments: Template,
+    /// Fields that the call has an argument for, but that did not vary. It is not known what
+    /// another value would give.
+    assumed: Vec<(String, String)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -51,15 +54,23 @@ impl Mapping {
         [(a, b), (b, a)].into_iter().filter(|_| a.1 != b.1).find_map(
             |((item, call), (other, expected))| {
                 let varies = |(name, value): &&(String, String)| {
-                    !value.is_empty()
-                        && (other.field(name) != Some(value)
-                            || !instruction.contains(value.as_str()))
+                    other.field(name) != Some(value) || !instruction.contains(value.as_str())
                 };
                 let mut fields: Vec<_> = item.fields.iter().filter(varies).collect();
+                let written = call.arguments.to_string();
+                let is_assumed = |(name, value): &&(String, String)| {
+                    other.field(name) == Some(value)
+                        && written.contains(&format!("\"{name}\":"))
+                        && (value.is_empty()
+                            || !written.contains(&format!("\"{name}\":{}", Value::from(&**value))))
+                };
+                let assumed = item.fields.iter().filter(is_assumed).cloned().collect();
+                fields.retain(|field| !is_assumed(field));
                 fields.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
                 let mapping = Self {
                     tool: call.tool.clone(),
                     arguments: Template::of(&call.arguments, &fields),
+                    assumed,
                 };
                 (mapping.apply(other).as_ref() == Some(expected)
                     && mapping.apply(item).as_ref() == Some(call))
@@ -70,6 +81,7 @@ impl Mapping {
 
     /// `None` if the item lacks a field, or has a value that would change what the call means.
     pub(crate) fn apply(&self, item: &Item) -> Option<ToolCall> {
+        self.assumed.iter().all(|(name, value)| item.field(name) == Some(value)).then_some(())?;
         Some(ToolCall { tool: self.tool.clone(), arguments: self.arguments.fill(Some(item))? })
     }
 
@@ -179,7 +191,7 @@ fn pieces(text: &str, fields: &[&(String, String)]) -> Vec<Piece> {
             .iter()
             .flat_map(|field| spellings.iter().map(move |spelling| (field, spelling)))
             .find_map(|((name, value), &spelling)| {
-                let spelt = spelling.spell(value)?;
+                let spelt = spelling.spell(value).filter(|spelt| !spelt.is_empty())?;
                 let rest = text[at..].strip_prefix(&spelt)?;
                 (!joins(&text[..at], &spelt) && !joins(&spelt, rest))
                     .then(|| (Piece::Field(name.clone(), spelling), spelt.len()))

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use crp_core::{
+    Effect,
     mention::{self, MentionKind},
     text,
 };
@@ -28,13 +29,19 @@ static PLACE: LazyLock<Regex> = LazyLock::new(|| {
 });
 static CONDITION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^ (that|which|whose|where|older|newer|larger|smaller|bigger|over|containing|starting|beginning|ending|named|called|created|modified|with (\S+ in (the|their|its) name|(an? )?(\w+ )+(over|under|above|below|of|than)|status))\b[^,;]*?(?<end>[,;]| in | into | to |\.?$|\. )",
+        r"^ (that|which|whose|where|older|newer|larger|smaller|bigger|over|containing|starting|beginning|ending|named|called|matching|created|modified|with (\S+ in (the|their|its) name|(an? )?(\w+ )+(over|under|above|below|of|than)|status))\b[^,;]*?(?<end>[,;]| in | into | to |\.?$|\. )",
     )
 });
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"[<{](\w[\w ]*)[>}]"));
 /// Words that end the name of the items.
-const AFTER_NOUN: &str = "beginning called containing ending except inside listed mentioned named older newer starting under using";
-const PERIODS: &str = "day days week month year time hour minute morning evening night other";
+const AFTER_NOUN: &str = "beginning called containing ending except inside listed matching mentioned named older newer starting under using";
+const PERIODS: &str = "day days week month year time hour minute morning evening night other \
+    monday tuesday wednesday thursday friday saturday sunday weekday weekend";
+/// What is done to a file's text in one go.
+const EDITING_VERBS: &str = "capitalise capitalize change clear correct delete edit fix mark number remove replace reword rewrite sort tick";
+/// Places that are no folder.
+const NOT_FOLDERS: &str =
+    "list result results turn order parallel repo repository database db memory total use progress";
 /// What one SQL statement does to all rows at once.
 const SQL_VERBS: &str = "add change clear count decrease delete double drop erase get give increase list lower mark raise \
     reduce remove reset set show sum update";
@@ -62,6 +69,17 @@ pub(crate) enum Source {
     Listed,
 }
 
+/// What the words of a clause are read against.
+pub(crate) struct Setting<'a> {
+    pub effect: Option<Effect>,
+    /// Whether a tool lists folders.
+    pub has_folders: bool,
+    /// Whether a tool lists this kind of thing.
+    pub has_lister: &'a dyn Fn(&str) -> bool,
+    /// Whether an earlier result is a list of this kind of thing.
+    pub is_about_earlier: &'a dyn Fn(&str) -> bool,
+}
+
 impl Shape {
     pub(super) fn listed(before: &str, after: &str, noun: &str) -> Self {
         let picking = Picking { noun: noun.into(), ..Picking::default() };
@@ -74,14 +92,9 @@ impl Shape {
         Self { before: "Read ".into(), after: String::new(), picking, source: Source::Earlier }
     }
 
-    /// `None` if one call can do the whole clause. `has_lister` says whether a tool lists a kind
-    /// of thing.
-    pub(crate) fn of(
-        clause: &str,
-        changes: bool,
-        follows: bool,
-        has_lister: impl Fn(&str) -> bool,
-    ) -> Option<Self> {
+    /// `None` if one call can do the whole clause.
+    pub(crate) fn of(clause: &str, setting: &Setting<'_>) -> Option<Self> {
+        let changes = setting.effect != Some(Effect::Read);
         let blanked = unquoted(clause);
         let own = &blanked[..PASTED.find(&blanked).map_or(blanked.len(), |mark| mark.start())];
         let found = QUANTIFIER.captures(own)?;
@@ -89,33 +102,41 @@ impl Shape {
         let mut end = noun_start + noun_length(&own[noun_start..]);
         let noun = own[noun_start..end].trim();
         let is_all = found["word"].eq_ignore_ascii_case("all");
-        if text::listed(PERIODS, noun)
-            || (is_all && noun.is_empty() && found.name("back").is_none())
-        {
+        let is_back = found.name("back").is_some();
+        let is_a_rate = own[..start].trim_end().ends_with(|c: char| c.is_ascii_digit());
+        let is_period =
+            noun.split(' ').next().is_some_and(|word| text::listed(PERIODS, &word.to_lowercase()));
+        if is_period || (noun.is_empty() && !is_back && (is_all || is_a_rate)) {
             return None;
         }
 
         let mut condition = take_condition(clause, own, &mut end);
         let place = PLACE.captures(&own[end..]).filter(|place| place.get_match().start() == 0);
-        let source =
-            match place.as_ref().and_then(source_at).filter(|_| found.name("back").is_none()) {
-                Some(source) => {
-                    end += place.map_or(0, |place| place.get_match().end());
-                    condition.push_str(&take_condition(clause, own, &mut end));
-                    source
-                }
-                None if follows && (found.name("back").is_some() || !is_all) => Source::Earlier,
-                None => match own[..start]
-                    .split_whitespace()
-                    .find_map(mention::path)
-                    .filter(|_| !is_all)
-                {
+        let is_of_files = ["file", "folder"].iter().any(|word| noun.contains(word));
+        let source = place.as_ref().and_then(|place| source_at(place, &clause[end..], is_of_files));
+        let is_a_guess = |source: &Source| matches!(source, Source::Folder(name) if mention::path(name).is_none());
+        let source = match source
+            .filter(|source| !is_back && (setting.has_folders || !is_a_guess(source)))
+        {
+            Some(source) => {
+                end += place.map_or(0, |place| place.get_match().end());
+                condition.push_str(&take_condition(clause, own, &mut end));
+                source
+            }
+            None if (is_back || !is_all) && (setting.is_about_earlier)(noun) => Source::Earlier,
+            None => {
+                match own[..start].split_whitespace().find_map(mention::path).filter(|_| !is_all) {
                     Some(path) if path.kind == MentionKind::File => Source::File(path.text.into()),
                     Some(path) => Source::Folder(path.text.into()),
-                    None if has_lister(noun) => Source::Kind,
+                    None if (setting.has_lister)(noun) => {
+                        // "In staging" is then a condition, though perhaps not one that can be met.
+                        condition.extend(place.map(|place| place[0].to_owned()));
+                        Source::Kind
+                    }
                     None => return None,
-                },
-            };
+                }
+            }
+        };
 
         let mut before = clause[..start].to_owned();
         if let Source::File(place) | Source::Folder(place) = &source
@@ -130,16 +151,21 @@ impl Shape {
         let after = &clause[end..];
         let rest = format!("{before} {after}");
         let lead = found.name("lead").map(|_| if before.is_empty() { "For " } else { "for " });
-        let verb = crp_core::Effect::opening_word(&rest).unwrap_or_default();
+        let verb = Effect::opening_word(&rest).unwrap_or_default();
         let needs_no_loop = match source {
             Source::Table(_) => {
                 question::file_in(&rest).is_none()
                     && (!changes || text::listed(SQL_VERBS, &verb))
                     && !rest.contains("branch")
             }
-            Source::File(_) if is_all => {
-                !changes || text::listed("delete remove replace clear sort", &verb)
+            Source::File(_)
+                if lead.is_none()
+                    && text::listed(EDITING_VERBS, &verb)
+                    && !before.contains(" for ") =>
+            {
+                true
             }
+            Source::File(_) if is_all => !changes,
             _ if changes => false,
             Source::Kind if is_all => {
                 question::wanted(&rest).is_empty() || question::wants_names(clause)
@@ -153,7 +179,7 @@ impl Shape {
         let picking = Picking {
             noun: noun.into(),
             condition,
-            hints: after.into(),
+            hints: unquoted(&rest).into(),
             about: String::new(),
             is_strict: changes,
         };
@@ -214,6 +240,12 @@ impl Shape {
         }
     }
 
+    /// Whether its folder is only a word that follows "in", and may be something else.
+    pub(crate) fn is_place_a_guess(&self) -> bool {
+        matches!(&self.source, Source::Folder(name) if mention::path(name).is_none())
+            && !self.picking.noun.contains("file")
+    }
+
     /// Whether a line is wanted for more than the code in it.
     pub(crate) fn wants_titles(&self) -> bool {
         text::words(&self.body())
@@ -234,7 +266,7 @@ fn noun_length(rest: &str) -> usize {
         let lower = bare.to_lowercase();
         // After the noun of "for each file delete it" comes a verb.
         let is_verb = length > 0
-            && crp_core::Effect::of_verb(&lower).is_some()
+            && Effect::of_verb(&lower).is_some()
             && !text::listed("note record commit email", &lower);
         if bare.is_empty()
             || is_verb
@@ -259,8 +291,10 @@ fn take_condition(clause: &str, blanked: &str, end: &mut usize) -> String {
     clause[start..*end].into()
 }
 
-fn source_at(place: &Captures<'_>) -> Option<Source> {
-    let name = place["place"].to_owned();
+/// `words` is the clause from where `place` was matched, with its quotations.
+fn source_at(place: &Captures<'_>, words: &str, is_of_files: bool) -> Option<Source> {
+    let name =
+        words[place.name("place")?.range()].trim_matches(['"', '\'', '`', '“', '”']).to_owned();
     let kind = place.name("kind").map(|kind| kind.as_str().to_lowercase());
     Some(match (kind.as_deref(), mention::path(&name).map(|path| path.kind)) {
         (Some("table"), _) => Source::Table(name),
@@ -268,17 +302,14 @@ fn source_at(place: &Captures<'_>) -> Option<Source> {
         (Some("folder" | "directory"), _) if text::listed("this current working", &name) => {
             Source::Folder(".".into())
         }
-        _ if text::is_stop_word(&name)
-            || text::listed("list result results turn order parallel", &name) =>
-        {
-            return None;
-        }
         (Some(_), _) | (_, Some(_)) => Source::Folder(name),
-        _ if place.get_match().as_str().starts_with(" of")
-            || !name.starts_with(char::is_lowercase) =>
+        _ if text::is_stop_word(&name)
+            || text::listed(NOT_FOLDERS, &name)
+            || place[0].starts_with(" of") =>
         {
             return None;
         }
+        _ if !is_of_files && !name.starts_with(char::is_lowercase) => return None,
         _ => Source::Folder(name),
     })
 }
@@ -288,8 +319,16 @@ mod tests {
     use super::*;
 
     fn shape(clause: &str) -> Option<Shape> {
-        let changes = crp_core::Effect::of_request(clause) == Some(crp_core::Effect::Change);
-        Shape::of(clause, changes, false, |noun| noun.contains("kiln"))
+        let has_lister = &|noun: &str| noun.contains("kiln");
+        Shape::of(
+            clause,
+            &Setting {
+                effect: Effect::of_request(clause),
+                has_folders: true,
+                has_lister,
+                is_about_earlier: &|_| false,
+            },
+        )
     }
 
     #[test]
@@ -330,6 +369,8 @@ mod tests {
             "List all the files in notes/old",
             "List every kiln",
             "Remind me every day",
+            "Fix all the typos in notes.md",
+            "Commit all the changes in my repo",
             "Write \"for each file in src\" to a.txt",
         ] {
             assert_eq!(shape(clause), None, "{clause}");

@@ -11,23 +11,29 @@ use super::{
     recall::Finding,
     tasks::{Origin, Stage},
 };
-use crate::{Clarification, reference};
+use crate::{Clarification, Status, reference};
 
 /// The most questions to the user in one step.
 const MAX_QUESTIONS: usize = 2;
 /// The checkpoints that an outcome lists, and the open questions that a session keeps.
 const KEPT: usize = 20;
-const AGAIN: &str = "retry again repeat redo rerun";
+const AGAIN: &str = "retry again repeat redo rerun yes y";
 const NOT_AGAIN: &str = "skip no n done deny continue";
 
 impl Run {
+    /// Whether the model may put a question of its own.
     pub(super) fn may_ask(&self) -> bool {
+        self.has_questions_left()
+            && self.task().walk.is_none()
+            && !matches!(self.phase, Phase::Inspecting)
+    }
+
+    pub(super) fn has_questions_left(&self) -> bool {
         let task = self.task();
         task.progress.questions < MAX_QUESTIONS
             && task.origin == Origin::User
             && !task.progress.is_looking_on
-            && task.walk.is_none()
-            && !matches!(self.phase, Phase::Inspecting)
+            && !self.is_past_first_item()
     }
 
     pub(super) fn on_models_question(&mut self, question: &str) -> Advance {
@@ -107,7 +113,7 @@ impl Run {
             Asked::Probe(probe) => drop(self.leave_probe(*probe, None)),
             Asked::Approval(chosen) if resolution.approves() => self.phase = start(chosen, true),
             Asked::ApprovalOfAll(chosen) if resolution.approves() => {
-                self.task_mut().walk.iter_mut().for_each(|walk| walk.approve());
+                self.task_mut().walk.iter_mut().for_each(|walk| walk.approve(&resolution.reviewer));
                 self.phase = start(chosen, true);
             }
             Asked::Approval(chosen) | Asked::ApprovalOfAll(chosen) => {
@@ -120,7 +126,7 @@ impl Run {
                 let unanswered = resolution.is_fallback().then(|| start(chosen, false));
                 return self.halt_until(tool.as_str(), &violation, unanswered);
             }
-            Asked::Repeat(chosen) if resolution.approves() || says(AGAIN) => {
+            Asked::Repeat(chosen) if says(AGAIN) => {
                 self.record_call(cut_off(&chosen));
                 self.phase = start(chosen, true);
             }
@@ -130,7 +136,13 @@ impl Run {
             {
                 return self.leave_unknown(&chosen);
             }
-            Asked::Repeat(chosen) => return self.ask_about_repeating(chosen),
+            Asked::Repeat(chosen) => {
+                self.ask_about_repeating(chosen)?;
+                self.progress().evasions += 1;
+                if self.task().progress.evasions > MAX_QUESTIONS {
+                    return self.pause(Status::Stopped, "unanswered", checkpoint.question);
+                }
+            }
         }
         Ok(())
     }

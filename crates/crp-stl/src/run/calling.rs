@@ -4,7 +4,10 @@ use crp_core::{CapabilityDescriptor, EventData, ToolCall};
 use crp_policy::{Checkpoint, Verdict};
 
 use super::{Advance, Asked, Chosen, Environment, Phase, Run, Step};
-use crate::{bearings::Probe, demand::is_harmless};
+use crate::{
+    bearings::Probe,
+    demand::{is_harmless, only_reads},
+};
 
 impl Run {
     /// Sends one call of the task in hand to the gate.
@@ -125,6 +128,8 @@ impl Run {
     pub(super) fn change_under_way<'a>(&self, phase: &'a Phase) -> Option<&'a Chosen> {
         let Phase::Calling { calls, started: true, .. } = phase else { return None };
         let [only] = &calls[..] else { return None };
-        (!self.offered(&only.call).is_some_and(is_harmless)).then_some(only)
+        // A plain function is read-only by default, so its name has to say so too.
+        (!self.offered(&only.call).is_some_and(|tool| is_harmless(tool) && only_reads(tool)))
+            .then_some(only)
     }
 }

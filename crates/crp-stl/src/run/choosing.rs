@@ -59,7 +59,7 @@ impl Run {
         if self.was_tried(&call) {
             return self.on_duplicate();
         }
-        if let Some(question) = self.doubt(&call).filter(|_| self.may_ask()) {
+        if let Some(question) = self.doubt(&call).filter(|_| self.has_questions_left()) {
             return self.find_or_ask(&question, env);
         }
         if let Some(code) = self.miscopied_code(&call) {
@@ -72,6 +72,7 @@ impl Run {
         let may_wait =
             matches!(verdict, Verdict::Allow(_)) && self.offered(&call).is_some_and(is_harmless);
         if may_wait
+            && self.task().origin == Origin::User
             && self.permits(env) > 1
             && self.pending() > 1
             && self.task().progress.tried.is_empty()
@@ -172,7 +173,11 @@ impl Run {
     ) -> Advance {
         self.progress().refusals.push(reason.clone());
         self.journal.record("", EventData::ReplyRefused { reason })?;
-        if self.task().progress.refusals.len() > MAX_REASKS { otherwise(self) } else { Ok(()) }
+        match self.task().progress.refusals.len() > MAX_REASKS {
+            true if self.pending() > 0 && self.is_past_first_item() => self.skip_item(),
+            true => otherwise(self),
+            false => Ok(()),
+        }
     }
 
     pub(super) fn refuse_or_fail(&mut self, reason: String) -> Advance {

@@ -36,6 +36,15 @@ impl Run {
     pub fn resume(&mut self, guard: LoopGuard, env: &Environment<'_>) {
         self.journal.now = env.now;
         (self.settings.guard, self.totals.iterations) = (guard, 0);
+        // The gate must see each tool as it is now.
+        for task in &mut self.tasks {
+            for tool in
+                task.progress.offered.iter_mut().chain(task.errand.as_mut().map(|(tool, _)| tool))
+            {
+                env.desk.tool(&tool.capability_id).inspect(|&now| tool.clone_from(now));
+            }
+            task.walk.iter_mut().for_each(|walk| walk.forget_automatic_approval());
+        }
         let resumed = self.reopen().and_then(|()| {
             if let Phase::Probing { approved, .. } = &mut self.phase {
                 *approved = false;
@@ -56,7 +65,7 @@ impl Run {
         self.journal
             .restart(EventData::IntentClassified { plan: plan.collect(), depth: self.depth });
         self.cso.preventive_halt_history.clear();
-        self.progress().duplicates = 0;
+        (self.progress().duplicates, self.progress().evasions) = (0, 0);
         self.progress().refusals.clear();
         match (state, &phase) {
             (State::ToolSelected, Phase::Calling { calls, .. }) => {
@@ -215,7 +224,7 @@ impl Run {
     }
 
     /// What was and was not done.
-    fn account(&self) -> String {
+    pub(super) fn account(&self) -> String {
         let name = |task: &&Task| {
             let tally = task.walk.as_ref().and_then(|walk| walk.tally());
             format!(

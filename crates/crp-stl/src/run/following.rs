@@ -11,8 +11,9 @@ use super::{
 };
 use crate::{
     bearings::Errand,
+    demand::Demand,
     each::{Shape, files_in},
-    question,
+    question, reference,
 };
 
 /// A result with more codes than this does not point at any of them.
@@ -62,7 +63,8 @@ impl Run {
                 self.integrate("tool-grounded", true)
             }
             Next::EachFile if self.may_follow_a_lead() => {
-                let walk = Walk::new(Shape::read_each_file(&self.task().question));
+                let mut walk = Walk::new(Shape::read_each_file(&self.task().question), false);
+                walk.result = Some(entry.scratch_id.clone());
                 self.add(Errand::retrieve("Read each of those files".into()), Origin::Lead)?.walk =
                     Some(walk.into());
                 self.integrate("tool-grounded", true)
@@ -117,6 +119,13 @@ impl Run {
         }
         if let Some(files) = files_in(entry, result, false) {
             let files: Vec<_> = files.take(MAX_FILES_UNASKED + 1).collect();
+            // "Find the lease, and tell me who signed it" is for what the file says.
+            let next = self.tasks.get(self.at + 1).filter(|next| {
+                reference::refers_back(&next.title) && !Demand(&next.step).wants_change()
+            });
+            let question =
+                next.map_or(question, |next| format!("{} {}", self.task().question, next.title));
+            let missing = question::missing(&question, &seen);
             let can_read = env.desk.read_file("", tool.server()).call.is_some();
             return match file_meant(&files, &question) {
                 _ if !can_read

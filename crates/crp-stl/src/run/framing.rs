@@ -69,7 +69,11 @@ impl Run {
             self.findings.iter().any(|finding| matches!(finding, Finding::Written(_)));
         match self.pending() {
             0 => true,
-            1 => self.task().step.operation != Operation::Clarify && !wrote_before,
+            1 => {
+                self.task().step.operation != Operation::Clarify
+                    && !wrote_before
+                    && self.task().walk.is_none()
+            }
             _ => false,
         }
     }

@@ -78,6 +78,7 @@ impl Run {
             query.favoured_tools = self.bearings.favoured_tools(env.desk, &cue);
         }
         query.passed_over.clone_from(&task.progress.passed_over);
+        query.passed_over.extend(env.desk.needless_clocks(&task.step.clause));
         query.already_run = self.tools_run.iter().cloned().collect();
         query
     }
@@ -159,8 +160,17 @@ impl Run {
             return is_close && Effect::of_tool(tool) == Some(Effect::Read);
         }
         if question::is_general(&task.step.clause) {
+            let name = text::name_words(tool.name()).join(" ");
+            let is_called_for = question::missing(&task.step.clause, &name)
+                != question::wanted(&task.step.clause)
+                || task.step.clause.contains(|c: char| c.is_ascii_digit());
             return !env.desk.keeps_things(tool)
-                && (is_close || tool.server().is_none() || !tool.serves_intents.is_empty());
+                && ((is_close && is_called_for)
+                    || tool.server().is_none()
+                    || !tool.serves_intents.is_empty());
+        }
+        if task.walk.is_some() && self.demand().wants_change() {
+            return !only_reads(tool);
         }
         // A look ahead of a change must not make one.
         task.origin != Origin::Hunch || only_reads(tool)
@@ -205,7 +215,7 @@ impl Run {
             );
             self.end(Status::Failed, "no_tool", message)
         } else if self.task().walk.is_some() {
-            self.give_up_walk()
+            self.walk_without_tools()
         } else {
             self.phase = Phase::Writing;
             Ok(())

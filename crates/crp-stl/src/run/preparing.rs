@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Classifier, CueClassifier, Plan, Status,
     bearings::Paths,
-    each::{Shape, Source},
+    each::{Setting, Shape, Source},
     question, reference,
 };
 
@@ -178,10 +178,20 @@ impl Run {
             return Ok(());
         }
         let (changes, earlier) = (self.demand().wants_change(), self.antecedent());
-        let has_lister = |noun: &str| desk.lister_of(noun).is_some();
-        if let Some(mut shape) =
-            Shape::of(&clause, changes, self.latest_result().is_some(), has_lister)
-        {
+        let is_about_earlier = |noun: &str| {
+            let mentioned = earlier.as_ref().is_some_and(|(asked, answered)| {
+                question::missing(noun, &format!("{asked} {answered}")).is_empty()
+            });
+            self.latest_result().is_some()
+                && (mentioned || (self.at > 0 && desk.lister_of(noun).is_none()))
+        };
+        let setting = Setting {
+            effect: self.demand().effect(),
+            has_folders: desk.list_folder(".").call.is_some(),
+            has_lister: &|noun| desk.lister_of(noun).is_some(),
+            is_about_earlier: &is_about_earlier,
+        };
+        if let Some(mut shape) = Shape::of(&clause, &setting) {
             let errand = match &shape.source {
                 Source::Folder(path) => Some(desk.list_folder(path)),
                 Source::File(path) => Some(desk.read_file(path, None)),
@@ -193,7 +203,7 @@ impl Run {
                 }
             };
             let task = self.task_mut();
-            (task.walk, task.stage) = (Some(Walk::new(shape).into()), Stage::Ready);
+            (task.walk, task.stage) = (Some(Walk::new(shape, changes).into()), Stage::Ready);
             return errand
                 .map_or(Ok(()), |errand| self.add(errand, Origin::Prerequisite).map(drop));
         }

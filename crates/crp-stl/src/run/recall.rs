@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use crp_core::{Effect, EventData, text};
 use crp_cso::{Provenance, Record};
+use crp_policy::Verdict;
 use serde::{Deserialize, Serialize};
 
-use super::{Advance, Consultation, Phase, Run, push_recent, walking::PAGE};
+use super::{Advance, Consultation, Environment, Phase, Run, push_recent, walking::PAGE};
 use crate::{
+    demand::only_reads,
     frame::evidence::Evidence,
     lookup::{Need, Recall, Recollection},
     question, reference,
@@ -88,7 +90,9 @@ impl Run {
                 );
             }
         }
-        if Effect::of_request(&request).is_none() {
+        let is_statement =
+            text::words(&request).any(|word| text::listed("is are was am has have s", &word));
+        if is_statement && Effect::of_request(&request).is_none() {
             self.cso.establish(
                 format!("I said: {}", text::one_line(&request, 400)),
                 Provenance::User,
@@ -189,7 +193,8 @@ impl Run {
             Consultation::List => {
                 let picking =
                     task.walk.as_ref().map(|walk| walk.shape.picking.clone()).unwrap_or_default();
-                Need::List { list, scratch_id, picking }
+                let own = task.walk.as_ref().and_then(|walk| walk.result.clone());
+                Need::List { list, scratch_id: own.unwrap_or(scratch_id), picking }
             }
             Consultation::Items => Need::Items { list, range: cursor..cursor + PAGE },
             Consultation::Gather => Need::Gather { list, total, with_notes: !self.changes_each() },
@@ -203,13 +208,20 @@ impl Run {
         reports.map(|seen| seen.evidence.scratch_id.clone()).collect()
     }
 
-    pub(super) fn on_recalled(&mut self, recalled: Vec<Recollection>) -> Advance {
+    pub(super) fn on_recalled(
+        &mut self,
+        recalled: Vec<Recollection>,
+        env: &Environment<'_>,
+    ) -> Advance {
         let (question, now) = (self.task().question.clone(), self.journal.now);
-        let (mut ids, mut is_known) = (Vec::new(), false);
+        let (mut ids, mut is_known, mut again) = (Vec::new(), false, None);
         for recollection in recalled {
             match recollection {
-                Recollection::Result(evidence) => {
-                    is_known |= self.is_answered_by(&evidence);
+                Recollection::Result(evidence, call) => {
+                    if self.is_answered_by(&evidence) {
+                        is_known |= self.may_rest_on(&evidence);
+                        again = again.or(Some(call));
+                    }
                     let same = |finding: &Finding| {
                         finding
                             .seen()
@@ -263,19 +275,29 @@ impl Run {
         if !ids.is_empty() {
             self.journal.record("", EventData::Recalled { ids })?;
         }
-        if is_known && !self.demand().wants_change() {
+        if self.demand().wants_change() {
+            return Ok(());
+        }
+        if is_known {
             self.position()?;
             self.phase = Phase::Writing;
+            return Ok(());
         }
+        // The call that answered this before takes no model to make again, and things change.
+        self.task_mut().errand = again.and_then(|call| {
+            let tool = env.desk.tool(&call.tool).filter(|tool| only_reads(tool))?;
+            let is_allowed = !matches!(
+                env.gate.check(std::slice::from_ref(tool), &call, None),
+                Verdict::Deny(_)
+            );
+            is_allowed.then(|| (tool.clone(), call))
+        });
         Ok(())
     }
 
-    /// Whether a stored result makes a call needless.
+    /// Whether a stored result has all that the step asks about.
     fn is_answered_by(&self, evidence: &Evidence) -> bool {
         let clause = &self.task().step.clause;
-        let wants_fresh = text::words(clause)
-            .any(|word| text::listed("now again still current currently latest today", &word));
-
         let is_whole_question =
             question::wanted(clause).len() > usize::from(!reference::refers_back(clause));
         let has_it = if question::sums_up(clause) {
@@ -283,10 +305,21 @@ impl Run {
         } else {
             is_whole_question && question::missing(clause, &evidence.words()).is_empty()
         };
-        has_it
-            && !wants_fresh
-            && question::file_in(clause).is_none()
-            && (!evidence.is_stale || asks_about_the_past(clause))
+        has_it && question::file_in(clause).is_none()
+    }
+
+    /// Whether the step is about what was found, and not about how things are now.
+    fn may_rest_on(&self, evidence: &Evidence) -> bool {
+        let clause = &self.task().step.clause;
+        let says = |cues| text::words(clause).any(|word| text::listed(cues, &word));
+        let is_this_runs = self
+            .findings
+            .iter()
+            .filter_map(Finding::seen)
+            .any(|seen| seen.evidence.scratch_id == evidence.scratch_id);
+        !says("now again still current currently latest today")
+            && (says("earlier before previously remind")
+                || (!evidence.is_stale && (is_this_runs || asks_about_the_past(clause))))
     }
 }
 

@@ -227,6 +227,12 @@ impl Run {
         if self.task().walk.is_some() {
             return self.on_item_failure(&failure, setback);
         }
+        if self.task().origin == Origin::Prerequisite
+            && !self.demand().wants_change()
+            && self.task().progress.decision.is_none()
+        {
+            return self.on_missing_list(setback);
+        }
         let progress = self.progress();
         progress.attempts += 1;
         progress.setback = Some(setback.clone());

@@ -68,6 +68,8 @@ pub(super) struct Progress {
     pub attempts: usize,
     pub questions: usize,
     pub duplicates: u32,
+    /// Answers about a change that was cut off which were neither yes nor no.
+    pub evasions: usize,
     pub inquiries: usize,
     pub tried: Vec<CallRecord>,
     pub has_result: bool,
@@ -123,7 +125,7 @@ impl Task {
             *request = request.replacen(&step.clause[span.clone()], &stand_in, 1);
             step.clause.replace_range(span, &stand_in);
         }
-        let walk = Walk::over(shape, items, is_certain || is_long, records);
+        let walk = Walk::over(shape, items, is_certain || is_long, is_long, records);
         Self { walk: Some(walk.into()), stage: Stage::Ready, ..Self::new(id, step, Origin::User) }
     }
 

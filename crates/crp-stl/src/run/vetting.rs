@@ -106,6 +106,7 @@ impl Run {
         let is_described =
             self.demand().verb().is_some_and(|verb| !text::listed("write create make save", &verb));
         if has_somewhere_to_look
+            && self.task().walk.is_none()
             && is_described
             && !std::mem::replace(&mut self.progress().has_looked, true)
         {

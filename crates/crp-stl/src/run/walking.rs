@@ -32,7 +32,9 @@ use crate::{
 pub(super) const PAGE: u64 = 16;
 /// The items in a row that may fail, through no fault of their own, before the run pauses.
 const MAX_STREAK: u32 = 3;
-const NOTE_BYTES: usize = 160;
+/// The same, once some items have been done, where the tool gives errors that name none of them.
+const MAX_VAGUE_STREAK: u32 = 25;
+const NOTE_BYTES: usize = 400;
 /// The items that an approval names.
 const ITEMS_NAMED: usize = 10;
 
@@ -55,8 +57,8 @@ pub(super) struct Walk {
     /// The model's latest call, which a mapping has to agree with.
     sample: Option<(Item, ToolCall)>,
     mapping: Option<Mapping>,
-    /// Whether the user has approved every call that the mapping gives.
-    is_approved: bool,
+    /// Who approved every call that the mapping gives.
+    approver: Option<String>,
     /// Whether the first call runs without waiting for the second to be chosen.
     goes_alone: bool,
     /// Whether the user asked for a loop. If not, one call may turn out to take the whole list.
@@ -64,12 +66,21 @@ pub(super) struct Walk {
     changes: bool,
     /// Whether the reply is held to the item's code.
     copies_codes: bool,
+    /// The result that has the list, if that need not be the latest.
+    pub result: Option<String>,
+    /// Whether the list was left out of the user's words.
+    is_long: bool,
+    /// Whether the model writes something for each item, because no tool is for it.
+    is_written: bool,
 }
 
 impl Walk {
-    pub(super) fn new(shape: Shape) -> Self {
+    pub(super) fn new(shape: Shape, changes: bool) -> Self {
         Self {
-            changes: shape.picking.is_strict,
+            changes,
+            result: None,
+            is_written: false,
+            is_long: false,
             shape,
             list: random_id("lst_", 8),
             total: None,
@@ -81,7 +92,7 @@ impl Walk {
             chosen: VecDeque::new(),
             sample: None,
             mapping: None,
-            is_approved: false,
+            approver: None,
             goes_alone: false,
             is_certain: true,
             copies_codes: false,
@@ -93,9 +104,15 @@ impl Walk {
         shape: Shape,
         items: Vec<Item>,
         is_certain: bool,
+        is_long: bool,
         records: &mut Vec<Record>,
     ) -> Self {
-        let walk = Self { total: Some(items.len() as u64), is_certain, ..Self::new(shape) };
+        let walk = Self {
+            total: Some(items.len() as u64),
+            is_certain,
+            is_long,
+            ..Self::new(shape, false)
+        };
         records.extend(items.into_iter().zip(0..).map(|(item, position)| Record::Item {
             list: walk.list.clone(),
             position,
@@ -121,8 +138,13 @@ impl Walk {
         self.failed > 0 && (self.changes || self.failed == self.cursor)
     }
 
-    pub(super) fn approve(&mut self) {
-        self.is_approved = true;
+    pub(super) fn approve(&mut self, approver: &str) {
+        self.approver = Some(approver.into());
+    }
+
+    /// An approval that no person gave is for the process that gave it.
+    pub(super) fn forget_automatic_approval(&mut self) {
+        self.approver.take_if(|approver| approver != "user");
     }
 
     /// "37 of 300 done, 1 failed".
@@ -175,12 +197,13 @@ impl Run {
             );
         }
         let clause = walk.shape.word(&walk.page[walk.chosen.len()]);
+        let is_written = walk.is_written;
         self.task_mut().step.clause = clause;
         self.position()?;
-        self.phase = if self.task().progress.offered.is_empty() {
-            Phase::Searching
-        } else {
-            Phase::Choosing
+        self.phase = match () {
+            () if is_written => Phase::Writing,
+            () if self.task().progress.offered.is_empty() => Phase::Searching,
+            () => Phase::Choosing,
         };
         Ok(())
     }
@@ -192,8 +215,17 @@ impl Run {
         }
     }
 
-    pub(super) fn on_listed(&mut self, listed: Result<(u64, String), String>) -> Advance {
-        let (total, list) = match listed {
+    /// The runtime's own call for a list failed. No other list may stand in for the one named.
+    pub(super) fn on_missing_list(&mut self, setback: String) -> Advance {
+        let walk = self.tasks.get_mut(self.at + 1).map(|task| &mut task.walk);
+        let was_a_guess =
+            walk.and_then(|walk| walk.take_if(|walk| walk.shape.is_place_a_guess())).is_some();
+        self.integrate("tool-failed", was_a_guess)?;
+        if was_a_guess { Ok(()) } else { self.end(Status::Failed, "tool_failed", setback) }
+    }
+
+    pub(super) fn on_listed(&mut self, listed: Result<u64, String>) -> Advance {
+        let total = match listed {
             Ok(listed) => listed,
             Err(doubt) => {
                 return self.end(
@@ -206,8 +238,8 @@ impl Run {
         let question = self.task().walk.as_ref().map(|walk| walk.shape.body()).unwrap_or_default();
         let seen = self.latest_seen().map(|seen| seen.evidence.words()).unwrap_or_default();
         let Some(walk) = self.walk() else { return Ok(()) };
-        (walk.total, walk.list) = (Some(total), list);
-        if !walk.changes
+        walk.total = Some(total);
+        if !walk.shape.picking.is_strict
             && matches!(walk.shape.source, Source::File(_) | Source::Kind)
             && question::missing(&question, &seen).is_empty()
             && !question::wanted(&question).is_empty()
@@ -258,6 +290,16 @@ impl Run {
         let is_of_a_file = matches!(walk.shape.source, Source::File(_))
             && walk.page.iter().all(|item| item.field("path").is_none());
         (!walk.is_certain && takes_all) || (!walk.changes && is_of_a_file && is_far)
+    }
+
+    /// A list that is too long to show at once is written about an item at a time.
+    pub(super) fn walk_without_tools(&mut self) -> Advance {
+        let Some(walk) = self.walk().filter(|walk| walk.is_long) else {
+            return self.give_up_walk();
+        };
+        walk.is_written = true;
+        self.phase = Phase::Writing;
+        Ok(())
     }
 
     /// Does the step once, with its own words.
@@ -312,6 +354,8 @@ impl Run {
         let (walk, item) = self.task().walk.as_ref().zip(self.item_in_hand())?;
         tool.required().filter(|name| !is_root_parameter(name)).eq([parameter]).then_some(())?;
         let name = item.field("id").filter(|_| !item.is_row).unwrap_or(&item.label);
+        let is_search =
+            !item.is_row && tool.name().starts_with("search") && text::listed("query q", parameter);
         match folders {
             [folder]
                 if makes_folders(tool)
@@ -320,15 +364,16 @@ impl Run {
             {
                 Some(format!("{}/{name}", folder.trim_end_matches('/')))
             }
-            _ => Some(name.into()).filter(|_| walk.copies_codes && !is_path_parameter(parameter)),
+            _ => Some(name.into())
+                .filter(|_| (walk.copies_codes || is_search) && !is_path_parameter(parameter)),
         }
     }
 
     pub(super) fn on_item_choice(&mut self, call: ToolCall) -> Advance {
         // Every item is done with the same tool.
         self.progress().offered.retain(|tool| tool.capability_id == call.tool);
-        let changes =
-            self.demand().wants_change() && !self.task().progress.offered.iter().all(is_harmless);
+        let changes = self.demand().effect() != Some(crp_core::Effect::Read)
+            && !self.task().progress.offered.iter().all(is_harmless);
         self.phase = Phase::Preparing;
         let Some(walk) = self.walk() else { return Ok(()) };
         walk.changes |= changes;
@@ -349,7 +394,8 @@ impl Run {
 
     /// Whether `call` is one that an approval of the whole step showed.
     pub(super) fn is_covered(&self, call: &ToolCall) -> bool {
-        self.task().walk.as_ref().is_some_and(|walk| walk.is_approved) && self.is_mapped(call)
+        self.task().walk.as_ref().is_some_and(|walk| walk.approver.is_some())
+            && self.is_mapped(call)
     }
 
     fn is_mapped(&self, call: &ToolCall) -> bool {
@@ -416,7 +462,7 @@ impl Run {
         let wanted = question::wanted(question);
         let is_asked = |line: &&str| text::terms(line).any(|term| wanted.contains(&term));
         let asked: Vec<_> = text.lines().filter(is_asked).collect();
-        let note = if asked.is_empty() || text.len() <= NOTE_BYTES / 4 {
+        let note = if asked.is_empty() || text.len() <= NOTE_BYTES / 10 {
             text.clone()
         } else {
             asked.join("\n")
@@ -442,25 +488,37 @@ impl Run {
             && !failure.is_silent
             && failure.blames_a_constant(walk.page.front())
         {
-            (walk.mapping, walk.sample, walk.is_approved) = (None, None, false);
+            (walk.mapping, walk.sample, walk.approver) = (None, None, None);
             walk.chosen.clear();
             walk.goes_alone = true;
             let progress = self.progress();
             (progress.attempts, progress.setback) = (1, Some(setback));
             return self.integrate("tool-failed", false);
         }
-        let is_hopeless =
-            walk.failed == walk.cursor && failure.blames_a_constant(walk.page.front());
-        let streak = if failure.is_silent || is_hopeless { walk.streak + 1 } else { 0 };
+        if failure.record.status == crp_core::CallStatus::NotRegistered {
+            self.integrate("tool-failed", false)?;
+            return self.pause(
+                Status::Failed,
+                "tool_failed",
+                format!("The list cannot go on: {error}."),
+            );
+        }
+        let is_vague = failure.is_silent || failure.blames_a_constant(walk.page.front());
+        let most = if failure.is_silent || walk.failed == walk.cursor {
+            MAX_STREAK
+        } else {
+            MAX_VAGUE_STREAK
+        };
+        let streak = if is_vague { walk.streak + 1 } else { 0 };
         let doubt = if failure.may_have_acted { ", and it may have taken effect" } else { "" };
         self.end_item(ItemEnding::Failed(format!("{error}{doubt}")))?;
         match self.walk() {
-            Some(walk) if streak < MAX_STREAK || walk.is_over() => walk.streak = streak,
+            Some(walk) if streak < most || walk.is_over() => walk.streak = streak,
             _ => {
                 return self.pause(
                     Status::Failed,
                     "tool_failed",
-                    format!("The tool failed for {MAX_STREAK} items in a row: {error}."),
+                    format!("The tool failed for {streak} items in a row: {error}."),
                 );
             }
         }
@@ -496,7 +554,10 @@ impl Run {
             || text::words(&task.question)
                 .take(2)
                 .any(|word| text::listed("which who compare summarise summarize", &word));
-        let is_report = walk.changes || total == 0 || (task.origin == Origin::User && !asks_more);
+        let is_report = walk.changes
+            || walk.is_written
+            || total == 0
+            || (task.origin == Origin::User && !asks_more);
         let tally = if total == 0 {
             "There was nothing to do: the list is empty".into()
         } else {
@@ -523,7 +584,14 @@ impl Run {
         self.records.push(Record::Result(entry, text));
         let task = self.task_mut();
         task.step.clause.clone_from(&task.title);
-        self.integrate("tool-grounded", true)
+        self.integrate("tool-grounded", true)?;
+        // What follows may count on every item: the originals go once the copies are made.
+        if self.pending() > 0
+            && self.task().walk.as_ref().is_some_and(|walk| walk.has_failed_a_change())
+        {
+            self.phase = Phase::Consulting(Consultation::Reports(None));
+        }
+        Ok(())
     }
 }
 

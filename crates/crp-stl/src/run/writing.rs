@@ -3,7 +3,7 @@
 use crp_core::{
     EventData, FinishReason, Grounding, ModelReply, Operation, State, chain::sha256_hex, text,
 };
-use crp_cso::Provenance;
+use crp_cso::{ItemEnding, Provenance};
 
 use super::{
     Advance, Consultation, Phase, Run,
@@ -61,7 +61,9 @@ impl Run {
             return self.ask(&text);
         }
         let check = self.check(&text);
-        if is_cut {
+        if is_cut && (self.pending() == 0 || self.task().walk.is_none()) {
+            let text =
+                if self.tasks.len() > 1 { format!("{text}\n{}", self.account()) } else { text };
             self.end(
                 Status::Stopped,
                 "output_limit",
@@ -84,6 +86,10 @@ impl Run {
 
     /// Takes `text` as the work of the step in hand, or as the answer.
     pub(super) fn accept_text(&mut self, text: String, verdict: &str) -> Advance {
+        if self.pending() > 0 && self.task().walk.is_some() {
+            self.totals.iterations += 1;
+            return self.end_item(ItemEnding::Done(text::one_line(&text, 2000)));
+        }
         // A reply to a frame of tools saw one clause, so it answers only a plan of one step.
         let is_answer =
             self.is_answering() && (matches!(self.phase, Phase::Writing) || self.tasks.len() == 1);
@@ -105,9 +111,12 @@ impl Run {
 
     /// Ends with what the model wrote, and after it what the runtime gathered.
     pub(super) fn complete(&mut self, written: Option<String>, reports: Option<String>) -> Advance {
-        let copied = Check { grounding: Grounding::ContextGrounded, unsupported: Vec::new() };
+        let grounding =
+            if self.totals.calls > 0 { Grounding::ContextGrounded } else { Grounding::Parametric };
+        let copied = Check { grounding, unsupported: Vec::new() };
         let check = written.as_ref().map_or(copied, |text| self.check(text));
-        let text = written.into_iter().chain(reports).collect::<Vec<_>>().join("\n\n");
+        let left = (self.pending() > 0).then(|| self.account().trim_start().to_owned());
+        let text = written.into_iter().chain(reports).chain(left).collect::<Vec<_>>().join("\n\n");
         let Check { grounding, unsupported } = check.clone();
         self.journal
             .record(grounding.to_string(), EventData::AnswerChecked { grounding, unsupported })?;

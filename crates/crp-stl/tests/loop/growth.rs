@@ -111,6 +111,11 @@ fn only_the_files_that_the_words_pick_are_changed() {
         ("Delete each bill in the new folder, but leave bill-3.txt", 2),
         ("Delete all the files in the new folder that are older than a week.", 0),
         ("Delete all the receipts in the new folder.", 0),
+        ("Delete all files in the new folder matching *.txt", 3),
+        ("Delete all files in the new folder that don't start with photo", 3),
+        ("Delete all files in the new folder. Don't delete photo.png\nThanks", 3),
+        ("Delete all files in the new folder, but keep the newest", 0),
+        ("Delete all files in the new folder from 2023", 0),
     ] {
         let trace = drive(&files).run(request, replies());
         assert_eq!(paths(&trace)[1..], files.map(|(path, _)| path)[..deleted], "{request}");

@@ -115,7 +115,15 @@ impl World {
 
     pub fn resume(&self, earlier: &Trace, replies: impl IntoIterator<Item = ModelReply>) -> Trace {
         let mut run = earlier.run.clone();
-        run.resume(self.guard, &Environment::new(&self.gate, &Desk::default(), &count_tokens, 1.5));
+        run.resume(
+            self.guard,
+            &Environment::new(
+                &self.gate,
+                &Desk::new(None, &self.servers, &self.tools),
+                &count_tokens,
+                1.5,
+            ),
+        );
         self.drive(run, earlier.session.clone(), replies)
     }
 

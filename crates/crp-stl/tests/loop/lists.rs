@@ -105,6 +105,53 @@ fn an_item_that_fails_is_named_and_the_rest_are_done() {
 }
 
 #[test]
+fn a_step_after_a_list_with_failures_is_not_begun() {
+    let cracked = |id: &str| (id == "K-2").then(|| ToolError::Failed(format!("{id} is cracked")));
+    let trace = pottery(4, Mutating, cracked)
+        .run("Reset every kiln, then delete each of them.", first_two("reset_kiln"));
+    assert!(
+        trace.outcome.text.ends_with("Not done:\n- delete each of them."),
+        "{}",
+        trace.outcome.text
+    );
+    assert_eq!((trace.ran().len(), trace.outcome.status), (5, Status::Failed));
+}
+
+#[test]
+fn an_unrelated_earlier_result_is_not_the_list() {
+    let world = pottery(3, Mutating, |_| None);
+    let notes = World::new(vec![tool("read_notes", "Notes.", ReadOnly, &[])], "buy clay\nsweep up");
+    let first = notes.run("Read my notes", [call("read_notes", json!({})), say("Buy clay.")]);
+    assert_eq!(world.follow(&first, FIRE_ALL, first_two("reset_kiln")).ran()[0], "list_kilns");
+}
+
+#[test]
+fn a_long_list_that_no_tool_is_for_is_written_an_item_at_a_time() {
+    let lines: String = (0..20).map(|n| format!("\nthe kiln was fired {n} times")).collect();
+    let trace = World::new(Vec::new(), "").run(
+        &format!("Translate each of these into French:{lines}"),
+        std::iter::repeat(say("le four")),
+    );
+    assert!(trace.prompt(19).contains("fired 19 times") && !trace.prompt(19).contains("fired 18"));
+    assert!(
+        trace.outcome.text.starts_with("20 of 20 done.")
+            && trace.outcome.grounding == Grounding::Parametric
+    );
+}
+
+#[test]
+fn an_approval_that_no_person_gave_does_not_outlast_its_process() {
+    let mut world = World {
+        responses: vec![Resolution::answer("yes").by("approve-all")],
+        ..pottery(9, Destructive, |_| None)
+    };
+    world.guard.max_iterations = Some(4);
+    let rest =
+        pottery(9, Destructive, |_| None).resume(&world.run(FIRE_ALL, first_two("reset_kiln")), []);
+    assert_eq!((rest.ran().len(), rest.outcome.status), (0, Status::Halted));
+}
+
+#[test]
 fn a_tool_that_falls_silent_pauses_the_list() {
     let silent = |id: &str| (id > "K-2").then(|| ToolError::NoAnswer("timed out".into()));
     let paused = pottery(9, Mutating, silent).run(FIRE_ALL, first_two("reset_kiln"));
