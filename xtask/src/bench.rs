@@ -33,6 +33,9 @@ pub struct Options {
     /// Draw window size against calls in this SVG file
     #[arg(long, value_name = "FILE", default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/window.svg"))]
     plot: PathBuf,
+    /// Leave out the figures that are times
+    #[arg(long)]
+    untimed: bool,
     /// Print a JSON array instead of a table
     #[arg(long)]
     json: bool,
@@ -104,6 +107,7 @@ pub async fn run(options: Options) -> Result<()> {
     eprintln!("{} kills", options.kills);
     figures.extend(kills::measure(options.kills)?);
 
+    figures.retain(|figure| !options.untimed || !figure.measure.trim_start().starts_with("time"));
     if options.json {
         println!("{}", serde_json::to_string(&figures)?);
     } else {

@@ -1,18 +1,25 @@
 //! One request, from its plan to its outcome.
 //!
 //! This file has the run's state and its interface. A step goes through the modules in this order:
-//! `preparing` and `recall`; `orienting`; `framing`, with `offering`; `choosing`, `vetting`, `calling` and
-//! `results`, or else `writing`; then `following`, which decides what a result leads to.
-//! `walking` repeats that for each item of a list. `tasks` keeps the plan, `asking` has the
-//! checkpoints, and `ending` the ways to end and to be taken up again.
+//!
+//! 1. `preparing` and `recall`;
+//! 2. `orienting`, then `framing` with `offering`;
+//! 3. `choosing`, `vetting`, `calling` and `results`, or else `writing`;
+//! 4. `following`, which decides what a result leads to, and `inspecting`.
+//!
+//! `walking`, `item_calls` and `item_results` repeat that over a list. `tasks`, `walk` and
+//! `findings` are state; `asking` has the checkpoints; `ending` stops a run and takes it up again.
 
 mod asking;
 mod calling;
 mod choosing;
 mod ending;
+mod findings;
 mod following;
 mod framing;
 mod inspecting;
+mod item_calls;
+mod item_results;
 mod offering;
 mod orienting;
 mod preparing;
@@ -20,6 +27,7 @@ mod recall;
 mod results;
 mod tasks;
 mod vetting;
+mod walk;
 mod walking;
 mod writing;
 
@@ -29,7 +37,7 @@ use crp_core::{
 use crp_cso::{Cso, Inquiry, Record};
 use serde::{Deserialize, Serialize};
 
-use self::{ending::Ending, recall::Finding, tasks::Task};
+use self::{ending::Ending, findings::Finding, tasks::Task};
 use crate::{
     Clarification, Environment, Input, Lookup, OperationFrame, OutOfTurn, Plan, RequestError,
     Settings, Status, Step,

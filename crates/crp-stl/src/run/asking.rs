@@ -7,8 +7,9 @@ use crp_cso::{ItemEnding, Provenance};
 use crp_policy::{Action, Checkpoint, Resolution};
 
 use super::{
-    Advance, Asked, Chosen, Phase, Run, push_recent,
-    recall::Finding,
+    Advance, Asked, Chosen, Phase, Run,
+    findings::Finding,
+    push_recent,
     tasks::{Origin, Stage},
 };
 use crate::{Clarification, Status, reference};

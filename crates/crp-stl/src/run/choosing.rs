@@ -4,7 +4,7 @@ use crp_core::{CallRecord, EventData, ModelReply, ToolCall, Violation, text};
 use crp_cso::Record;
 use crp_policy::Verdict;
 
-use super::{Advance, Environment, Phase, Run, recall::Finding, tasks::Origin};
+use super::{Advance, Environment, Phase, Run, findings::Finding, tasks::Origin};
 use crate::{
     FrameCapability, Status,
     demand::is_harmless,
@@ -61,6 +61,9 @@ impl Run {
         }
         if let Some(question) = self.doubt(&call).filter(|_| self.has_questions_left()) {
             return self.find_or_ask(&question, env);
+        }
+        if self.is_last_items(&call) {
+            return self.refuse_or_fail(REPEATED.into());
         }
         if let Some(code) = self.miscopied_code(&call) {
             return self.refuse_or_fail(format!("it does not have {code}"));

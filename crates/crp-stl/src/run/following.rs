@@ -5,9 +5,9 @@ use crp_cso::{Document, Item, ScratchEntry};
 
 use super::{
     Advance, Environment, Phase, Run,
-    recall::{Finding, Kind},
+    findings::{Finding, Kind},
     tasks::Origin,
-    walking::Walk,
+    walk::Walk,
 };
 use crate::{
     bearings::Errand,
@@ -105,7 +105,8 @@ impl Run {
                 && *folder != "."
         });
         if let Some(folder) = searched.filter(|_| is_empty && !question::wants_names(&question)) {
-            return Next::Step(env.desk.list_folder(folder));
+            self.recast_latest(Kind::Read, Kind::Passing);
+ return Next::Step(env.desk.list_folder(folder));
         }
         if is_empty
             && is_first

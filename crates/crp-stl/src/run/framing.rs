@@ -4,7 +4,7 @@ use crp_core::{EventData, ModelReply, Operation, chain::sha256_hex, text};
 
 use super::{
     Advance, Environment, Phase, Run, Step,
-    recall::{Finding, Kind},
+    findings::{Finding, Kind},
     tasks::Origin,
 };
 use crate::{GoalCompass, OperationFrame, Status, frame::prompt};

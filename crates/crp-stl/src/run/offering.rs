@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crp_core::{CapabilityDescriptor, CapabilityId, CapabilityProfile, Effect, mention, text};
 use serde_json::{Map, Value};
 
-use super::{Run, recall::Finding, tasks::Origin};
+use super::{Run, findings::Finding, tasks::Origin};
 use crate::{
     Desk, FrameCapability, FrameConstraints, ToolPositioningFrame,
     demand::only_reads,

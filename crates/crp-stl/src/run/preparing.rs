@@ -4,9 +4,9 @@ use crp_core::{Operation, PlanStep, mention, text};
 
 use super::{
     Advance, Consultation, Environment, Phase, Run,
-    recall::{Finding, Kind},
+    findings::{Finding, Kind},
     tasks::{Origin, Stage, Task},
-    walking::Walk,
+    walk::Walk,
 };
 use crate::{
     Classifier, CueClassifier, Plan, Status,

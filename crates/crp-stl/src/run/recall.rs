@@ -1,13 +1,15 @@
-//! What a step is shown of this run's findings, and of the rest of the session.
-
-use std::collections::BTreeSet;
+//! What a step is given from the rest of the session.
 
 use crp_core::{Effect, EventData, text};
 use crp_cso::{Provenance, Record};
 use crp_policy::Verdict;
-use serde::{Deserialize, Serialize};
 
-use super::{Advance, Consultation, Environment, Phase, Run, push_recent, walking::PAGE};
+use super::{
+    Advance, Consultation, Environment, Phase, Run,
+    findings::{Finding, Kind, Seen},
+    push_recent,
+    walk::PAGE,
+};
 use crate::{
     demand::only_reads,
     frame::evidence::Evidence,
@@ -19,63 +21,6 @@ use crate::{
 const MAX_RECALLED: usize = 3;
 const MAX_CONSTRAINTS: usize = 8;
 const STANDING: [&str; 5] = ["from now on", "always ", "never ", "in future", "don't ever"];
-
-/// Something that later steps and the answer may draw on.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) enum Finding {
-    Result(Box<Seen>),
-    /// What the user answered, or what was said in an earlier turn.
-    Said(String),
-    /// What the model wrote in an earlier step. It is not evidence.
-    Written(String),
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Seen {
-    pub evidence: Evidence,
-    /// What it was read for.
-    pub question: String,
-    pub kind: Kind,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Kind {
-    Read,
-    /// Of a call that made a change which the step asked for.
-    Change,
-    /// It led to a better result, and has no place in the answer.
-    Passing,
-    /// The runtime's own account of a list, which is part of the answer as it stands.
-    Report,
-    /// From the session's store.
-    Earlier,
-}
-
-impl Finding {
-    pub(super) fn seen(&self) -> Option<&Seen> {
-        match self {
-            Self::Result(seen) => Some(seen),
-            _ => None,
-        }
-    }
-
-    fn words(&self) -> String {
-        match self {
-            Self::Result(seen) => seen.evidence.words(),
-            Self::Said(text) | Self::Written(text) => text.clone(),
-        }
-    }
-
-    pub(super) fn show(&self, question: &str, max_bytes: usize) -> String {
-        match self {
-            Self::Result(seen) => seen.evidence.show(question, max_bytes),
-            Self::Said(text) => text::shorten(text, max_bytes),
-            Self::Written(text) => {
-                format!("You wrote earlier:\n{}", text::shorten(text, max_bytes))
-            }
-        }
-    }
-}
 
 impl Run {
     /// Keeps what the user states, as opposed to asks: a standing rule, or a fact.
@@ -99,46 +44,6 @@ impl Run {
                 "",
             );
         }
-    }
-
-    /// The findings that share the most words with `question`, in the order that they came.
-    pub(super) fn relevant_findings(&self, question: &str, most: usize) -> Vec<&Finding> {
-        let wanted: BTreeSet<_> = text::terms(question).collect();
-        let overlap = |finding: &Finding| {
-            text::terms(&finding.words()).collect::<BTreeSet<_>>().intersection(&wanted).count()
-        };
-        let is_shown = |finding: &&Finding| match finding.seen().map(|seen| seen.kind) {
-            Some(Kind::Passing) => false,
-            Some(Kind::Report) => self.pending() > 0,
-            _ => true,
-        };
-        let mut ranked: Vec<_> = self.findings.iter().filter(is_shown).enumerate().collect();
-        let latest = ranked.len().saturating_sub(1);
-        // The latest is what "it" means, whatever its words.
-        ranked.sort_by_cached_key(|&(index, finding)| {
-            std::cmp::Reverse((index == latest, overlap(finding), index))
-        });
-        ranked.truncate(most);
-        ranked.sort_by_key(|&(index, _)| index);
-        ranked.into_iter().map(|(_, finding)| finding).collect()
-    }
-
-    pub(super) fn latest_seen(&mut self) -> Option<&mut Seen> {
-        self.findings.iter_mut().rev().find_map(|finding| match finding {
-            Finding::Result(seen) => Some(&mut **seen),
-            _ => None,
-        })
-    }
-
-    /// The id of the last result of this run, or else of the turn before.
-    pub(super) fn latest_result(&self) -> Option<String> {
-        let own = self
-            .findings
-            .iter()
-            .rev()
-            .find_map(Finding::seen)
-            .map(|seen| seen.evidence.scratch_id.clone());
-        own.or_else(|| self.cso.last_exchange.as_ref()?.scratch_ref.clone())
     }
 
     pub(super) fn has_something_to_recall(&self) -> bool {
@@ -197,15 +102,14 @@ impl Run {
                 Need::List { list, scratch_id: own.unwrap_or(scratch_id), picking }
             }
             Consultation::Items => Need::Items { list, range: cursor..cursor + PAGE },
-            Consultation::Gather => Need::Gather { list, total, with_notes: !self.changes_each() },
+            Consultation::Gather => Need::Gather {
+                list,
+                total,
+                with_notes: !self.changes_each(),
+                is_report: self.ends_in_a_report(),
+            },
             Consultation::Reports(_) => Need::Texts(self.reports()),
         }
-    }
-
-    pub(super) fn reports(&self) -> Vec<String> {
-        let reports =
-            self.findings.iter().filter_map(Finding::seen).filter(|seen| seen.kind == Kind::Report);
-        reports.map(|seen| seen.evidence.scratch_id.clone()).collect()
     }
 
     pub(super) fn on_recalled(

@@ -8,8 +8,9 @@ use crp_cso::{Document, Freshness, Observation, Persistence, Record, ScratchEntr
 use crp_policy::schema::check_value;
 
 use super::{
-    Advance, Chosen, Environment, Phase, Run, push_recent,
-    recall::{Finding, Kind, Seen},
+    Advance, Chosen, Environment, Phase, Run,
+    findings::{Finding, Kind, Seen},
+    push_recent,
     tasks::Origin,
 };
 use crate::{

@@ -8,7 +8,7 @@ use crp_core::{
 use crp_cso::Record;
 use serde::{Deserialize, Serialize};
 
-use super::{Advance, Phase, Run, walking::Walk};
+use super::{Advance, Phase, Run, walk::Walk};
 use crate::{bearings::Errand, demand::Demand, each::Listed, grounding::Check};
 
 /// A longer list in the request is left out of the user's words wherever they are shown.

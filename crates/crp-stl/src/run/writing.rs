@@ -8,7 +8,7 @@ use crp_cso::{ItemEnding, Provenance};
 use super::{
     Advance, Consultation, Phase, Run,
     ending::Ending,
-    recall::{Finding, Kind},
+    findings::{Finding, Kind},
 };
 use crate::{
     Status,
