@@ -112,11 +112,14 @@ impl Bearings {
                 let mut named = self.items_named(&server.name, clause).take(MAX_SUBJECTS);
                 named.find_map(|item| {
                     self.probe(detail, item, Purpose::Detail(item.into())).or_else(|| {
-                        let (value, query) = self.locating_query(server, item, clause)?;
-                        self.probe(
-                            server.sql.as_ref()?,
-                            &query,
-                            Purpose::Locate(item.into(), value.into()),
+                        self.locating_queries(server, item, clause)?.take(MAX_SUBJECTS).find_map(
+                            |(value, query)| {
+                                self.probe(
+                                    server.sql.as_ref()?,
+                                    &query,
+                                    Purpose::Locate(item.into(), value.into()),
+                                )
+                            },
                         )
                     })
                 })
@@ -124,14 +127,14 @@ impl Bearings {
         })
     }
 
-    /// A name or code in `clause` that does not follow the name of one of the table's columns, and
-    /// the query for a row that has it. Neither kind of word can hold a quotation mark.
-    fn locating_query<'a>(
-        &self,
+    /// Each name or code in `clause` that does not follow the name of one of the table's columns,
+    /// and the query for a row that has it. Neither kind of word can hold a quotation mark.
+    fn locating_queries<'a>(
+        &'a self,
         server: &Server,
         table: &str,
         clause: &'a str,
-    ) -> Option<(&'a str, String)> {
+    ) -> Option<impl Iterator<Item = (&'a str, String)>> {
         let columns = &self.sighting(&server.name, &Purpose::Detail(table.into()))?.items;
         let names = mention::mentions(clause)
             .into_iter()
@@ -139,7 +142,7 @@ impl Bearings {
             .map(|name| name.text);
         let codes =
             clause.split_whitespace().map(mention::bare).filter(|word| mention::is_code(word));
-        let is_unplaced = |value: &&str| {
+        let is_unplaced = move |value: &&str| {
             let before = clause
                 .split(value)
                 .next()
@@ -148,18 +151,20 @@ impl Bearings {
             // After "to" comes a new value, which no row has yet.
             before != "to" && columns.iter().all(|column| !column.eq_ignore_ascii_case(before))
         };
-        let value = codes.chain(names).find(is_unplaced)?;
+
         let plain: Vec<_> = columns
             .iter()
             .map(String::as_str)
             .filter(|column| errands::is_identifier(column))
             .collect();
-        let query = format!(
-            "{} WHERE '{value}' IN ({}) LIMIT 1",
-            errands::select_all(table)?,
-            plain.join(", ")
-        );
-        (!plain.is_empty()).then_some((value, query))
+        let (all, plain) =
+            (errands::select_all(table).filter(|_| !plain.is_empty())?, plain.join(", "));
+        Some(
+            codes
+                .chain(names)
+                .filter(is_unplaced)
+                .map(move |value| (value, format!("{all} WHERE '{value}' IN ({plain}) LIMIT 1"))),
+        )
     }
 
     fn probe(&self, tool: &CapabilityDescriptor, subject: &str, purpose: Purpose) -> Option<Probe> {

@@ -32,6 +32,7 @@ static GENERAL: LazyLock<Regex> = LazyLock::new(|| {
         r"|\bstands? for\b|\bwhat does .* mean\b|\bdifference between\b|\bhow (do|can|would) (i|you)\b|\bwhat(['’]s| is) an? \w+( \w+){0,2}\?",
         r"|\b(in general|generally|in plain (words|english)|from memory|off the top)\b|\bcapital of\b|^\W*(hi|hello|hey|thanks|thank you|cheers)\b\W*(\w+ ?){0,2}\W*(that['’]s all.*)?$",
         r"|\bwhat does an? \w+( \w+)? do\b|\bwhat does (git|the) [a-z-]+( command)? do\b|\bhow many (seconds|minutes|hours|days|weeks|(kilo|centi|milli)?(grams|metres|meters|litres|liters|bytes)|inches|feet|ounces)( are| is)?( there)? in\b",
+        r"|\bwhich is (bigger|larger|greater|smaller|more|less)\W+[0-9]",
         r"|^\W*(translate|reword|rephrase|define)\b|\b(poem|haiku|joke|limerick|slogan)\b|\b(don['’]t|do not|without|no need to) (use|using|look|looking|call|calling)\b",
     ))
 });
@@ -85,6 +86,17 @@ pub(crate) fn is_general(clause: &str) -> bool {
     GENERAL.is_match(clause)
         && !clause.split_whitespace().any(is_own)
         && (!names_store || clause.contains("difference between"))
+}
+
+/// Whether it only tells the model something about the user, and asks for nothing.
+pub(crate) fn is_remark(request: &str) -> bool {
+    let mut words = text::words(request);
+    let is_about_user = words.next().is_some_and(|word| text::listed("my our", &word))
+        && words.any(|word| text::listed("is are", &word));
+    is_about_user
+        && text::sentences(request).nth(1).is_none()
+        && !request.contains([',', '?'])
+        && file_in(request).is_none()
 }
 
 /// The one line of `evidence` among those that `has` something that is most like `question`.

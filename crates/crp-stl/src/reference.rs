@@ -19,7 +19,7 @@ static FILE: LazyLock<Regex> = LazyLock::new(|| {
 });
 static BACKWARD: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^\W*(and|also|that|what about|how about)\b|\b(it|its|them|they|those|their|her|his|him|she|he|there|same|instead|too|that one|th(e|at) (result|number))\b|\bthat\W*$|\b(is|was|does|did|do|of|for|to|on|in|save|write|put|change) that\b",
+        r"^\W*(and|also|that|what about|how about)\b|\b(it|its|them|they|those|their|her|his|him|she|he|there|same|instead|too|(that|first|second|third|last) one|th(e|at) (result|number))\b|\bthat\W*$|\b(is|was|does|did|do|of|for|to|on|in|save|write|put|change) that\b",
     )
 });
 static ELLIPSIS: LazyLock<Regex> = LazyLock::new(|| {
@@ -27,6 +27,8 @@ static ELLIPSIS: LazyLock<Regex> = LazyLock::new(|| {
         r"^(?:(?:and|now|what about|how about|(?:do the )?same),? )+(?:in |for |at |of |on |with )?(?<new>\S+?(?: \S+?){0,2}?)(?: too)?[?.]?$",
     )
 });
+static ORDINAL: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\bthe (first|second|third|last) one\b"));
 /// Uses of those words that point at nothing.
 static IDLE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"\b(time is it|is it in|when it(['’]s| is)|(is|are) there|there(['’]s| is| are))\b")
@@ -66,6 +68,28 @@ pub(crate) fn with_file(clause: &str, path: &str) -> Option<String> {
     let found = FILE.captures(&blanked)?;
     let span = found.get(1).unwrap_or(found.get_match());
     Some(format!("{}{path}{}", &clause[..span.start()], &clause[span.end()..]))
+}
+
+/// `clause` with "the second one" replaced by that file or code of an answer.
+pub(crate) fn with_ordinal(clause: &str, asked: &str, answered: &str) -> Option<String> {
+    let found = ORDINAL.captures(clause)?;
+    let is_file = |word: &str| question::file_in(word).is_some();
+    let mut things = answered
+        .split_whitespace()
+        .map(mention::bare)
+        .filter(|word| (is_file(word) || mention::is_code(word)) && !asked.contains(word));
+    let place =
+        ["first", "second", "third"].iter().position(|word| found[1].eq_ignore_ascii_case(word));
+    let thing = match place {
+        Some(place) => things.nth(place),
+        None => things.last(),
+    }?;
+    let folder = asked.split_whitespace().find_map(mention::path).filter(|path| {
+        path.kind == mention::MentionKind::Folder && is_file(thing) && !thing.contains('/')
+    });
+    let thing = folder
+        .map_or(thing.into(), |folder| format!("{}/{thing}", folder.text.trim_end_matches('/')));
+    Some(clause.replacen(&found[0], &thing, 1))
 }
 
 /// The question `asked`, about the file, code or name that "And in b.txt?" gives in place of its own.
@@ -147,6 +171,10 @@ mod tests {
         assert_eq!(repeated("Where is Ada Quill?", "What about Bo?").unwrap(), "Where is Bo?");
         assert_eq!(repeated("Where is Ada Quill?", "And her desk?"), None);
         assert_eq!(repeated("Delete a.txt", "Now read b.txt"), None);
+        assert_eq!(
+            with_ordinal("Read the last one", "List etc/old", "a.ini and b.ini.").unwrap(),
+            "Read etc/old/b.ini"
+        );
         assert!(
             refers_back("That is wrong, change it to 9")
                 && !refers_back("What time is it in Oslo?")

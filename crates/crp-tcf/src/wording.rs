@@ -36,11 +36,15 @@ const THESAURUS: &[(&str, &str)] = &[
     ("plus minus times multiply multiplied divide divided percent sum squared", "calculate"),
 ];
 /// Phrases whose own words mislead. "The orders table" is where rows are, not a table to create.
-static REPHRASINGS: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
+static REPHRASINGS: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
     [
         (r"(?i)\b(the|my|our) (\w+) table\b", "$1 $2 database rows"),
         (r"(?i)\bmake (an?)\b", "create $1"),
         (r"(?i)\b(what|which) files (are|do)\b", "list directory files $2"),
+        (
+            r"(?i)\b(?:look at |find )?the (?:newest|latest|oldest|first|last) file in\b",
+            "list the files in",
+        ),
         (r"[0-9]( ?[+*×÷^]| [-/x]|% of) ?[0-9(]", "$0 (calculate) "),
     ]
     .map(|(phrase, plainer)| (Regex::new(phrase).expect("the pattern is valid"), plainer))

@@ -39,6 +39,8 @@ pub fn excerpt(result: &str, question: &str, max_bytes: usize) -> Excerpt {
     let matches = best_matches(&pieces, question);
     let wanted: Box<dyn Iterator<Item = usize>> = if matches.is_empty() {
         Box::new(0..pieces.len())
+    } else if let Some(header) = header_of(&pieces, matches[0]) {
+        Box::new([matches[0], header].into_iter().chain(matches.iter().copied()))
     } else if matches.iter().all(|&index| stands_alone(result, pieces[index])) {
         // A small model takes a value from the line next door as readily as from the right one.
         Box::new(matches.iter().copied())
@@ -70,6 +72,14 @@ pub fn excerpt(result: &str, question: &str, max_bytes: usize) -> Excerpt {
     }
     let matched = !matches.is_empty() && matches.iter().all(|index| chosen.contains(index));
     Excerpt { text: text.trim_end().to_owned(), partial: chosen.len() < pieces.len(), matched }
+}
+
+/// The header over `row`, if that is a row of a table inside other text, as in a diff.
+fn header_of(pieces: &[&str], row: usize) -> Option<usize> {
+    let commas = |index: usize| pieces[index].matches(',').count();
+    let is_row = commas(row) > 1 && !pieces[row].contains(", ");
+    let top = (0..row).rev().take_while(|&index| is_row && commas(index) == commas(row)).last()?;
+    (!pieces[top].contains(|c: char| c.is_ascii_digit())).then_some(top)
 }
 
 /// Whether `piece`, a slice of `result`, is a whole line that is long enough to be a whole record.
@@ -137,6 +147,13 @@ mod tests {
             "kiln,state\n…\nkiln 3131,sound\nkiln 3132,sound\nkiln 3133,cracked\nkiln 3134,sound\nkiln 3135,sound\n…"
         );
         assert!(found.partial);
+    }
+
+    #[test]
+    fn a_row_inside_other_text_comes_with_its_header_alone() {
+        let rows: String = (0..900).map(|n| format!("+K-{n},{n}0,clay\n")).collect();
+        let found = excerpt(&format!("A diff\n+kiln,heat,load\n{rows}"), "K-77", 200);
+        assert_eq!(found.text, "…\n+kiln,heat,load\n…\n+K-77,770,clay\n…");
     }
 
     #[test]

@@ -23,6 +23,7 @@ impl Bearings {
         desk: &Desk,
         clause: &str,
         offered: &[CapabilityDescriptor],
+        with_overview: bool,
     ) -> Vec<String> {
         let mut notes = Vec::new();
         for server in offered.iter().filter_map(|tool| desk.server_of(tool)) {
@@ -34,8 +35,9 @@ impl Bearings {
             let named = |seen: &&Sighting| matches!(&seen.purpose, Purpose::Detail(subject) | Purpose::Search(subject) | Purpose::Locate(_, subject) if clause.contains(subject) || names(clause, subject));
             // The particulars of what the user named are worth more than a list of everything.
             let particulars: Vec<_> = seen().filter(named).collect();
-            let overview =
-                seen().filter(|seen| particulars.is_empty() && seen.purpose == Purpose::Overview);
+            let overview = seen().filter(|seen| {
+                with_overview && particulars.is_empty() && seen.purpose == Purpose::Overview
+            });
             notes.extend(
                 particulars.iter().copied().chain(overview).filter_map(|seen| seen.note.clone()),
             );

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crp_core::{CapabilityDescriptor, CapabilityId, Operation, PlanStep, ToolCall};
+use crp_core::{CapabilityDescriptor, CapabilityId, Operation, PlanStep, ToolCall, text};
 use serde_json::Map;
 
 use super::{Desk, desk::Server, names};
@@ -94,6 +94,26 @@ impl Desk {
                 || server.sql.is_some()
                     && ["database", "table"].iter().any(|word| names(clause, word))
         })
+    }
+
+    /// The tool of the same server that creates the kind of thing which `tool` could not find to
+    /// add to.
+    pub(crate) fn maker_after(
+        &self,
+        tool: &CapabilityDescriptor,
+        error: &str,
+    ) -> Option<CapabilityId> {
+        let kind = text::terms(error)
+            .next()
+            .filter(|_| tool.name().starts_with("add") && error.contains("not found"))?;
+        let makes_it = |id: &&CapabilityId| {
+            let name = self
+                .tool(id)
+                .map(|tool| text::name_words(tool.name()).join(" "))
+                .unwrap_or_default();
+            name.starts_with("create ") && text::terms(&name).any(|term| term == kind)
+        };
+        self.server_of(tool)?.tools.iter().find(makes_it).cloned()
     }
 
     /// `tool` and the others of its server.

@@ -89,14 +89,22 @@ impl<'a> Paths<'a> {
             (kind, file)
                 if is_file(file)
                     && !text::is_stop_word(&kind.to_lowercase())
-                    && !text::listed("all many every each", kind) =>
+                    && !text::listed(
+                        "all many every each new newest latest oldest first last",
+                        kind,
+                    ) =>
             {
                 Some(kind)
             }
             _ => None,
         });
         let bare_file = Paths::of(clause, std::iter::empty()).files.first().map(|(file, _)| *file);
-        let name = bare_file.or(named).filter(|name| !name.contains(['/', '*']))?;
+        let topic = words
+            .windows(2)
+            .position(|pair| is_file(pair[0]) && text::listed("about on for", pair[1]));
+        let topic = topic
+            .and_then(|at| words[at + 2..].iter().copied().find(|word| !text::is_stop_word(word)));
+        let name = bare_file.or(named).or(topic).filter(|name| !name.contains(['/', '*']))?;
         Some(format!("**/*{name}*"))
     }
 

@@ -125,7 +125,7 @@ impl Shape {
             }
             None if (is_back || !is_all) && (setting.is_about_earlier)(noun) => Source::Earlier,
             None => {
-                match own[..start].split_whitespace().find_map(mention::path).filter(|_| !is_all) {
+                match path_beside(&own[..start], &own[end..]).filter(|_| !is_all) {
                     Some(path) if path.kind == MentionKind::File => Source::File(path.text.into()),
                     Some(path) => Source::Folder(path.text.into()),
                     None if (setting.has_lister)(noun) => {
@@ -148,7 +148,14 @@ impl Shape {
                 .join(" ");
             before.pop();
         }
-        let after = &clause[end..];
+        let mut after = &clause[end..];
+        if let Source::File(place) | Source::Folder(place) = &source
+            && let Some(pointer) = text::sentences(after).skip(1).find(|sentence| {
+                sentence.ends_with(place.as_str()) || sentence.ends_with(&format!("{place}."))
+            })
+        {
+            after = after.strip_suffix(pointer).unwrap_or(after).trim_end();
+        }
         let rest = format!("{before} {after}");
         let lead = found.name("lead").map(|_| if before.is_empty() { "For " } else { "for " });
         let verb = Effect::opening_word(&rest).unwrap_or_default();
@@ -258,6 +265,14 @@ impl Shape {
     }
 }
 
+/// A path before the items, or in a later sentence that only says where they are.
+fn path_beside<'a>(before: &'a str, after: &'a str) -> Option<mention::Mention<'a>> {
+    let later = text::sentences(after)
+        .skip(1)
+        .filter(|sentence| Effect::of_request(sentence) != Some(Effect::Change));
+    std::iter::once(before).chain(later).flat_map(str::split_whitespace).find_map(mention::path)
+}
+
 /// The length of the few words that open `rest` and name the items.
 fn noun_length(rest: &str) -> usize {
     let mut length = 0;
@@ -352,6 +367,12 @@ mod tests {
                 row,
                 Source::Table("glazes".into()),
                 "For G-1, write tags/G-1.md\n(code: G-1, hue: teal)",
+            ),
+            (
+                "How hot is each oven? They are in ovens.md",
+                Item::line("north"),
+                Source::File("ovens.md".into()),
+                "How hot is oven north?",
             ),
             ("How hot is every kiln?", Item::line("north"), Source::Kind, "How hot is kiln north?"),
         ] {

@@ -62,6 +62,10 @@ impl Run {
         if let Some(question) = self.doubt(&call).filter(|_| self.has_questions_left()) {
             return self.find_or_ask(&question, env);
         }
+        if self.stores_nothing(&call) {
+            return self
+                .refuse_or_fail("its content is empty; copy the value from the output".into());
+        }
         if self.is_last_items(&call) {
             return self.refuse_or_fail(REPEATED.into());
         }

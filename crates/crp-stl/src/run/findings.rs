@@ -12,6 +12,11 @@ pub(super) enum Finding {
     Result(Box<Seen>),
     /// What the user answered, or what was said in an earlier turn.
     Said(String),
+    /// The turn before. Its answer is dropped once a result could be confused with it.
+    Exchange {
+        asked: String,
+        answered: Option<String>,
+    },
     /// What the model wrote in an earlier step. It is not evidence.
     Written(String),
 }
@@ -45,17 +50,21 @@ impl Finding {
         }
     }
 
-    fn words(&self) -> String {
+    pub(super) fn words(&self) -> String {
         match self {
             Self::Result(seen) => seen.evidence.words(),
             Self::Said(text) | Self::Written(text) => text.clone(),
+            Self::Exchange { asked, answered: Some(answered) } => {
+                format!("Earlier I asked \"{asked}\" and you said: {answered}")
+            }
+            Self::Exchange { asked, answered: None } => format!("Earlier I asked \"{asked}\""),
         }
     }
 
     pub(super) fn show(&self, question: &str, max_bytes: usize) -> String {
         match self {
             Self::Result(seen) => seen.evidence.show(question, max_bytes),
-            Self::Said(text) => text::shorten(text, max_bytes),
+            Self::Said(_) | Self::Exchange { .. } => text::shorten(&self.words(), max_bytes),
             Self::Written(text) => {
                 format!("You wrote earlier:\n{}", text::shorten(text, max_bytes))
             }

@@ -13,7 +13,7 @@ use crate::{
     bearings::Errand,
     demand::Demand,
     each::{Shape, files_in},
-    question, reference,
+    question,
 };
 
 /// A result with more codes than this does not point at any of them.
@@ -106,7 +106,7 @@ impl Run {
         });
         if let Some(folder) = searched.filter(|_| is_empty && !question::wants_names(&question)) {
             self.recast_latest(Kind::Read, Kind::Passing);
- return Next::Step(env.desk.list_folder(folder));
+            return Next::Step(env.desk.list_folder(folder));
         }
         if is_empty
             && is_first
@@ -122,7 +122,7 @@ impl Run {
             let files: Vec<_> = files.take(MAX_FILES_UNASKED + 1).collect();
             // "Find the lease, and tell me who signed it" is for what the file says.
             let next = self.tasks.get(self.at + 1).filter(|next| {
-                reference::refers_back(&next.title) && !Demand(&next.step).wants_change()
+                mention::mentions(&next.title).is_empty() && !Demand(&next.step).wants_change()
             });
             let question =
                 next.map_or(question, |next| format!("{} {}", self.task().question, next.title));
@@ -231,8 +231,16 @@ impl Run {
         if codes.len() <= MAX_LEADS { codes } else { Vec::new() }
     }
 
+    /// The cue, with those codes and a name from the same file.
     pub(super) fn cue_with_leads(&self) -> String {
-        self.leads().iter().fold(self.cue(), |cue, lead| format!("{cue} {lead}"))
+        let latest =
+            self.findings.iter().rev().find_map(Finding::seen).filter(|_| self.follows_a_hunch());
+        let name =
+            latest.and_then(|seen| question::new_name(&seen.evidence.reading.text, &self.request));
+        name.into_iter()
+            .map(String::from)
+            .chain(self.leads())
+            .fold(self.cue(), |cue, lead| format!("{cue} about {lead}"))
     }
 }
 

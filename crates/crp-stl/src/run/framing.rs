@@ -7,7 +7,7 @@ use super::{
     findings::{Finding, Kind},
     tasks::Origin,
 };
-use crate::{GoalCompass, OperationFrame, Status, frame::prompt};
+use crate::{GoalCompass, OperationFrame, Status, frame::prompt, question};
 
 /// The bytes of findings that a frame starts from, for each token of the profile's allowance.
 const BYTES_PER_TOKEN: usize = 2;
@@ -138,7 +138,10 @@ impl Run {
             assignment: assignment.clone(),
             frame_content: content,
             bearings: text::shorten(
-                &self.bearings.notes(env.desk, &self.cue_with_leads(), &tools).join("; "),
+                &self
+                    .bearings
+                    .notes(env.desk, &self.cue_with_leads(), &tools, task.walk.is_none())
+                    .join("; "),
                 allowance / 2,
             ),
             goal_compass: GoalCompass::new(
@@ -163,6 +166,7 @@ impl Run {
             _ if !self.task().progress.windows.is_empty() => {
                 "Go on from exactly there, without repeating anything."
             }
+            _ if question::is_remark(&self.request) => "Reply only that you have noted it.",
             Operation::Clarify => "Reply with only the question to ask me.",
             _ if ended_on_change => "Tell me in one sentence what was done.",
             _ if has_result => "Answer from the output above.",

@@ -40,6 +40,7 @@ impl Run {
 
     pub(super) fn on_item_failure(&mut self, failure: &Failure, setback: String) -> Advance {
         let error = failure.record.error.clone().unwrap_or_default();
+        let needs_another_tool = self.task().progress.offered.is_empty();
         let is_first_try = self.task().progress.attempts == 0
             && !matches!(self.phase, Phase::Calling { ref calls, .. } if calls.len() > 1);
         let Some(walk) = self.walk() else { return Ok(()) };
@@ -48,7 +49,7 @@ impl Run {
             && is_first_try
             && !failure.may_have_acted
             && !failure.is_silent
-            && failure.blames_a_constant(walk.page.front())
+            && (needs_another_tool || failure.blames_a_constant(walk.page.front()))
         {
             (walk.mapping, walk.sample, walk.approver) = (None, None, None);
             walk.chosen.clear();

@@ -79,6 +79,14 @@ impl Run {
         }
         query.passed_over.clone_from(&task.progress.passed_over);
         query.passed_over.extend(env.desk.needless_clocks(&task.step.clause));
+        // With the rest of its server passed over, the tool that is left is the one meant.
+        query.favoured_servers.extend(
+            task.progress
+                .tried
+                .iter()
+                .filter(|_| task.progress.setback.is_some())
+                .filter_map(|call| env.desk.tool(&call.tool)?.server().map(String::from)),
+        );
         query.already_run = self.tools_run.iter().cloned().collect();
         query
     }
@@ -161,9 +169,19 @@ impl Run {
         }
         if question::is_general(&task.step.clause) {
             let name = text::name_words(tool.name()).join(" ");
-            let is_called_for = question::missing(&task.step.clause, &name)
-                != question::wanted(&task.step.clause)
-                || task.step.clause.contains(|c: char| c.is_ascii_digit());
+            let takes_numbers = |(name, schema): (&str, &serde_json::Value)| {
+                name == "expression" || schema["type"] == "number" || schema["type"] == "integer"
+            };
+            let is_called_for = match task.step.clause.contains(|c: char| c.is_ascii_digit()) {
+                true => {
+                    tool.parameters().any(takes_numbers)
+                        || env.desk.zone_for("timezone", &task.step.clause).is_some()
+                }
+                false => {
+                    question::missing(&task.step.clause, &name)
+                        != question::wanted(&task.step.clause)
+                }
+            };
             return !env.desk.keeps_things(tool)
                 && ((is_close && is_called_for)
                     || tool.server().is_none()

@@ -82,6 +82,7 @@ impl Run {
         }
         self.phase = match self.task().step.operation {
             Operation::Clarify => Phase::Writing,
+            _ if question::is_remark(&self.request) => Phase::Writing,
             _ if question::is_general(&self.task().step.clause) => Phase::Selecting,
             _ => Phase::Searching,
         };
@@ -138,6 +139,7 @@ impl Run {
             .or(question::file_in(&asked));
         let reworded = name
             .and_then(|name| reference::with_person(&clause, name))
+            .or_else(|| reference::with_ordinal(&clause, &asked, &answered))
             .or_else(|| reference::with_file(&clause, file?));
         let names_its_own = question::file_in(&clause).is_some() || clause.contains(" table");
         match reworded {
@@ -147,9 +149,8 @@ impl Run {
                 self.task_mut().step.clause = reworded;
             }
             None if self.at == 0 => {
-                self.findings.push(Finding::Said(format!(
-                    "Earlier I asked \"{asked}\" and you said: {answered}"
-                )));
+                self.findings
+                    .push(Finding::Exchange { asked: asked.clone(), answered: Some(answered) });
                 if !names_its_own {
                     self.task_mut().context = asked;
                 }

@@ -202,8 +202,8 @@ impl Run {
     /// Whether a stored result has all that the step asks about.
     fn is_answered_by(&self, evidence: &Evidence) -> bool {
         let clause = &self.task().step.clause;
-        let is_whole_question =
-            question::wanted(clause).len() > usize::from(!reference::refers_back(clause));
+        let is_whole_question = question::wanted(clause).len()
+            > usize::from(!reference::refers_back(clause) && !self.is_a_finding(evidence));
         let has_it = if question::sums_up(clause) {
             evidence.reading.is_computed && reference::refers_back(clause)
         } else {
@@ -212,18 +212,21 @@ impl Run {
         has_it && question::file_in(clause).is_none()
     }
 
+    fn is_a_finding(&self, evidence: &Evidence) -> bool {
+        self.findings
+            .iter()
+            .filter_map(Finding::seen)
+            .any(|seen| seen.evidence.scratch_id == evidence.scratch_id)
+    }
+
     /// Whether the step is about what was found, and not about how things are now.
     fn may_rest_on(&self, evidence: &Evidence) -> bool {
         let clause = &self.task().step.clause;
         let says = |cues| text::words(clause).any(|word| text::listed(cues, &word));
-        let is_this_runs = self
-            .findings
-            .iter()
-            .filter_map(Finding::seen)
-            .any(|seen| seen.evidence.scratch_id == evidence.scratch_id);
         !says("now again still current currently latest today")
             && (says("earlier before previously remind")
-                || (!evidence.is_stale && (is_this_runs || asks_about_the_past(clause))))
+                || (!evidence.is_stale
+                    && (self.is_a_finding(evidence) || asks_about_the_past(clause))))
     }
 }
 

@@ -163,7 +163,20 @@ impl Run {
             true => Kind::Passing,
             false => Kind::Read,
         };
-        // What was recalled has served, and might now be taken for the answer.
+        // What led here has served.
+        if self.leads().iter().any(|lead| entry.tool_call_args.to_string().contains(lead))
+            && !document.is_empty()
+        {
+            self.recast_latest(Kind::Read, Kind::Passing);
+        }
+        let compares = text::words(&question)
+            .any(|word| text::listed("than compare compared difference both altogether", &word));
+        for finding in self.findings.iter_mut().filter(|_| !compares) {
+            if let Finding::Exchange { answered, .. } = finding {
+                answered.take();
+            }
+        }
+        // So has what was recalled, which might now be taken for the answer.
         self.findings.retain(|finding| {
             finding.seen().is_none_or(|seen| {
                 seen.kind != Kind::Earlier && !seen.evidence.reading.text.is_empty()
@@ -195,6 +208,11 @@ impl Run {
         Ok(())
     }
 
+    fn is_past_first_result(&self) -> bool {
+        self.task().progress.attempts > 0
+            || self.task().walk.as_ref().is_some_and(|walk| walk.cursor > 0)
+    }
+
     fn on_failure(
         &mut self,
         tool: &CapabilityDescriptor,
@@ -202,8 +220,8 @@ impl Run {
         env: &Environment<'_>,
     ) -> Advance {
         let CallRecord { arguments, error, .. } = &failure.record;
-        if let Some(folder) =
-            missing_folder(tool, &failure.record).filter(|_| !self.task().progress.has_made_folder)
+        if let Some(folder) = missing_folder(tool, &failure.record, self.task().walk.is_some())
+            .filter(|_| !self.task().progress.has_made_folder)
         {
             let errand = env.desk.make_folder(folder, tool.server());
             if errand.call.is_some() {
@@ -225,6 +243,17 @@ impl Run {
             text::one_line(&arguments.to_string(), 200),
             error.as_deref().unwrap_or_default()
         );
+        // There was nothing to add to, so it has to be made.
+        if let Some(maker) = error
+            .as_ref()
+            .and_then(|error| env.desk.maker_after(tool, error))
+            .filter(|_| !self.is_past_first_result())
+        {
+            self.progress()
+                .passed_over
+                .extend(env.desk.fellows(tool).into_iter().filter(|id| *id != maker));
+            self.progress().offered.clear();
+        }
         if self.task().walk.is_some() {
             return self.on_item_failure(&failure, setback);
         }
@@ -254,13 +283,19 @@ impl Run {
     }
 }
 
-/// The folder that a file was to be put in, if the error says that there is none.
-fn missing_folder<'a>(tool: &CapabilityDescriptor, failed: &'a CallRecord) -> Option<&'a str> {
+/// The folder that a file was to be put in, if the error says that there is none. For a move
+/// it may be the file that is missing, unless a listing has shown that the call `has_source`.
+fn missing_folder<'a>(
+    tool: &CapabilityDescriptor,
+    failed: &'a CallRecord,
+    has_source: bool,
+) -> Option<&'a str> {
     let error = failed.error.as_ref()?.to_lowercase();
     let writes =
         text::name_words(tool.name()).iter().any(|word| text::listed("write create save", word));
     let is_absent = error.contains("parent directory")
-        || (writes && ["enoent", "no such file"].iter().any(|cue| error.contains(cue)));
+        || ((writes || has_source)
+            && ["enoent", "no such file"].iter().any(|cue| error.contains(cue)));
     let is_target = |name: &str| {
         text::listed("destination dest target", name) || (writes && is_path_parameter(name))
     };

@@ -88,6 +88,20 @@ impl Run {
         {
             return Some(format!("Which {} do you mean?", text::name_words(name).join(" ")));
         }
+        // "new_branch" is no name that the user gave.
+        let is_generic =
+            |word: &String| word == "new" || text::name_words(tool.name()).contains(word);
+        let is_unnamed = |name: &&str| {
+            let is_name = changes && name.ends_with("_name");
+            call.arguments[*name].as_str().is_some_and(|value| {
+                is_name
+                    && text::words(value).all(|word| is_generic(&word) || !known.contains(&word))
+                    && !known.contains(&format!("called {value}"))
+            })
+        };
+        if let Some(name) = tool.required().find(is_unnamed) {
+            return Some(format!("What {} do you want?", text::name_words(name).join(" ")));
+        }
         let statement = ["query", "sql"]
             .iter()
             .find_map(|name| call.arguments[name].as_str())
@@ -96,6 +110,26 @@ impl Run {
         let is_all_invented =
             literals.len() > 1 && !literals.iter().any(|literal| is_known(literal));
         is_all_invented.then(|| "Which row do you mean, and what should its values be?".into())
+    }
+
+    /// Whether a change would store an empty text, when the step is to store what was found.
+    pub(super) fn stores_nothing(&self, call: &ToolCall) -> bool {
+        let is_blank = |(name, value): (&String, &Value)| {
+            name.starts_with("content") && values(value).iter().any(|text| text == "")
+        };
+        let nested = call
+            .arguments
+            .as_object()
+            .into_iter()
+            .flat_map(|arguments| arguments.values())
+            .flat_map(values);
+        let mut objects = nested.chain([&call.arguments]).filter_map(Value::as_object);
+        let wants_it =
+            text::words(&self.request).any(|word| text::listed("empty blank clear nothing", &word));
+        !wants_it
+            && !self.findings.is_empty()
+            && self.task().progress.refusals.is_empty()
+            && objects.any(|object| object.iter().any(is_blank))
     }
 
     /// Looks once, where the step describes what it means, and otherwise asks.

@@ -20,7 +20,7 @@ impl Run {
     pub(super) fn close(&mut self) -> Advance {
         let is_untold = |finding: &Finding| match finding {
             Finding::Result(seen) => matches!(seen.kind, Kind::Read | Kind::Change),
-            Finding::Said(_) => false,
+            Finding::Said(_) | Finding::Exchange { .. } => false,
             Finding::Written(_) => true,
         };
         let is_all_reported = !self.reports().is_empty() && !self.findings.iter().any(is_untold);
@@ -180,7 +180,9 @@ impl Run {
                         .get_or_insert_default()
                         .push_str(&format!("{call} {count} {part}\n{}\n", reading.text));
                 }
-                Finding::Said(said) => given.push_str(&format!("\n{said}")),
+                Finding::Said(_) | Finding::Exchange { .. } => {
+                    given.push_str(&format!("\n{}", finding.words()))
+                }
                 Finding::Written(_) => {}
             }
         }
