@@ -301,7 +301,7 @@ pub(crate) fn has_word(line: &str, word: &str) -> bool {
             } else {
                 line[..at].ends_with(|c: char| c.is_ascii_alphabetic())
             };
-            !continues && !(is_number && line[at + word.len()..].starts_with(digit))
+            !(continues || (is_number && line[at + word.len()..].starts_with(digit)))
         })
 }
 

@@ -29,6 +29,7 @@ static ELLIPSIS: LazyLock<Regex> = LazyLock::new(|| {
 });
 static ORDINAL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\bthe (first|second|third|last) one\b"));
+static KEPT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:remember|note|record) (it)\b"));
 /// Uses of those words that point at nothing.
 static IDLE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"\b(time is it|is it in|when it(['’]s| is)|(is|are) there|there(['’]s| is| are))\b")
@@ -70,6 +71,13 @@ pub(crate) fn with_file(clause: &str, path: &str) -> Option<String> {
     Some(format!("{}{path}{}", &clause[..span.start()], &clause[span.end()..]))
 }
 
+/// `clause` with the "it" of "remember it" replaced by the line that was found.
+pub(crate) fn with_finding(clause: &str, line: &str) -> Option<String> {
+    let it = KEPT.captures(clause)?.get(1)?;
+    let quoted = text::one_line(&line.replace('"', ""), 200);
+    Some(format!("{}\"{quoted}\"{}", &clause[..it.start()], &clause[it.end()..]))
+}
+
 /// `clause` with "the second one" replaced by that file or code of an answer.
 pub(crate) fn with_ordinal(clause: &str, asked: &str, answered: &str) -> Option<String> {
     let found = ORDINAL.captures(clause)?;
@@ -82,7 +90,7 @@ pub(crate) fn with_ordinal(clause: &str, asked: &str, answered: &str) -> Option<
         ["first", "second", "third"].iter().position(|word| found[1].eq_ignore_ascii_case(word));
     let thing = match place {
         Some(place) => things.nth(place),
-        None => things.last(),
+        None => things.next_back(),
     }?;
     let folder = asked.split_whitespace().find_map(mention::path).filter(|path| {
         path.kind == mention::MentionKind::Folder && is_file(thing) && !thing.contains('/')
@@ -112,12 +120,12 @@ pub(crate) fn repeated(asked: &str, clause: &str) -> Option<String> {
     } else if mention::is_code(new) || is_number(new) {
         (last(if is_number(new) { is_number } else { mention::is_code })?, new.into())
     } else {
-        let names = mention::mentions(asked)
+        let mut names = mention::mentions(asked)
             .into_iter()
             .filter(|old| old.kind == mention::MentionKind::Name);
         (
             names
-                .last()
+                .next_back()
                 .filter(|_| new.split(' ').all(|word| word.starts_with(char::is_uppercase)))?
                 .text,
             new.into(),

@@ -13,6 +13,7 @@ const RECORD_BYTES: usize = 48;
 const GAP: &str = "…\n";
 /// Later words of a long question are ignored, which bounds the search.
 const MAX_TERMS: usize = 32;
+const CODE_WEIGHT: f64 = 3.0;
 
 /// Some or all of a result.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -78,8 +79,8 @@ pub fn excerpt(result: &str, question: &str, max_bytes: usize) -> Excerpt {
 fn header_of(pieces: &[&str], row: usize) -> Option<usize> {
     let commas = |index: usize| pieces[index].matches(',').count();
     let is_row = commas(row) > 1 && !pieces[row].contains(", ");
-    let top = (0..row).rev().take_while(|&index| is_row && commas(index) == commas(row)).last()?;
-    (!pieces[top].contains(|c: char| c.is_ascii_digit())).then_some(top)
+    let mut above = (0..row).rev().take_while(|&index| is_row && commas(index) == commas(row));
+    above.find(|&index| !pieces[index].contains(|c: char| c.is_ascii_digit()))
 }
 
 /// Whether `piece`, a slice of `result`, is a whole line that is long enough to be a whole record.
@@ -121,8 +122,10 @@ fn best_matches(pieces: &[&str], question: &str) -> Vec<usize> {
         }
     }
     let mut scores = vec![0.0; pieces.len()];
-    for found in pieces_with {
-        let rarity = (pieces.len() as f64 / found.len() as f64).ln();
+    for (found, term) in pieces_with.into_iter().zip(&terms) {
+        // A code says which record, and a word only which part of it.
+        let weight = if mention::is_code(term) { CODE_WEIGHT } else { 1.0 };
+        let rarity = weight * (pieces.len() as f64 / found.len() as f64).ln();
         found.into_iter().for_each(|index| scores[index] += rarity);
     }
     let best = scores.iter().copied().fold(0.0, f64::max);
@@ -152,7 +155,11 @@ mod tests {
     #[test]
     fn a_row_inside_other_text_comes_with_its_header_alone() {
         let rows: String = (0..900).map(|n| format!("+K-{n},{n}0,clay\n")).collect();
-        let found = excerpt(&format!("A diff\n+kiln,heat,load\n{rows}"), "K-77", 200);
+        let found = excerpt(
+            &format!("A diff\n+kiln,heat,load\n{rows}"),
+            "What heat and load has K-77?",
+            200,
+        );
         assert_eq!(found.text, "…\n+kiln,heat,load\n…\n+K-77,770,clay\n…");
     }
 

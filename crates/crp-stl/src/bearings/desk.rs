@@ -106,6 +106,10 @@ impl Desk {
         Self { zones: names.into_iter().filter(is_current).collect(), ..self }
     }
 
+    pub(crate) fn ids(&self) -> impl Iterator<Item = &CapabilityId> {
+        self.tools.keys()
+    }
+
     pub(crate) fn tool(&self, id: &CapabilityId) -> Option<&CapabilityDescriptor> {
         self.tools.get(id)
     }

@@ -26,7 +26,7 @@ enum Next {
     /// Another call for the same step.
     Again,
     Inspect,
-    Step(Errand),
+    Step(Box<Errand>),
     EachFile,
 }
 
@@ -59,7 +59,7 @@ impl Run {
                 Ok(())
             }
             Next::Step(errand) if self.may_follow_a_lead() => {
-                self.add(errand, Origin::Lead)?;
+                self.add(*errand, Origin::Lead)?;
                 self.integrate("tool-grounded", true)
             }
             Next::EachFile if self.may_follow_a_lead() => {
@@ -106,7 +106,7 @@ impl Run {
         });
         if let Some(folder) = searched.filter(|_| is_empty && !question::wants_names(&question)) {
             self.recast_latest(Kind::Read, Kind::Passing);
-            return Next::Step(env.desk.list_folder(folder));
+            return Next::Step(env.desk.list_folder(folder).into());
         }
         if is_empty
             && is_first
@@ -136,7 +136,7 @@ impl Run {
                 {
                     Next::Done
                 }
-                Some(path) => Next::Step(env.desk.read_file(path, tool.server())),
+                Some(path) => Next::Step(env.desk.read_file(path, tool.server()).into()),
                 None if files.len() <= MAX_FILES_UNASKED => Next::EachFile,
                 None => Next::Done,
             };
@@ -182,7 +182,7 @@ impl Run {
                 .as_ref()
                 .is_some_and(|(reader, _)| reader.capability_id == tool.capability_id)
         {
-            return Next::Step(errand);
+            return Next::Step(errand.into());
         }
         let asks_who = text::words(&question).next().is_some_and(|word| word == "who")
             && !question.contains(" and ");
@@ -197,7 +197,7 @@ impl Run {
             .map(|name| env.desk.look_up_name(name))
             .filter(|errand| errand.call.is_some())
         {
-            return Next::Step(errand);
+            return Next::Step(errand.into());
         }
         if !is_first || self.task().origin != Origin::User || self.follows_a_hunch() {
             return Next::Done;

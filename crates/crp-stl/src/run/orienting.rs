@@ -79,7 +79,7 @@ impl Run {
         }
         query.passed_over.clone_from(&task.progress.passed_over);
         query.passed_over.extend(env.desk.needless_clocks(&task.step.clause));
-        // With the rest of its server passed over, the tool that is left is the one meant.
+        // What failed is mended where it failed.
         query.favoured_servers.extend(
             task.progress
                 .tried

@@ -140,6 +140,12 @@ impl Run {
         let reworded = name
             .and_then(|name| reference::with_person(&clause, name))
             .or_else(|| reference::with_ordinal(&clause, &asked, &answered))
+            .or_else(|| {
+                reference::with_finding(
+                    &clause,
+                    question::focus(&answered, &asked, Some).filter(|_| self.at > 0)?,
+                )
+            })
             .or_else(|| reference::with_file(&clause, file?));
         let names_its_own = question::file_in(&clause).is_some() || clause.contains(" table");
         match reworded {

@@ -249,9 +249,7 @@ impl Run {
             .and_then(|error| env.desk.maker_after(tool, error))
             .filter(|_| !self.is_past_first_result())
         {
-            self.progress()
-                .passed_over
-                .extend(env.desk.fellows(tool).into_iter().filter(|id| *id != maker));
+            self.progress().passed_over.extend(env.desk.ids().filter(|id| **id != maker).cloned());
             self.progress().offered.clear();
         }
         if self.task().walk.is_some() {
