@@ -14,11 +14,13 @@ pub struct Live {
     /// Until it has been shown.
     session: Option<String>,
     is_counting: bool,
+    /// The last step shown, which a further pass does not repeat.
+    clause: String,
 }
 
 impl Live {
     pub fn new(session: &str) -> Self {
-        Self { session: Some(session.into()), is_counting: false }
+        Self { session: Some(session.into()), is_counting: false, clause: String::new() }
     }
 
     pub fn show(&mut self, event: &Event) {
@@ -35,11 +37,15 @@ impl Live {
                     count(position + 1, *total);
                 }
             }
-            EventData::CheckpointRaised { .. } | EventData::Halted { .. } => {
-                self.is_counting = false;
+            EventData::CheckpointRaised { .. }
+            | EventData::Halted { .. }
+            | EventData::Complete { .. } => {
+                (self.is_counting, self.clause) = (false, String::new());
                 clear_bar();
             }
             _ if self.is_counting => {}
+            EventData::OperationPositioned { clause }
+                if std::mem::replace(&mut self.clause, clause.clone()) == *clause => {}
             _ => show(event),
         }
     }
@@ -84,11 +90,7 @@ fn show(event: &Event) {
         }
         _ => {}
     }
-    if !matches!(event.data, EventData::Complete { .. }) {
-        spin("working");
-    } else {
-        clear_bar();
-    }
+    spin("working");
 }
 
 fn call_text(call: &ToolCall) -> String {

@@ -39,7 +39,12 @@ pub fn result(result: &RunResult, json: bool, resume: Option<&str>) -> Result<()
             remark("stopped:", "the answer was cut off at the limit on a reply's length")
         }
         (Status::Stopped, _) => remark("stopped:", &result.text),
-        (Status::Halted, _) => remark("halted:", &result.text),
+        (Status::Halted, _) => {
+            // Whoever approves it later must have seen what it covers.
+            let unanswered = result.clarifications.last().filter(|_| result.resumable);
+            unanswered.inspect(|asked| note(inert(&asked.checkpoint.question)));
+            remark("halted:", &result.text)
+        }
         (Status::Failed, _) if has_answer => {
             terminal::error("some items failed; the list above says which")
         }

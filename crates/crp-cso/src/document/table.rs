@@ -43,7 +43,12 @@ impl Table {
         });
         let (_, separator, titles) = fits.max_by_key(|&(width, ..)| width)?;
         let mut rows = records(text, separator).skip(titles);
-        let columns = rows.next()?.iter().map(String::from).collect();
+        let mut columns: Vec<String> = Vec::new();
+        for (name, number) in rows.next()?.iter().zip(1..) {
+            // A condition finds its column by name.
+            let is_taken = name.is_empty() || columns.iter().any(|known| known == name);
+            columns.push(if is_taken { format!("column {number}") } else { name.into() });
+        }
         let mut table = Self { columns, decimal_comma: separator == b';', ..Self::default() };
         rows.for_each(|row| table.push(row.iter()));
         // A spreadsheet's closing total is no row of it.
@@ -90,7 +95,10 @@ impl Table {
 
     /// A cell as a number, without its currency sign or thousands' marks.
     pub(crate) fn number(&self, row: usize, column: usize) -> Option<f64> {
-        let cell = self.cell(row, column).replace(['$', '€', '£', '%', ')'], "").replace('(', "-");
+        let cell = self
+            .cell(row, column)
+            .replace(['$', '€', '£', '%', ')', ' ', '\u{a0}', '\u{202f}'], "")
+            .replace('(', "-");
         let has_decimal_comma =
             cell.rfind(',') > cell.rfind('.') && (self.decimal_comma || cell.contains('.'));
         let plain = if has_decimal_comma {
@@ -98,15 +106,15 @@ impl Table {
         } else {
             cell.replace(',', "")
         };
-        plain.trim().parse().ok().filter(|number: &f64| number.is_finite())
+        plain.parse().ok().filter(|number: &f64| number.is_finite())
     }
 
-    /// Whether the column's first few filled cells are all numbers.
+    /// Whether most of the column's first filled cells are numbers: one may be a unit, or "n/a".
     pub(crate) fn is_numeric(&self, column: usize) -> bool {
-        let mut filled = (0..self.len())
-            .filter(|&row| !matches!(self.cell(row, column), "" | "null"))
-            .peekable();
-        filled.peek().is_some() && filled.take(5).all(|row| self.number(row, column).is_some())
+        let filled = (0..self.len()).filter(|&row| !matches!(self.cell(row, column), "" | "null"));
+        let (numbers, others): (Vec<_>, Vec<_>) =
+            filled.take(9).partition(|&row| self.number(row, column).is_some());
+        numbers.len() > 2 * others.len()
     }
 
     pub(crate) fn fields(&self, row: usize) -> Vec<(String, String)> {
@@ -126,5 +134,5 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
     let mut reader = ReaderBuilder::new();
     reader.delimiter(separator).has_headers(false).flexible(true).trim(Trim::All);
     let records = reader.from_reader(text.as_bytes()).into_records().map_while(Result::ok);
-    records.filter(|record| record.iter().any(|cell| !cell.is_empty()))
+    records.filter(|record| record.iter().any(|cell| !cell.is_empty() && !cell.starts_with("```")))
 }
