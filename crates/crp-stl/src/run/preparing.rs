@@ -1,6 +1,6 @@
 //! Between passes: which task is next, what it refers to, and what it needs first.
 
-use crp_core::{Operation, PlanStep, mention, text};
+use crp_core::{Operation, mention, text};
 
 use super::{
     Advance, Consultation, Environment, Phase, Run,
@@ -9,7 +9,7 @@ use super::{
     walk::Walk,
 };
 use crate::{
-    Classifier, CueClassifier, Plan, Status,
+    Classifier, CueClassifier, Status,
     bearings::Paths,
     each::{Setting, Shape, Source},
     question, reference,
@@ -114,14 +114,12 @@ impl Run {
                 _ => Ok(()),
             };
         };
-        if let Some(again) = reference::repeated(&asked, &clause).filter(|_| self.tasks.len() == 1)
+        let again = reference::repeated(&asked, &clause).filter(|_| self.tasks.len() == 1);
+        if let Some(Ok([step])) =
+            again.map(|again| <[_; 1]>::try_from(CueClassifier.plan(&again).steps))
         {
-            let Plan { mut steps, .. } = CueClassifier.plan(&again);
-            let task = self.task_mut();
-            task.step = PlanStep {
-                operation: steps.pop().map_or(task.step.operation, |last| last.operation),
-                clause: again.clone(),
-            };
+            let (task, again) = (self.task_mut(), step.clause.clone());
+            task.step = step;
             (task.title, task.question) = (again.clone(), again.clone());
             self.request = again;
             return Ok(());
@@ -134,9 +132,11 @@ impl Run {
                 question::new_name(&asked, "")
                     .filter(|_| question::new_name(&answered, &asked).is_none())
             });
+        // After "What is the port in a.ini?", "it" is the port.
+        let is_about_the_file = question::wanted(&asked).is_empty() || clause.contains(" file");
         let file = question::focus(&answered, &asked, question::file_in)
             .filter(|file| !asked.contains(file) && self.at == 0)
-            .or(question::file_in(&asked));
+            .or(question::file_in(&asked).filter(|_| is_about_the_file));
         let reworded = name
             .and_then(|name| reference::with_person(&clause, name))
             .or_else(|| reference::with_ordinal(&clause, &asked, &answered))

@@ -230,3 +230,69 @@ fn no_script_breaks_the_state_machine_the_gate_or_the_budget() {
         assert!(seen.borrow().contains(reached), "no script reached {reached}");
     }
 }
+
+#[test]
+fn however_a_list_is_cut_and_resumed_no_change_is_made_twice_unasked() {
+    let fate = prop_oneof![
+        6 => Just(Ok(ToolOutput::text("done"))),
+        1 => Just(Err(ToolError::Failed("no".into()))),
+        1 => Just(Err(ToolError::NoAnswer("timed out".into()))),
+        2 => Just(Err(cut_off())),
+    ];
+    let sitting = (proptest::option::of(1..5u64), select(vec!["skip", "yes", "what?"]), 1..4usize);
+    let config = Config {
+        cases: 60,
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let finished = RefCell::new(0);
+    let checked = TestRunner::new(config).run(
+        &(vec(fate, 12), vec(sitting, 12), any::<bool>()),
+        |(fates, sittings, changes)| {
+            let (verb, class) = if changes { ("reset", Mutating) } else { ("read", ReadOnly) };
+            let fates =
+                RefCell::new([Ok(ToolOutput::text("done"))].into_iter().chain(fates).cycle());
+            let results: Results = Box::new(move |_| fates.borrow_mut().next().unwrap());
+            let mut world = World {
+                results,
+                ..World::new(vec![tool(&format!("{verb}_kiln"), "", class, &["id"])], "")
+            };
+            let (mut last, mut made) = (None::<Trace>, BTreeSet::new());
+            for (limit, answer, permits) in sittings {
+                (world.guard.max_iterations, world.permits) = (limit, permits);
+                world.responses = vec![Resolution::answer(answer); 4];
+                let replies =
+                    ["K-1", "K-2"].map(|id| call(&format!("{verb}_kiln"), json!({"id": id})));
+                let trace = match &last {
+                    Some(earlier) => world.resume(earlier, []),
+                    None => world.run(
+                        &format!("{verb} each of these: K-1, K-2, K-3, K-4, K-5, K-6, K-7"),
+                        replies,
+                    ),
+                };
+                check_transitions(&trace);
+                for act in &trace.acts {
+                    match act {
+                        Act::Asked(asked, _) if answer == "yes" => assert!(
+                            made.remove(&asked.context.as_ref().unwrap().arguments.to_string())
+                        ),
+                        Act::Ran(call) if changes => {
+                            assert!(made.insert(call.arguments.to_string()), "{call:?} ran twice")
+                        }
+                        _ => {}
+                    }
+                }
+                if !last.insert(trace).outcome.resumable {
+                    break;
+                }
+            }
+            let outcome = last.unwrap().outcome;
+            assert!(outcome.resumable || outcome.text.lines().count() == 8, "{}", outcome.text);
+            *finished.borrow_mut() += usize::from(!outcome.resumable);
+            Ok(())
+        },
+    );
+    checked.unwrap();
+    assert!(finished.into_inner() > 30);
+}
