@@ -35,6 +35,12 @@ impl Bearings {
             let named = |seen: &&Sighting| matches!(&seen.purpose, Purpose::Detail(subject) | Purpose::Search(subject) | Purpose::Locate(_, subject) if clause.contains(subject) || names(clause, subject));
             // The particulars of what the user named are worth more than a list of everything.
             let particulars: Vec<_> = seen().filter(named).collect();
+            // Once the step's folder is known, the names beside it only end up in the path.
+            let lists_folder =
+                server.overview.as_ref().is_some_and(|tool| tool.required().next().is_some());
+            let with_overview = with_overview
+                && !(lists_folder
+                    && self.items_named(&server.name, clause).any(|item| !item.contains('.')));
             let overview = seen().filter(|seen| {
                 with_overview && particulars.is_empty() && seen.purpose == Purpose::Overview
             });
