@@ -161,9 +161,7 @@ impl Shape {
         let verb = Effect::opening_word(&rest).unwrap_or_default();
         let needs_no_loop = match source {
             Source::Table(_) => {
-                question::file_in(&rest).is_none()
-                    && (!changes || text::listed(SQL_VERBS, &verb))
-                    && !rest.contains("branch")
+                question::file_in(&rest).is_none() && (!changes || text::listed(SQL_VERBS, &verb))
             }
             Source::File(_)
                 if lead.is_none()
