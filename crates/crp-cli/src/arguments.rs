@@ -92,13 +92,8 @@ pub enum EvalCommand {
 pub struct Run {
     /// What you want done
     pub request: String,
-    /// Continue the session with this name or id, or begin one with this name
-    #[arg(long, value_name = "NAME")]
-    pub session: Option<String>,
     #[command(flatten)]
-    pub display: DisplayOptions,
-    #[command(flatten)]
-    pub options: Options,
+    pub chat: Chat,
 }
 
 #[derive(Args)]

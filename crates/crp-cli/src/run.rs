@@ -23,8 +23,8 @@ use crate::{
 
 pub async fn run(arguments: Run, given: &ArgMatches, interrupt: &Interrupt) -> Result<Exit> {
     crp::stl::check_request(&arguments.request).map_err(crp::Error::from)?;
-    let seat = Seat::take(arguments.session.as_deref(), false, arguments.display, given, interrupt)
-        .await?;
+    let Chat { session, display, .. } = arguments.chat;
+    let seat = Seat::take(session.as_deref(), false, display, given, interrupt).await?;
     let ended = seat.attend(seat.client.session(&seat.session).send(arguments.request), true).await;
     seat.leave(ended.map(|result| result.status.into())).await
 }

@@ -26,6 +26,12 @@ pub fn terms(text: &str) -> impl Iterator<Item = String> {
     words(text).filter(|word| !is_stop_word(word)).map(move |word| stemmer.stem(&word).into_owned())
 }
 
+/// [`terms`] as they begin their words, to look for in text that is not stemmed: "battery" has the
+/// stem "batteri".
+pub fn term_prefixes(text: &str) -> impl Iterator<Item = String> {
+    terms(text).map(|stem| stem.strip_suffix('i').unwrap_or(&stem).to_owned())
+}
+
 /// Whether a lower-case word is too common to carry meaning.
 pub fn is_stop_word(word: &str) -> bool {
     listed(STOP_WORDS, word)

@@ -62,6 +62,12 @@ pub(crate) fn missing(clause: &str, evidence: &str) -> BTreeSet<String> {
     wanted
 }
 
+/// Whether `evidence` has any of them.
+pub(crate) fn shares_a_word(clause: &str, evidence: &str) -> bool {
+    let wanted = wanted(clause);
+    text::terms(evidence).any(|term| wanted.contains(&term))
+}
+
 /// Whether the answer is one figure or one winner out of many things.
 pub(crate) fn sums_up(clause: &str) -> bool {
     SUMS_UP.is_match(clause)

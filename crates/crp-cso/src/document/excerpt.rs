@@ -107,9 +107,7 @@ fn pieces(mut line: &str, max_bytes: usize) -> impl Iterator<Item = &str> {
 fn best_matches(pieces: &[&str], question: &str) -> Vec<usize> {
     let codes =
         question.split_whitespace().map(mention::bare).filter(|word| mention::is_code(word));
-    // A stem is not always a prefix: "battery" becomes "batteri".
-    let stems =
-        text::terms(question).map(|stem| stem.strip_suffix('i').unwrap_or(&stem).to_owned());
+    let stems = text::term_prefixes(question);
     let terms: BTreeSet<_> = codes.map(str::to_lowercase).chain(stems).take(MAX_TERMS).collect();
     if terms.is_empty() {
         return Vec::new();

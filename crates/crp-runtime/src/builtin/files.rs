@@ -125,9 +125,7 @@ impl Folder {
 
     /// The lines that, with their file's path, have the most of `words`.
     fn search(&self, words: &str) -> String {
-        // A stem is not always a prefix: "battery" becomes "batteri".
-        let prefix = |stem: String| stem.strip_suffix('i').unwrap_or(&stem).to_owned();
-        let mut terms: Vec<_> = text::terms(words).take(MAX_SEARCH_TERMS).map(prefix).collect();
+        let mut terms: Vec<_> = text::term_prefixes(words).take(MAX_SEARCH_TERMS).collect();
         if terms.is_empty() {
             terms.push(words.trim().to_lowercase());
         }

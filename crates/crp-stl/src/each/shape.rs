@@ -69,6 +69,13 @@ pub(crate) enum Source {
     Listed,
 }
 
+impl Source {
+    /// Whether it is a folder whose name does not look like a path.
+    fn is_bare_word(&self) -> bool {
+        matches!(self, Self::Folder(name) if mention::path(name).is_none())
+    }
+}
+
 /// What the words of a clause are read against.
 pub(crate) struct Setting<'a> {
     pub effect: Option<Effect>,
@@ -114,9 +121,8 @@ impl Shape {
         let place = PLACE.captures(&own[end..]).filter(|place| place.get_match().start() == 0);
         let is_of_files = ["file", "folder"].iter().any(|word| noun.contains(word));
         let source = place.as_ref().and_then(|place| source_at(place, &clause[end..], is_of_files));
-        let is_a_guess = |source: &Source| matches!(source, Source::Folder(name) if mention::path(name).is_none());
         let source = match source
-            .filter(|source| !is_back && (setting.has_folders || !is_a_guess(source)))
+            .filter(|source| !is_back && (setting.has_folders || !source.is_bare_word()))
         {
             Some(source) => {
                 end += place.map_or(0, |place| place.get_match().end());
@@ -247,8 +253,7 @@ impl Shape {
 
     /// Whether its folder is only a word that follows "in", and may be something else.
     pub(crate) fn is_place_a_guess(&self) -> bool {
-        matches!(&self.source, Source::Folder(name) if mention::path(name).is_none())
-            && !self.picking.noun.contains("file")
+        self.source.is_bare_word() && !self.picking.noun.contains("file")
     }
 
     /// Whether a line is wanted for more than the code in it.

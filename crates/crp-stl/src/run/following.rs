@@ -165,14 +165,11 @@ impl Run {
             return Next::Done;
         }
 
-        let shares_a_word = |line: &str| {
-            question::missing(&question, line).len() < question::wanted(&question).len()
-        };
         let unread = |line| {
             question::file_in(line).filter(|file| {
                 file.contains('/')
                     && !entry.tool_call_args.to_string().contains(file)
-                    && shares_a_word(line)
+                    && question::shares_a_word(&question, line)
             })
         };
         if let Some(errand) = question::focus(&reading.text, &question, unread)

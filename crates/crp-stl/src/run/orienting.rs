@@ -177,10 +177,7 @@ impl Run {
                     tool.parameters().any(takes_numbers)
                         || env.desk.zone_for("timezone", &task.step.clause).is_some()
                 }
-                false => {
-                    question::missing(&task.step.clause, &name)
-                        != question::wanted(&task.step.clause)
-                }
+                false => question::shares_a_word(&task.step.clause, &name),
             };
             return !env.desk.keeps_things(tool)
                 && ((is_close && is_called_for)

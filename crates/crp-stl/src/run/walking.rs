@@ -151,7 +151,7 @@ impl Run {
             let is_close =
                 self.cso.tcf_selection.first().is_some_and(|choice| choice.score >= CLOSE_MATCH);
             tool.required().any(is_path_parameter)
-                || !(is_close || question::missing(&body, &about) != question::wanted(&body))
+                || !(is_close || question::shares_a_word(&body, &about))
         });
         let is_of_a_file = matches!(walk.shape.source, Source::File(_))
             && walk.page.iter().all(|item| item.field("path").is_none());
