@@ -1,8 +1,10 @@
-//! The bounded-window scale test. `docs/benchmarks.md` has the method.
+//! The benchmarks of long jobs, of the loop's own cost and of the engine. `docs/benchmarks.md` has the method.
 
+mod engine;
 mod haystack;
 mod kills;
 mod memory;
+mod overhead;
 mod plot;
 mod scale;
 mod world;
@@ -10,7 +12,7 @@ mod world;
 use std::{path::PathBuf, process::Command, sync::Arc};
 
 use anyhow::{Result, bail};
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, ValueEnum};
 use crp::{
     Provider,
     local::{LocalModel, ModelSource},
@@ -21,6 +23,13 @@ use self::world::Choice;
 
 #[derive(Args)]
 pub struct Options {
+    /// What to measure [default: jobs and overhead, and engine with --ollama]
+    #[arg(value_delimiter = ',')]
+    parts: Vec<Part>,
+    #[command(flatten)]
+    overhead: overhead::Options,
+    #[command(flatten)]
+    engine: engine::Options,
     /// The calls in the long request
     #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(100..))]
     calls: u32,
@@ -39,6 +48,16 @@ pub struct Options {
     /// Print a JSON array instead of a table
     #[arg(long)]
     json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Part {
+    /// Long jobs, with a scripted model and real storage
+    Jobs,
+    /// The CPU time of a step among many tools
+    Overhead,
+    /// The embedded engine against Ollama
+    Engine,
 }
 
 #[derive(Subcommand)]
@@ -93,7 +112,7 @@ impl Figure {
     }
 }
 
-pub async fn run(options: Options) -> Result<()> {
+async fn jobs(options: &Options) -> Result<Vec<Figure>> {
     // Only its tokenizer is used.
     let tokenizer: Arc<dyn Provider> =
         Arc::new(LocalModel::load(&ModelSource::default(), &crp::folders::hub()).await?);
@@ -106,7 +125,23 @@ pub async fn run(options: Options) -> Result<()> {
     figures.extend(haystack::measure(options.megabytes, &tokenizer).await?);
     eprintln!("{} kills", options.kills);
     figures.extend(kills::measure(options.kills)?);
+    Ok(figures)
+}
 
+pub async fn run(options: Options) -> Result<()> {
+    let mut parts = options.parts.clone();
+    if parts.is_empty() {
+        parts = vec![Part::Jobs, Part::Overhead];
+        parts.extend(options.engine.ollama.is_some().then_some(Part::Engine));
+    }
+    let mut figures = Vec::new();
+    for part in parts {
+        figures.extend(match part {
+            Part::Jobs => jobs(&options).await?,
+            Part::Overhead => overhead::measure(&options.overhead).await?,
+            Part::Engine => engine::measure(&options.engine).await?,
+        });
+    }
     figures.retain(|figure| !options.untimed || !figure.measure.trim_start().starts_with("time"));
     if options.json {
         println!("{}", serde_json::to_string(&figures)?);

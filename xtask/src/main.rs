@@ -11,8 +11,8 @@ use clap::Parser;
 enum Task {
     /// Write schemas/ from the types
     Schemas,
-    /// The scale test, with a scripted model and real storage
-    Bench(bench::Options),
+    /// Measure long jobs, the loop's own cost, and the engine
+    Bench(Box<bench::Options>),
     /// A process that the scale test measures or kills
     #[command(hide = true, subcommand)]
     Child(bench::Child),
@@ -22,7 +22,7 @@ enum Task {
 async fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Schemas => schemas::write(),
-        Task::Bench(options) => bench::run(options).await,
+        Task::Bench(options) => bench::run(*options).await,
         Task::Child(child) => child.run().await,
     }
 }

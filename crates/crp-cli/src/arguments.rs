@@ -9,6 +9,8 @@ use clap::{
 use crp::{CapabilityProfile, LoopGuard, Policy, SafetyClass, providers::Server};
 use strum::VariantNames;
 
+use crate::eval::EvalCommand;
+
 /// Lets a small local model do real work with real tools.
 #[derive(Parser)]
 #[command(
@@ -40,7 +42,7 @@ pub enum Command {
     /// List, call or search tools, without a model
     #[command(subcommand)]
     Tools(ToolsCommand),
-    /// Measure a model on a set of tasks
+    /// Measure retrieval, calls or whole tasks on a set of cases
     #[command(subcommand)]
     Eval(EvalCommand),
 }
@@ -80,12 +82,6 @@ pub enum SessionsCommand {
         #[arg(required = true, value_name = "SESSION")]
         sessions: Vec<String>,
     },
-}
-
-#[derive(Subcommand)]
-pub enum EvalCommand {
-    /// Everyday requests over real MCP servers
-    Chores(Chores),
 }
 
 #[derive(Args)]
@@ -217,32 +213,6 @@ pub struct Search {
     pub retrieval: RetrievalOptions,
     #[command(flatten)]
     pub tools: ToolOptions,
-}
-
-#[derive(Args)]
-pub struct Chores {
-    /// A folder with setup.sh and tasks.jsonl
-    pub dir: PathBuf,
-    /// Take the tasks from this file instead
-    #[arg(long, value_name = "FILE")]
-    pub cases: Option<PathBuf>,
-    /// Run only tasks of these kinds, or with these ids
-    #[arg(long, value_delimiter = ',', value_name = "KIND|ID")]
-    pub only: Vec<String>,
-    /// Run at most this many tasks
-    #[arg(long, value_name = "N")]
-    pub limit: Option<usize>,
-    /// Keep the model's replies in this file, and reuse those that it has
-    #[arg(long, value_name = "FILE")]
-    pub record: Option<PathBuf>,
-    /// Take every reply from this recording, and load no model
-    #[arg(long, value_name = "FILE", conflicts_with = "record")]
-    pub replay: Option<PathBuf>,
-    /// Print the report as one JSON object
-    #[arg(long)]
-    pub json: bool,
-    #[command(flatten)]
-    pub model: ModelOptions,
 }
 
 #[derive(Args)]

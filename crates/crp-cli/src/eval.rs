@@ -1,128 +1,47 @@
-//! `crp eval chores`: each task on a fresh workspace, through the same client as `crp run`.
+//! `crp eval`. `docs/evaluating.md` has the formats and the scoring.
 
-mod report;
-mod task;
-mod workspace;
+mod arguments;
+mod calls;
+mod cases;
+mod chores;
+mod estimate;
+mod journal;
+mod retrieval;
 
-use std::{sync::Arc, time::Instant};
+use anyhow::Result;
+use serde::Serialize;
 
-use anyhow::{Result, bail};
-use crp::{Embedder, Provider, RunResult, Toolbox, mcp::McpConfig, providers::Recording};
+pub use self::arguments::EvalCommand;
+use crate::{exit::Exit, terminal};
 
-use self::{
-    report::{Report, Row},
-    task::{Expectation, Task},
-    workspace::Workspace,
-};
-use crate::{
-    arguments::{Approve, Chores, ModelOptions},
-    exit::{Exit, bad_input},
-    files, setup, terminal,
-};
+/// The failures that a table lists. JSON has them all.
+const FAILURES_SHOWN: usize = 20;
 
-pub async fn chores(arguments: Chores) -> Result<Exit> {
-    let tasks = chosen_tasks(&arguments)?;
-    let workspace = Workspace::claim(&arguments.dir)?;
-    let provider: Arc<dyn Provider> = match (&arguments.replay, &arguments.record) {
-        (Some(file), _) => Arc::new(Recording::replay(file)?),
-        (_, Some(file)) => Arc::new(Recording::record(file, arguments.model.provider().await?)?),
-        _ => arguments.model.provider().await?,
-    };
-    let embedder = arguments.model.retrieval.embedder().await?;
-    let runner = Runner { options: &arguments.model, workspace, provider, embedder };
-
-    let mut rows = Vec::new();
-    for (task, number) in tasks.iter().zip(1..) {
-        terminal::spin(&terminal::brief(&task.id, 60));
-        let row = runner.judge(task).await?;
-        terminal::note(format_args!("[{number}/{}] {}", tasks.len(), row.summary()));
-        rows.push(row);
+pub async fn execute(command: EvalCommand) -> Result<Exit> {
+    match command {
+        EvalCommand::Retrieval(arguments) => retrieval::run(arguments).await,
+        EvalCommand::Calls(arguments) => calls::run(arguments).await,
+        EvalCommand::Chores(arguments) => chores::run(arguments).await,
     }
-    let report = Report::new(runner.provider.id(), rows);
-    terminal::output(&if arguments.json {
-        serde_json::to_string(&report)?
-    } else {
-        report.table()
-    })?;
+}
+
+fn print(report: &impl Serialize, as_json: bool, table: &str) -> Result<Exit> {
+    terminal::clear_bar();
+    terminal::output(&if as_json { serde_json::to_string(report)? } else { table.into() })?;
     Ok(Exit::Complete)
 }
 
-fn chosen_tasks(arguments: &Chores) -> Result<Vec<Task>> {
-    let file = arguments.cases.clone().unwrap_or_else(|| arguments.dir.join("tasks.jsonl"));
-    let mut tasks: Vec<Task> = files::json_lines(&file)?;
-    tasks
+/// What follows a table: nothing, if nothing failed.
+fn failure_list(heading: &str, failures: impl Iterator<Item = String>) -> String {
+    let lines: Vec<_> = failures.collect();
+    let shown: String = lines
         .iter()
-        .try_for_each(Task::validate)
-        .map_err(|problem| bad_input(format!("{}: {problem}", file.display())))?;
-    let selects = |name: &String, task: &Task| *name == task.kind || *name == task.id;
-    if let Some(name) =
-        arguments.only.iter().find(|name| !tasks.iter().any(|task| selects(name, task)))
-    {
-        return Err(bad_input(format!("{} has no task or kind {name:?}", file.display())));
-    }
-    tasks.retain(|task| {
-        arguments.only.is_empty() || arguments.only.iter().any(|name| selects(name, task))
-    });
-    tasks.truncate(arguments.limit.unwrap_or(usize::MAX));
-    if tasks.is_empty() {
-        return Err(bad_input(format!("there are no tasks to run in {}", file.display())));
-    }
-    Ok(tasks)
-}
-
-struct Runner<'a> {
-    options: &'a ModelOptions,
-    workspace: Workspace,
-    provider: Arc<dyn Provider>,
-    embedder: Option<Arc<dyn Embedder>>,
-}
-
-impl Runner<'_> {
-    async fn judge(&self, task: &Task) -> Result<Row> {
-        let refuses = task.kind == "destructive" || task.expect == Some(Expectation::Halt);
-        let (result, seconds) =
-            self.attempt(task, if refuses { Approve::None } else { Approve::All }).await?;
-        let mut failures = task.unmet(&result);
-        if !self.workspace.passes(task.check.as_deref()).await? {
-            failures.push("the check failed".into());
-        }
-        let mut passed_when_approved = None;
-        if task.check_approved.is_some() {
-            self.attempt(task, Approve::All).await?;
-            passed_when_approved =
-                Some(self.workspace.passes(task.check_approved.as_deref()).await?);
-        }
-        Ok(Row::new(task, result, seconds, failures, passed_when_approved))
-    }
-
-    /// The result of the task's last turn, and the seconds that its turns took.
-    async fn attempt(&self, task: &Task, approve: Approve) -> Result<(RunResult, f64)> {
-        let folder = self.workspace.rebuild().await?;
-        let config = McpConfig::load(&folder.join("mcp.json"))?;
-        let mut toolbox = Toolbox::in_folder(folder);
-        // A score with a server missing would measure something else.
-        if let Some(problem) =
-            config.problems.into_iter().chain(toolbox.add_mcp(&config.servers).await).next()
-        {
-            bail!(problem);
-        }
-        let reviewer: Arc<dyn crp::Reviewer> =
-            if approve == Approve::All { Arc::new(crp::ApproveAll) } else { Arc::new(crp::Nobody) };
-        let builder = self.options.client(
-            self.provider.clone(),
-            toolbox,
-            setup::store(self.embedder.clone()),
-        )?;
-        let client = builder.reviewer(reviewer).build().await?;
-
-        let (start, mut last) = (Instant::now(), None);
-        let conversation = client.conversation();
-        for turn in task.turns() {
-            last = Some(conversation.send(turn).await?);
-        }
-        let seconds = start.elapsed().as_secs_f64();
-        client.shut_down().await;
-        last.map(|result| (result, seconds))
-            .ok_or_else(|| bad_input(format!("{} has no prompt", task.id)))
+        .take(FAILURES_SHOWN)
+        .map(|line| format!("\n  {}", terminal::brief(line, 240)))
+        .collect();
+    match lines.len() {
+        0 => String::new(),
+        count @ ..=FAILURES_SHOWN => format!("\n\n{heading} ({count}):{shown}"),
+        count => format!("\n\n{heading} ({count}; --json has them all):{shown}"),
     }
 }

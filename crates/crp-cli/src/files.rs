@@ -3,6 +3,7 @@
 use std::{fs::File, io::Read, path::Path};
 
 use anyhow::Result;
+use crp::CapabilityDescriptor;
 use serde::de::DeserializeOwned;
 
 use crate::exit::bad_input;
@@ -26,5 +27,14 @@ pub fn json_lines<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
         serde_json::Deserializer::from_str(&text(path)?).into_iter().collect::<Result<_, _>>();
     values.map_err(|error| {
         bad_input(format!("cannot read {} as JSON Lines: {error}", path.display()))
+    })
+}
+
+/// The tools of a saved `tools/list` reply.
+pub fn catalogue(path: &Path) -> Result<Vec<CapabilityDescriptor>> {
+    let reply = serde_json::from_str(&text(path)?).map_err(|error| error.to_string());
+    let tools = reply.and_then(|reply| crp::mcp::describe_listing(&reply));
+    tools.map_err(|problem| {
+        bad_input(format!("{} is not a tools/list reply: {problem}", path.display()))
     })
 }

@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use crate::{
-    arguments::{Cli, Command, EvalCommand, ToolsCommand},
+    arguments::{Cli, Command, ToolsCommand},
     exit::{Exit, Interrupt},
 };
 
@@ -54,8 +54,6 @@ async fn execute(command: Command, given: &ArgMatches) -> anyhow::Result<Exit> {
         Command::Tools(ToolsCommand::Search(arguments)) => {
             interrupt.guard(tools::search(arguments)).await
         }
-        Command::Eval(EvalCommand::Chores(arguments)) => {
-            interrupt.guard(eval::chores(arguments)).await
-        }
+        Command::Eval(command) => interrupt.guard(eval::execute(command)).await,
     }
 }

@@ -49,8 +49,8 @@ impl Options {
         let policy = self.gate.policy(&toolbox)?;
         waiting_for("loading the model");
         let provider = self.model.provider().await?;
-        let needs_ranking = toolbox.descriptors().len() > CapabilityProfile::SmallLocal.max_tools();
-        let embedder = if needs_ranking { self.model.retrieval.embedder().await? } else { None };
+        let embedder =
+            if needs_ranking(&toolbox) { self.model.retrieval.embedder().await? } else { None };
         let builder = self.model.client(provider, toolbox, store(embedder))?.policy(policy);
         let builder = builder
             .sessions(sessions)
@@ -125,6 +125,11 @@ impl RetrievalOptions {
             EmbedderChoice::None => None,
         })
     }
+}
+
+/// Whether there are more tools than the smallest frame holds.
+pub fn needs_ranking(toolbox: &Toolbox) -> bool {
+    toolbox.descriptors().len() > CapabilityProfile::SmallLocal.max_tools()
 }
 
 pub fn store(embedder: Option<Arc<dyn Embedder>>) -> Fabric {

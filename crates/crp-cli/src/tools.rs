@@ -1,11 +1,10 @@
 //! `crp tools`.
 
-use std::path::Path;
-
 use anyhow::Result;
 use crp::{
     CapabilityDescriptor, CapabilityStore,
     policy::Gate,
+    protocol::Choice,
     tcf::{Query, select},
 };
 use serde::Deserialize;
@@ -70,7 +69,7 @@ pub async fn search(arguments: Search) -> Result<Exit> {
         None => Vec::from_iter(arguments.query),
     };
     let tools = if let Some(file) = &arguments.catalogue {
-        saved_catalogue(file)?
+        files::catalogue(file)?
     } else {
         let toolbox = arguments.tools.toolbox().await?;
         let tools = toolbox.descriptors().to_vec();
@@ -82,9 +81,7 @@ pub async fn search(arguments: Search) -> Result<Exit> {
         store.register(tools).map_err(crp::Error::from)?;
         crate::terminal::clear_bar();
         for text in &queries {
-            let mut query = Query::new(text, arguments.k);
-            query.fill = true;
-            let offered = select(&store, &query, &|_| None)?.offered;
+            let offered = ranked(&store, text, arguments.k)?;
             if arguments.json {
                 output(
                     &offered.iter().map(|(_, tool)| tool.name()).collect::<Value>().to_string(),
@@ -106,10 +103,13 @@ pub async fn search(arguments: Search) -> Result<Exit> {
     tokio::task::spawn_blocking(rank).await?
 }
 
-fn saved_catalogue(path: &Path) -> Result<Vec<CapabilityDescriptor>> {
-    let reply = serde_json::from_str(&files::text(path)?).map_err(|error| error.to_string());
-    let tools = reply.and_then(|reply| crp::mcp::describe_listing(&reply));
-    tools.map_err(|problem| {
-        bad_input(format!("{} is not a tools/list reply: {problem}", path.display()))
-    })
+/// The `count` best tools for `text`, however poorly they match.
+pub fn ranked(
+    store: &dyn CapabilityStore,
+    text: &str,
+    count: usize,
+) -> Result<Vec<(Choice, CapabilityDescriptor)>> {
+    let mut query = Query::new(text, count);
+    query.fill = true;
+    Ok(select(store, &query, &|_| None)?.offered)
 }

@@ -43,7 +43,9 @@ impl Effect {
             {
                 return Some(Self::Read);
             }
-            let asks = text::listed(QUESTION_WORDS, &opening) || sentence.ends_with('?');
+            let asks = (text::listed(QUESTION_WORDS, &opening)
+                && !Self::is_about_oneself(sentence))
+                || sentence.ends_with('?');
             // "In the shop, add a row". After a condition, though, nothing need be done at all.
             let after_phrase =
                 sentence.split_once(", ").filter(|_| !text::listed("if unless", &opening));
@@ -78,6 +80,13 @@ impl Effect {
             .find_map(|(verbs, effect)| text::listed(verbs, word).then_some(effect))
     }
 
+    /// Whether a sentence opens like "I have" or "I am", whose second word asks nothing.
+    pub fn is_about_oneself(sentence: &str) -> bool {
+        let words: Vec<_> = text::words(sentence).take(16).collect();
+        let opening = words.iter().position(|word| !text::listed(LEAD_INS, word)).unwrap_or(0);
+        opening > 0 && words[opening - 1] == "i" && text::listed(QUESTION_WORDS, &words[opening])
+    }
+
     /// The first word of a sentence after "please", "could you" and the like.
     pub fn opening_word(sentence: &str) -> Option<String> {
         text::words(sentence).take(16).find(|word| !text::listed(LEAD_INS, word))
@@ -109,6 +118,7 @@ mod tests {
             ("The van is sold. Remove it from the list.", Some(Change)),
             ("In the log, any errors?", Some(Read)),
             ("In the shop, add a row", Some(Change)),
+            ("I have a van. Delete the car.", Some(Change)),
             ("If it is empty, delete it", None),
             ("A haiku about rain", None),
         ] {

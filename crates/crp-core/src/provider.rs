@@ -42,12 +42,16 @@ pub struct ModelRequest {
     pub contract: Contract,
     /// The most tokens in the reply.
     pub max_tokens: usize,
+    /// Tools to show in the model's own format, each as `{"type": "function", "function": {"name",
+    /// "description", "parameters"}}`. A frame has its tools in its messages instead.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<Value>,
 }
 
 impl ModelRequest {
     /// A request for a reply of at most `max_tokens`.
     pub fn new(messages: Vec<Message>, contract: Contract, max_tokens: usize) -> Self {
-        Self { messages, contract, max_tokens }
+        Self { messages, contract, max_tokens, tools: Vec::new() }
     }
 }
 
@@ -90,6 +94,8 @@ pub enum Contract {
     Text,
     /// One `{"name": …, "arguments": …}` object that satisfies this JSON Schema.
     ToolCall(Value),
+    /// An array of such objects that satisfies this JSON Schema.
+    ToolCalls(Value),
 }
 
 impl Contract {
@@ -97,13 +103,13 @@ impl Contract {
     pub fn schema(&self) -> Option<&Value> {
         match self {
             Self::Text => None,
-            Self::ToolCall(schema) => Some(schema),
+            Self::ToolCall(schema) | Self::ToolCalls(schema) => Some(schema),
         }
     }
 }
 
 /// What a model sent back.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ModelReply {
     /// The reply.
@@ -112,12 +118,21 @@ pub struct ModelReply {
     pub finish: FinishReason,
     /// What it cost.
     pub usage: Usage,
+    /// For a reply that had to be a call, the chance that the model would have begun one if it had
+    /// been free. Only some providers know it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call_probability: Option<f64>,
 }
 
 impl ModelReply {
     /// A whole reply of unknown cost.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), finish: FinishReason::Stop, usage: Usage::default() }
+        Self {
+            text: text.into(),
+            finish: FinishReason::Stop,
+            usage: Usage::default(),
+            call_probability: None,
+        }
     }
 }
 

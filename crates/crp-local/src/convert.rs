@@ -1,4 +1,4 @@
-//! Quantises a Llama-architecture safetensors folder into one GGUF file, tokenizer included.
+//! Quantises a safetensors folder into one GGUF file, tokenizer included.
 
 use std::{
     fs::{self, File},
@@ -14,7 +14,7 @@ use candle_core::{
 use rayon::prelude::*;
 use serde_json::Value;
 
-use crate::{LocalError, Progress};
+use crate::{LocalError, Progress, architecture};
 
 pub(crate) const SETTINGS_FILES: [&str; 4] =
     ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"];
@@ -32,11 +32,23 @@ const LAYER_TENSORS: [(&str, &str); 9] = [
     ("mlp.down_proj", "ffn_down"),
 ];
 
+/// The same for those that only some families have, with their endings.
+const FAMILY_TENSORS: [(&str, &str); 5] = [
+    ("self_attn.q_proj.bias", "attn_q.bias"),
+    ("self_attn.k_proj.bias", "attn_k.bias"),
+    ("self_attn.v_proj.bias", "attn_v.bias"),
+    ("self_attn.q_norm.weight", "attn_q_norm.weight"),
+    ("self_attn.k_norm.weight", "attn_k_norm.weight"),
+];
+
 /// What a model's settings files say.
 pub(crate) struct Description {
-    metadata: Vec<(&'static str, Entry)>,
+    metadata: Vec<(String, Entry)>,
     layers: u32,
     head_size: usize,
+    rotates_neighbours: bool,
+    /// What each rotary frequency is divided by.
+    slowing: Option<Vec<f32>>,
 }
 
 pub(crate) fn is_weight_file(name: &str) -> bool {
@@ -63,14 +75,13 @@ pub(crate) fn describe(folder: &Path) -> Result<Description> {
         serde_json::from_str::<Value>(&text(name)?).or_else(|error| bail!("{name}: {error}"))
     };
     let config = json("config.json")?;
-    if config["model_type"] != "llama"
-        || !config["rope_scaling"].is_null()
-        || config["attention_bias"] == true
+    let family = config["model_type"].as_str().unwrap_or_default();
+    architecture::check_family(family)?;
+    if let Some(key) = ["attention_bias", "mlp_bias", "use_sliding_window"]
+        .into_iter()
+        .find(|key| config[key] == true)
     {
-        bail!(
-            "the embedded engine runs plain Llama models, and this is {}; serve it with Ollama instead",
-            config["model_type"]
-        );
+        bail!("the embedded engine runs no model with {key}; serve it with Ollama instead");
     }
     let count = |key: &str| match config[key].as_u64().and_then(|n| u32::try_from(n).ok()) {
         Some(count @ 1..) => Ok(count),
@@ -78,36 +89,76 @@ pub(crate) fn describe(folder: &Path) -> Result<Description> {
     };
     let (layers, heads, width) =
         (count("num_hidden_layers")?, count("num_attention_heads")?, count("hidden_size")?);
-    let real = |key: &str, default: f64| Entry::F32(config[key].as_f64().unwrap_or(default) as f32);
+    let head_size = count("head_dim").unwrap_or(width / heads);
+    // From its version 5, the transformers library keeps these together.
+    let rope = config.get("rope_parameters").unwrap_or(&config["rope_scaling"]);
+    let base = rope["rope_theta"].as_f64().or(config["rope_theta"].as_f64()).unwrap_or(1e4) as f32;
     let template = match json("tokenizer_config.json")?["chat_template"].as_str() {
         Some(template) => template.to_owned(),
         None => text("chat_template.jinja")
             .or_else(|_| bail!("it has no chat template; choose an instruction-tuned model"))?,
     };
-    let mut metadata = vec![
-        ("general.architecture", Entry::String("llama".into())),
-        ("llama.block_count", Entry::U32(layers)),
-        ("llama.context_length", Entry::U32(count("max_position_embeddings")?)),
-        ("llama.embedding_length", Entry::U32(width)),
-        ("llama.attention.head_count", Entry::U32(heads)),
+    let sizes = [
+        ("block_count", Entry::U32(layers)),
+        ("context_length", Entry::U32(count("max_position_embeddings")?)),
+        ("embedding_length", Entry::U32(width)),
+        ("attention.head_count", Entry::U32(heads)),
+        ("attention.head_count_kv", Entry::U32(count("num_key_value_heads").unwrap_or(heads))),
+        ("attention.key_length", Entry::U32(head_size)),
         (
-            "llama.attention.head_count_kv",
-            Entry::U32(count("num_key_value_heads").unwrap_or(heads)),
+            "attention.layer_norm_rms_epsilon",
+            Entry::F32(config["rms_norm_eps"].as_f64().unwrap_or(1e-6) as f32),
         ),
-        ("llama.attention.layer_norm_rms_epsilon", real("rms_norm_eps", 1e-6)),
-        ("llama.rope.freq_base", real("rope_theta", 1e4)),
-        ("tokenizer.huggingface.json", Entry::String(text("tokenizer.json")?)),
-        ("tokenizer.chat_template", Entry::String(template)),
+        ("rope.freq_base", Entry::F32(base)),
     ];
+    let mut metadata = vec![
+        ("general.architecture".to_owned(), Entry::String(family.into())),
+        ("tokenizer.huggingface.json".into(), Entry::String(text("tokenizer.json")?)),
+        ("tokenizer.chat_template".into(), Entry::String(template)),
+    ];
+    metadata.extend(sizes.map(|(key, value)| (format!("{family}.{key}"), value)));
     for (key, name) in [
         ("bos_token_id", "tokenizer.ggml.bos_token_id"),
         ("eos_token_id", "tokenizer.ggml.eos_token_id"),
     ] {
         // Where several tokens end a reply, the last is the one that ends a chat turn.
         let id = config[key].as_array().and_then(|ids| ids.last()).unwrap_or(&config[key]);
-        metadata.extend(id.as_u64().map(|id| (name, Entry::U32(id as u32))));
+        metadata.extend(id.as_u64().map(|id| (name.into(), Entry::U32(id as u32))));
     }
-    Ok(Description { metadata, layers, head_size: (width / heads) as usize })
+    let (head_size, rotates_neighbours) =
+        (head_size as usize, architecture::rotates_neighbours(family));
+    Ok(Description {
+        metadata,
+        layers,
+        head_size,
+        rotates_neighbours,
+        slowing: slowing(rope, base, head_size)?,
+    })
+}
+
+/// Llama 3 leaves short waves alone, slows long ones by `factor`, and blends those between.
+fn slowing(rope: &Value, base: f32, head_size: usize) -> Result<Option<Vec<f32>>> {
+    match rope["rope_type"].as_str().or(rope["type"].as_str()) {
+        None | Some("default") => return Ok(None),
+        Some("llama3") => {}
+        Some(other) => bail!(
+            "the embedded engine cannot stretch positions by {other:?}; serve it with Ollama instead"
+        ),
+    }
+    let number = |key: &str| {
+        rope[key]
+            .as_f64()
+            .map_or_else(|| bail!("config.json has no {key}"), |number| Ok(number as f32))
+    };
+    let (factor, low, high) =
+        (number("factor")?, number("low_freq_factor")?, number("high_freq_factor")?);
+    let trained_length = number("original_max_position_embeddings")?;
+    let divisor = |frequency: f32| {
+        let turns = trained_length * frequency / std::f32::consts::TAU;
+        let kept = ((turns - low) / (high - low)).clamp(0.0, 1.0);
+        1.0 / ((1.0 - kept) / factor + kept)
+    };
+    Ok(Some(architecture::frequencies(base, head_size).map(divisor).collect()))
 }
 
 pub(crate) fn to_gguf(
@@ -121,7 +172,7 @@ pub(crate) fn to_gguf(
     let partial = target.with_added_extension("part");
     let write = || {
         let metadata: Vec<_> =
-            description.metadata.iter().map(|(key, value)| (*key, value)).collect();
+            description.metadata.iter().map(|(key, value)| (key.as_str(), value)).collect();
         let tensors: Vec<_> =
             tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect();
         let mut file = BufWriter::new(File::create(&partial)?);
@@ -150,25 +201,33 @@ fn quantise_all(
     #[allow(unsafe_code)]
     let weights = unsafe { MmapedSafetensors::multi(&files)? };
     let mut names = vec![
-        ("model.embed_tokens".to_owned(), "token_embd".to_owned()),
-        ("model.norm".into(), "output_norm".into()),
+        ("model.embed_tokens.weight".to_owned(), "token_embd.weight".to_owned()),
+        ("model.norm.weight".into(), "output_norm.weight".into()),
     ];
-    if weights.get("lm_head.weight").is_ok() {
-        names.push(("lm_head".into(), "output".into()));
+    let size = |name: &str| weights.get(name).map(|view| view.data().len() as u64);
+    if size("lm_head.weight").is_ok() {
+        names.push(("lm_head.weight".into(), "output.weight".into()));
     }
-    let size =
-        |name: &str| weights.get(&format!("{name}.weight")).map(|view| view.data().len() as u64);
     for layer in 0..description.layers {
-        size(&format!("model.layers.{layer}.input_layernorm"))?;
-        names.extend(LAYER_TENSORS.map(|(from, to)| {
-            (format!("model.layers.{layer}.{from}"), format!("blk.{layer}.{to}"))
-        }));
+        size(&format!("model.layers.{layer}.input_layernorm.weight"))?;
+        let named = |(from, to): (&str, &str), ending: &str| {
+            (format!("model.layers.{layer}.{from}{ending}"), format!("blk.{layer}.{to}{ending}"))
+        };
+        names.extend(LAYER_TENSORS.map(|names| named(names, ".weight")));
+        names.extend(
+            FAMILY_TENSORS
+                .map(|names| named(names, ""))
+                .into_iter()
+                .filter(|(from, _)| size(from).is_ok()),
+        );
     }
     let total = names.iter().map(|(from, _)| size(from)).sum::<Result<u64>>()?;
     let done = std::sync::Mutex::new(0);
     let convert = |(from, to): &(String, String)| {
-        let mut tensor = weights.load(&format!("{from}.weight"), &Device::Cpu)?;
-        if to.ends_with("attn_q") || to.ends_with("attn_k") {
+        let mut tensor = weights.load(from, &Device::Cpu)?;
+        if description.rotates_neighbours
+            && (to.ends_with("attn_q.weight") || to.ends_with("attn_k.weight"))
+        {
             tensor = interleave_rotary_halves(&tensor, description.head_size)?;
         }
         let quantised = QTensor::quantize(&tensor, precision(to, &tensor))?;
@@ -176,12 +235,16 @@ fn quantise_all(
             *done += size(from)?;
             progress(Progress { task: "Quantising the model (once)", done: *done, total });
         }
-        Ok((format!("{to}.weight"), quantised))
+        Ok((to.clone(), quantised))
     };
-    names.par_iter().map(convert).collect()
+    let mut tensors: Vec<_> = names.par_iter().map(convert).collect::<Result<_>>()?;
+    if let Some(slowing) = &description.slowing {
+        let slowing = QTensor::quantize(&Tensor::new(&slowing[..], &Device::Cpu)?, GgmlDType::F32)?;
+        tensors.push(("rope_freqs.weight".into(), slowing));
+    }
+    Ok(tensors)
 }
 
-/// The hub rotates the two halves of a head against each other; GGUF rotates neighbours.
 fn interleave_rotary_halves(weight: &Tensor, head_size: usize) -> Result<Tensor> {
     let (rows, columns) = weight.dims2()?;
     weight.reshape(((), 2, head_size / 2, columns))?.transpose(1, 2)?.reshape((rows, columns))

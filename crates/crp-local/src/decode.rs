@@ -1,79 +1,99 @@
 //! Greedy decoding, free or under a JSON Schema.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use candle_core::{Error, Result, bail};
-use crp_core::{FinishReason, ModelReply, Usage};
+use crp_core::{Contract, FinishReason, ModelReply, Usage};
 use llguidance::{Matcher, ParserFactory, api::TopLevelGrammar, toktrie::TokEnv};
 use serde_json::{Value, json};
 
-use crate::{llama::Llama, prefix_cache::PrefixCache, vocabulary::Vocabulary};
+use crate::{
+    draft, maths,
+    prefix_cache::PrefixCache,
+    transformer::{Sequence, Transformer},
+    vocabulary::Vocabulary,
+};
 
 /// Tokens read in one pass: enough to reuse each weight well, few enough to stop promptly.
 const BATCH: usize = 128;
 
 pub(crate) struct Decoder {
-    llama: Llama,
+    model: Transformer,
     vocabulary: Arc<Vocabulary>,
     grammars: ParserFactory,
     cache: PrefixCache,
 }
 
+pub(crate) struct Job {
+    pub prompt: Vec<u32>,
+    /// The start of a call, which the model is made to write.
+    pub opener: Vec<u32>,
+    /// Whether the chance of the opener is the chance of a call.
+    pub is_own_opener: bool,
+    pub contract: Contract,
+    pub max_tokens: usize,
+}
+
 impl Decoder {
-    pub(crate) fn new(llama: Llama, vocabulary: Arc<Vocabulary>) -> Result<Self> {
+    pub(crate) fn new(model: Transformer, vocabulary: Arc<Vocabulary>) -> Result<Self> {
         let mut grammars =
             ParserFactory::new_simple(&(vocabulary.clone() as TokEnv)).map_err(Error::msg)?;
         grammars.quiet();
-        Ok(Self { llama, vocabulary, grammars, cache: PrefixCache::default() })
+        Ok(Self { model, vocabulary, grammars, cache: PrefixCache::default() })
     }
 
     pub(crate) fn generate(
         &mut self,
-        prompt: &[u32],
-        schema: Option<&Value>,
-        max_tokens: usize,
-        abandoned: impl Fn() -> bool,
+        job: &Job,
+        abandoned: &dyn Fn() -> bool,
     ) -> Result<ModelReply> {
-        let mut grammar = schema.map(|schema| self.compile(schema)).transpose()?;
-        let sequence = self.cache.sequence_for(prompt);
+        let mut grammar = job.contract.schema().map(|schema| self.compile(schema)).transpose()?;
+        // The opener of a list ends with its bracket.
+        let bracket = if matches!(job.contract, Contract::ToolCalls(_)) { "[" } else { "" };
+        if let Some(grammar) = &mut grammar {
+            grammar.consume_tokens(&self.vocabulary.encode(bracket)).map_err(Error::msg)?;
+        }
+        let Some((_, prefix)) = job.prompt.split_last() else { bail!("the prompt is empty") };
+        let sequence = self.cache.sequence_for(prefix);
         let cached_tokens = sequence.tokens.len();
-        let mut unread = prompt[cached_tokens..].to_vec();
-        let mut reply = Vec::new();
+        let mut reader =
+            Reader { model: &self.model, sequence, logits: BTreeMap::new(), abandoned };
+        let mut text = [&job.prompt[..], &job.opener].concat();
+        let start = text.len();
+        let mut call_probability = None;
         let finish = loop {
             // Tokens that the grammar leaves no choice about join the next pass unsampled.
-            let forced = grammar.as_mut().map(Matcher::consume_ff_tokens).unwrap_or_default();
-            reply.extend_from_slice(&forced);
-            unread.extend(forced);
+            text.extend(grammar.as_mut().map(Matcher::consume_ff_tokens).unwrap_or_default());
             if let Some(error) = grammar.as_ref().and_then(Matcher::get_error) {
                 bail!("the reply's grammar failed: {error}");
             }
             if grammar.as_ref().is_some_and(Matcher::is_stopped) {
                 break FinishReason::Stop;
             }
-            if reply.len() >= max_tokens {
+            if text.len() - start >= job.max_tokens {
                 break FinishReason::Length;
             }
-
-            let mut hidden = None;
-            for batch in unread.chunks(BATCH) {
-                if abandoned() {
-                    bail!("the request was abandoned");
-                }
-                hidden = Some(self.llama.read(sequence, batch)?);
+            if !reader.has_scored(&text) {
+                let is_first = reader.logits.is_empty() && job.is_own_opener;
+                let opening =
+                    if is_first { job.prompt.len()..text.len().min(start + 1) } else { 0..0 };
+                reader.read(&text, allowed_guess(&text, grammar.as_mut())?, opening.clone())?;
+                call_probability = call_probability
+                    .or(is_first
+                        .then(|| opening.map(|at| reader.probability(at, text[at])).product()));
             }
-            let Some(hidden) = hidden else { bail!("the prompt is empty") };
-            let token = choose(&self.llama.logits(&hidden)?, grammar.as_mut())?;
+            let token = choose(&reader.logits[&text.len()], grammar.as_mut())?;
             if self.vocabulary.ends_reply(token) {
                 break FinishReason::Stop;
             }
-            reply.push(token);
-            unread = vec![token];
+            text.push(token);
         };
-        let mut result = ModelReply::new(self.vocabulary.decode(&reply));
-        result.finish = finish;
-        result.usage =
-            Usage { prompt_tokens: prompt.len(), cached_tokens, completion_tokens: reply.len() };
-        Ok(result)
+        let mut reply =
+            ModelReply::new(format!("{bracket}{}", self.vocabulary.decode(&text[start..])));
+        (reply.finish, reply.call_probability) = (finish, call_probability);
+        reply.usage =
+            Usage { prompt_tokens: start, cached_tokens, completion_tokens: text.len() - start };
+        Ok(reply)
     }
 
     fn compile(&self, schema: &Value) -> Result<Matcher> {
@@ -91,6 +111,58 @@ impl Decoder {
     }
 }
 
+/// Keeps a sequence in step with a text, and a little ahead of it.
+struct Reader<'a> {
+    model: &'a Transformer,
+    sequence: &'a mut Sequence,
+    /// From the last pass: the logits for the token at each position.
+    logits: BTreeMap<usize, Vec<f32>>,
+    abandoned: &'a dyn Fn() -> bool,
+}
+
+impl Reader<'_> {
+    /// Whether the last guess was right as far as `text` goes.
+    fn has_scored(&self, text: &[u32]) -> bool {
+        self.logits.contains_key(&text.len()) && self.sequence.tokens.starts_with(text)
+    }
+
+    /// Scores what follows `text`, what follows each token of `guess`, and the positions `also`.
+    fn read(&mut self, text: &[u32], guess: &[u32], also: std::ops::Range<usize>) -> Result<()> {
+        let pairs = self.sequence.tokens.iter().zip(&text[..text.len() - 1]);
+        let kept = pairs.take_while(|(read, written)| read == written).count();
+        self.sequence.tokens.truncate(kept);
+        self.logits.clear();
+        for batch in [&text[kept..], guess].concat().chunks(BATCH) {
+            if (self.abandoned)() {
+                bail!("the request was abandoned");
+            }
+            let first = self.sequence.tokens.len() + 1;
+            let positions: Vec<_> = (first..first + batch.len())
+                .filter(|at| *at >= text.len() || also.contains(at))
+                .collect();
+            let scored: Vec<_> = positions.iter().map(|at| (at - first) as u32).collect();
+            self.logits.extend(positions.into_iter().zip(self.model.read(
+                self.sequence,
+                batch,
+                &scored,
+            )?));
+        }
+        Ok(())
+    }
+
+    fn probability(&self, position: usize, token: u32) -> f64 {
+        let mut chances = self.logits[&position].clone();
+        maths::softmax(&mut chances);
+        chances.get(token as usize).copied().unwrap_or_default().into()
+    }
+}
+
+fn allowed_guess<'a>(text: &'a [u32], grammar: Option<&mut Matcher>) -> Result<&'a [u32]> {
+    let guess = draft::guess(text);
+    let allowed = grammar.map_or(Ok(guess.len()), |grammar| grammar.validate_tokens(guess));
+    Ok(&guess[..allowed.map_err(Error::msg)?])
+}
+
 /// The likeliest token that the grammar allows, which the grammar then takes.
 fn choose(logits: &[f32], mut grammar: Option<&mut Matcher>) -> Result<u32> {
     let allowed =
@@ -103,4 +175,43 @@ fn choose(logits: &[f32], mut grammar: Option<&mut Matcher>) -> Result<u32> {
     };
     grammar.map_or(Ok(()), |grammar| grammar.consume_token(token)).map_err(Error::msg)?;
     Ok(token)
+}
+
+#[cfg(test)]
+mod tests {
+    use candle_core::{Device, quantized::gguf_file::Content};
+
+    use super::*;
+    use crate::{convert, tiny_model};
+
+    #[test]
+    fn guesses_do_not_change_the_reply() {
+        let folder = tiny_model::folder();
+        let path = folder.path().join("tiny.gguf");
+        convert::to_gguf(folder.path(), &path, &|_| {}).unwrap();
+        let mut file = std::fs::File::open(path).unwrap();
+        let gguf = Content::read(&mut file).unwrap();
+        let model = Transformer::load(&gguf, &mut file, &Device::Cpu).unwrap();
+        let vocabulary = Arc::new(Vocabulary::load(&gguf, model.vocabulary_size).unwrap());
+
+        // Every token is in the prompt, so there is a guess at each pass.
+        let prompt: Vec<u32> = (0..256).collect();
+        let (mut sequence, mut unread, mut expected) =
+            (Sequence::default(), prompt.clone(), Vec::new());
+        for _ in 0..40 {
+            let logits = model.read(&mut sequence, &unread, &[unread.len() as u32 - 1]).unwrap();
+            unread = vec![choose(&logits[0], None).unwrap()];
+            expected.extend(&unread);
+        }
+        let job = Job {
+            prompt,
+            opener: Vec::new(),
+            is_own_opener: false,
+            contract: Contract::Text,
+            max_tokens: 40,
+        };
+        let reply =
+            Decoder::new(model, vocabulary.clone()).unwrap().generate(&job, &|| false).unwrap();
+        assert_eq!(reply.text, vocabulary.decode(&expected));
+    }
 }

@@ -4,19 +4,25 @@
 //! the request's JSON Schema. [`MiniLm`] embeds text for tool retrieval. Once both are in the cache
 //! folder, nothing touches the network.
 
+mod architecture;
+mod bert;
 mod convert;
 mod decode;
+mod draft;
 mod embedder;
 mod error;
+mod fused;
 mod hub;
 mod linear;
-mod llama;
+mod maths;
 mod model;
+mod parallel;
 mod prefix_cache;
 mod source;
 mod template;
 #[cfg(test)]
 mod tiny_model;
+mod transformer;
 mod vocabulary;
 
 pub use embedder::MiniLm;

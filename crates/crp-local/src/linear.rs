@@ -1,7 +1,7 @@
 //! A quantised matrix, multiplied by the fastest kernel that this machine has for it.
 
 #[cfg(target_arch = "x86_64")]
-mod q4k_avx2;
+mod q4k;
 
 use std::sync::Arc;
 
@@ -13,14 +13,14 @@ use candle_core::{
 pub(crate) enum Linear {
     Candle(QMatMul),
     #[cfg(target_arch = "x86_64")]
-    Avx2(q4k_avx2::Matrix),
+    Repacked(q4k::Matrix),
 }
 
 impl Linear {
     pub(crate) fn new(weight: Arc<QTensor>) -> Result<Self> {
         #[cfg(target_arch = "x86_64")]
-        if let Some(matrix) = q4k_avx2::Matrix::repack(&weight)? {
-            return Ok(Self::Avx2(matrix));
+        if let Some(matrix) = q4k::Matrix::repack(&weight)? {
+            return Ok(Self::Repacked(matrix));
         }
         QMatMul::from_arc(weight).map(Self::Candle)
     }
@@ -30,7 +30,7 @@ impl Linear {
         match self {
             Self::Candle(matrix) => matrix.forward(input),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2(matrix) => matrix.forward(input),
+            Self::Repacked(matrix) => matrix.forward(input),
         }
     }
 }

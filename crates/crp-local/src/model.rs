@@ -3,23 +3,28 @@
 use std::{fs::File, io::BufReader, path::Path, sync::Arc};
 
 use async_trait::async_trait;
-use candle_core::{Device, Error, quantized::gguf_file::Content, utils::with_threadpool};
-use crp_core::{
-    CapabilityProfile, Contract, Message, ModelReply, ModelRequest, Provider, ProviderError,
-    text::one_line,
+use candle_core::{
+    Device, Error,
+    quantized::gguf_file::Content,
+    utils::{barrier_pool, with_threadpool},
 };
+use crp_core::{
+    CapabilityProfile, Message, ModelReply, ModelRequest, Provider, ProviderError, text::one_line,
+};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{Mutex, oneshot};
 
 use crate::{
     Hub, LocalError, ModelSource,
-    decode::Decoder,
+    architecture::entry,
+    decode::{Decoder, Job},
     error::blocking,
-    llama::{Llama, entry},
     template::ChatTemplate,
+    transformer::Transformer,
     vocabulary::Vocabulary,
 };
 
-/// A quantised Llama-architecture model in this process. It decodes greedily, one request at a
+/// A quantised Llama, Qwen2 or Qwen3 model in this process. It decodes greedily, one request at a
 /// time, on all cores.
 pub struct LocalModel {
     id: String,
@@ -27,6 +32,8 @@ pub struct LocalModel {
     template: ChatTemplate,
     vocabulary: Arc<Vocabulary>,
     decoder: Arc<Mutex<Decoder>>,
+    /// One thread, so that what candle gives to rayon stays off the cores that its own pool spins on.
+    thread: Arc<ThreadPool>,
 }
 
 impl LocalModel {
@@ -41,21 +48,27 @@ impl LocalModel {
         .await
     }
 
+    /// The threads that it computes on: `CANDLE_NUM_THREADS`, or one for each physical core.
+    pub fn threads() -> usize {
+        barrier_pool().n_workers() + 1
+    }
+
     fn open(id: String, path: &Path) -> candle_core::Result<Self> {
         let mut file = File::open(path)?;
         let gguf = Content::read(&mut BufReader::new(&file))
             .map_err(|error| Error::msg(format!("it is not a whole GGUF file: {error}")))?;
-        let llama = Llama::load(&gguf, &mut file, &Device::cuda_if_available(0)?)?;
-        let vocabulary = Arc::new(Vocabulary::load(&gguf, llama.vocabulary_size)?);
+        let model = Transformer::load(&gguf, &mut file, &Device::cuda_if_available(0)?)?;
+        let vocabulary = Arc::new(Vocabulary::load(&gguf, model.vocabulary_size)?);
         let template = ChatTemplate::new(
             entry(&gguf.metadata, "tokenizer.chat_template")?.to_string()?,
             vocabulary.named_token(&gguf, "tokenizer.ggml.bos_token_id"),
             vocabulary.named_token(&gguf, "tokenizer.ggml.eos_token_id"),
         )
         .map_err(Error::msg)?;
-        let window = llama.context_length;
-        let decoder = Arc::new(Mutex::new(Decoder::new(llama, vocabulary.clone())?));
-        Ok(Self { id, window, template, vocabulary, decoder })
+        let window = model.architecture.context_length;
+        let decoder = Arc::new(Mutex::new(Decoder::new(model, vocabulary.clone())?));
+        let thread = Arc::new(ThreadPoolBuilder::new().num_threads(1).build().map_err(Error::msg)?);
+        Ok(Self { id, window, template, vocabulary, decoder, thread })
     }
 
     fn prompt(&self, request: &ModelRequest) -> Result<Vec<u32>, ProviderError> {
@@ -63,11 +76,9 @@ impl LocalModel {
             Message::new(message.role, self.vocabulary.as_plain_text(&message.content))
         };
         let messages: Vec<_> = request.messages.iter().map(plain).collect();
-        let mut text = self.template.render(&messages).map_err(failed)?;
-        if matches!(request.contract, Contract::ToolCall(_)) {
-            text.push_str(self.template.call_opener);
-        }
-        Ok(self.vocabulary.encode(&text))
+        let tools = self.vocabulary.as_plain_text(&serde_json::json!(request.tools).to_string());
+        let tools: Vec<_> = serde_json::from_str(&tools).map_err(failed)?;
+        Ok(self.vocabulary.encode(&self.template.render(messages, &tools).map_err(failed)?))
     }
 }
 
@@ -98,21 +109,24 @@ impl Provider for LocalModel {
 
     async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ProviderError> {
         let prompt = self.prompt(request)?;
-        if prompt.len() >= self.window {
-            return Err(ProviderError::ContextOverflow {
-                tokens: prompt.len(),
-                window: self.window,
-            });
+        let opener = self.vocabulary.encode(self.template.opener(&request.contract));
+        let (tokens, window) = (prompt.len() + opener.len(), self.window);
+        if tokens >= window {
+            return Err(ProviderError::ContextOverflow { tokens, window });
         }
-        let max_tokens = request.max_tokens.min(self.window - prompt.len());
-        let schema = request.contract.schema().cloned();
-        let mut decoder = self.decoder.clone().lock_owned().await;
+        let max_tokens = request.max_tokens.min(window - tokens);
+        let job = Job {
+            prompt,
+            opener,
+            is_own_opener: self.template.is_own_opener(&request.contract),
+            contract: request.contract.clone(),
+            max_tokens,
+        };
+        let (mut decoder, thread) = (self.decoder.clone().lock_owned().await, self.thread.clone());
         // The receiver goes when this future is dropped, which tells the decoder to stop.
         let (sender, receiver) = oneshot::channel();
         tokio::task::spawn_blocking(move || {
-            let reply = with_threadpool(|| {
-                decoder.generate(&prompt, schema.as_ref(), max_tokens, || sender.is_closed())
-            });
+            let reply = thread.install(|| decoder.generate(&job, &|| sender.is_closed()));
             sender.send(reply).ok();
         });
         receiver.await.map_err(failed)?.map_err(failed)
@@ -121,7 +135,7 @@ impl Provider for LocalModel {
 
 #[cfg(test)]
 mod tests {
-    use crp_core::{FinishReason, Role};
+    use crp_core::{Contract, FinishReason, Role};
     use serde_json::{Value, json};
 
     use super::*;
@@ -150,6 +164,16 @@ mod tests {
         assert_eq!(reply.finish, FinishReason::Stop);
         assert_eq!(call["name"], "tides");
         assert!(call["day"] == "monday" || call["day"] == "friday");
+    }
+
+    #[tokio::test]
+    async fn a_list_of_calls_comes_back_whole() {
+        let schema =
+            json!({"type": "array", "minItems": 2, "maxItems": 2, "items": {"enum": ["a", "b"]}});
+        let reply =
+            tiny().await.complete(&request("Go.", Contract::ToolCalls(schema), 100)).await.unwrap();
+        assert_eq!(serde_json::from_str::<Vec<String>>(&reply.text).unwrap().len(), 2);
+        assert!(reply.call_probability.is_some_and(|chance| 0.0 < chance && chance < 1.0));
     }
 
     #[tokio::test]

@@ -1,6 +1,6 @@
 //! Keeps what the model has already read, so that a shared prefix is read once.
 
-use crate::llama::Sequence;
+use crate::transformer::Sequence;
 
 /// A run alternates between choosing calls and writing text, whose prompts begin differently.
 const SEQUENCES: usize = 2;
@@ -12,10 +12,8 @@ const WORTH_SHARING: usize = 16;
 pub(crate) struct PrefixCache(Vec<Sequence>);
 
 impl PrefixCache {
-    /// A sequence that holds a proper prefix of `prompt`: the last token is always read afresh,
-    /// because its logits are not kept.
-    pub(crate) fn sequence_for(&mut self, prompt: &[u32]) -> &mut Sequence {
-        let prefix = &prompt[..prompt.len().saturating_sub(1)];
+    /// A sequence that holds as much of `prefix` as any does, and nothing else.
+    pub(crate) fn sequence_for(&mut self, prefix: &[u32]) -> &mut Sequence {
         let shared = |sequence: &Sequence| {
             sequence.tokens.iter().zip(prefix).take_while(|(a, b)| a == b).count()
         };

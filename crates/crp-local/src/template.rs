@@ -1,12 +1,49 @@
-//! The model's own chat template.
+//! The model's own chat template, and its own way of being told about tools.
 
-use crp_core::Message;
-use minijinja::{Environment, Error, ErrorKind, context, value::Serde};
+use std::io;
+
+use crp_core::{Contract, Message, Role};
+use minijinja::{
+    Environment, Error, ErrorKind, context,
+    value::{Kwargs, Serde},
+};
+use serde::Serialize;
+use serde_json::{
+    Serializer, Value,
+    ser::{Formatter, PrettyFormatter},
+};
+
+/// SmolLM2's format for tools, which is in its model card (Hugging Face, Apache-2.0) rather than
+/// its template.
+const SMOLLM_TOOLS: &str = r#"You are an expert in composing functions. You are given a question and a set of possible functions. 
+Based on the question, you will need to make one or more function/tool calls to achieve the purpose. 
+If none of the functions can be used, point it out and refuse to answer. 
+If the given question lacks the parameters required by the function, also point it out.
+
+You have access to the following tools:
+<tools>{tools}</tools>
+
+The output MUST strictly adhere to the following format, and NO other text MUST be included.
+The example format is as follows. Please make sure the parameter type is correct. If no function call is needed, please make the tool calls an empty list '[]'.
+<tool_call>[
+{"name": "func_name1", "arguments": {"argument1": "value1", "argument2": "value2"}},
+... (more tool calls as required)
+]</tool_call>"#;
+
+#[derive(Clone, Copy, PartialEq)]
+enum CallFormat {
+    /// `<tool_call>[{…}, {…}]`
+    SmolLm,
+    /// `<tool_call>` before each call, as Qwen has it.
+    Tagged,
+    /// The template takes tools, and a call has no tag, as Llama 3 has it.
+    Bare,
+    Unknown,
+}
 
 pub(crate) struct ChatTemplate {
     environment: Environment<'static>,
-    /// What the model was trained to write before a call's JSON.
-    pub call_opener: &'static str,
+    format: CallFormat,
 }
 
 impl ChatTemplate {
@@ -24,21 +61,137 @@ impl ChatTemplate {
         environment.add_function("raise_exception", |message: String| {
             Err::<(), _>(Error::new(ErrorKind::InvalidOperation, message))
         });
+        environment.add_filter("tojson", |value: minijinja::Value, options: Kwargs| {
+            spaced_json(&value, options.get("indent")?)
+        });
         environment.add_global("bos_token", bos_token);
         environment.add_global("eos_token", eos_token);
         environment.add_template_owned("chat", source.to_owned())?;
-        let call_opener = match source {
-            _ if source.contains("<tool_call>") => "<tool_call>\n",
-            // SmolLM2's format is in its model card rather than its template.
-            _ if source.contains("SmolLM") => "<tool_call>[",
-            _ => "",
+        let format = match source {
+            _ if source.contains("<tool_call>") => CallFormat::Tagged,
+            _ if source.contains("tools") => CallFormat::Bare,
+            _ if source.contains("SmolLM") => CallFormat::SmolLm,
+            _ => CallFormat::Unknown,
         };
-        Ok(Self { environment, call_opener })
+        Ok(Self { environment, format })
+    }
+
+    /// What the model was trained to write before a call's JSON. For a list, it ends with `[`.
+    pub(crate) fn opener(&self, contract: &Contract) -> &'static str {
+        match (contract, self.format) {
+            (Contract::ToolCall(_) | Contract::ToolCalls(_), CallFormat::SmolLm) => "<tool_call>[",
+            (Contract::ToolCall(_), CallFormat::Tagged) => "<tool_call>\n",
+            (Contract::ToolCalls(_), _) => "[",
+            _ => "",
+        }
+    }
+
+    /// Whether a free reply to a frame would begin with that opener if it made a call.
+    pub(crate) fn is_own_opener(&self, contract: &Contract) -> bool {
+        self.format == CallFormat::SmolLm && contract.schema().is_some()
     }
 
     /// The prompt up to where the model's reply begins.
-    pub(crate) fn render(&self, messages: &[Message]) -> Result<String, Error> {
-        let template = self.environment.get_template("chat")?;
-        template.render(context! { messages => Serde(messages), add_generation_prompt => true })
+    pub(crate) fn render(
+        &self,
+        mut messages: Vec<Message>,
+        tools: &[Value],
+    ) -> Result<String, Error> {
+        match self.format {
+            _ if tools.is_empty() => {}
+            CallFormat::SmolLm => {
+                let mut system = SMOLLM_TOOLS.replace("{tools}", &spaced_json(&tools, None)?);
+                if messages.first().is_some_and(|first| first.role == Role::System) {
+                    system = format!("{system}\n\n{}", messages.remove(0).content);
+                }
+                messages.insert(0, Message::new(Role::System, system));
+            }
+            CallFormat::Unknown => {
+                return Err(Error::new(
+                    ErrorKind::InvalidOperation,
+                    "its chat template has no place for tools",
+                ));
+            }
+            CallFormat::Tagged | CallFormat::Bare => {}
+        }
+        self.environment.get_template("chat")?.render(context! {
+            messages => Serde(&messages),
+            tools => Serde((!tools.is_empty()).then_some(tools)),
+            add_generation_prompt => true,
+            // Qwen3 would otherwise open with its reasoning.
+            enable_thinking => false,
+        })
+    }
+}
+
+/// JSON as Python writes it, which is what models were trained on.
+fn spaced_json(value: &impl Serialize, indent: Option<usize>) -> Result<String, Error> {
+    let (mut json, spaces) = (Vec::new(), b" ".repeat(indent.unwrap_or(0).min(16)));
+    let written = match indent {
+        Some(_) => value.serialize(&mut Serializer::with_formatter(
+            &mut json,
+            PrettyFormatter::with_indent(&spaces),
+        )),
+        None => value.serialize(&mut Serializer::with_formatter(&mut json, Spaced)),
+    };
+    written.map_err(|error| Error::new(ErrorKind::BadSerialization, error.to_string()))?;
+    Ok(String::from_utf8_lossy(&json).into_owned())
+}
+
+struct Spaced;
+
+impl Formatter for Spaced {
+    fn begin_array_value<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        first: bool,
+    ) -> io::Result<()> {
+        out.write_all(if first { b"" } else { b", " })
+    }
+
+    fn begin_object_key<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        first: bool,
+    ) -> io::Result<()> {
+        self.begin_array_value(out, first)
+    }
+
+    fn begin_object_value<W: ?Sized + io::Write>(&mut self, out: &mut W) -> io::Result<()> {
+        out.write_all(b": ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn rendered(source: &str) -> Result<String, Error> {
+        let template = ChatTemplate::new(source, String::new(), String::new())?;
+        template.render(
+            vec![Message::new(Role::User, "Go.")],
+            &[json!({"name": "a<b", "about": [1, 2]})],
+        )
+    }
+
+    #[test]
+    fn tools_are_shown_as_each_family_expects() {
+        let tool = r#"{"name": "a<b", "about": [1, 2]}"#;
+        assert_eq!(
+            rendered("{{ tools[0] | tojson }}{% if enable_thinking is false %}!{% endif %}")
+                .unwrap(),
+            format!("{tool}!")
+        );
+        assert!(
+            rendered("{{ tools[0] | tojson(indent=4) }}").unwrap().starts_with("{\n    \"name\"")
+        );
+        assert!(
+            rendered("SmolLM {{ messages[0].content }}")
+                .unwrap()
+                .contains(&format!("<tools>[{tool}]</tools>"))
+        );
+        assert!(rendered("{{ messages }}").unwrap_err().to_string().contains("no place for tools"));
     }
 }

@@ -1,8 +1,8 @@
-//! A two-layer Llama with random weights and a byte vocabulary, so that tests download nothing.
+//! Two-layer models with random weights and a byte vocabulary, so that tests download nothing.
 
 use std::collections::HashMap;
 
-use candle_core::{DType, Device, Tensor};
+use candle_core::{Device, Tensor};
 use serde_json::{Map, json};
 use tempfile::TempDir;
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
@@ -15,21 +15,41 @@ pub(crate) fn noise(rows: usize, columns: usize, seed: usize) -> Tensor {
     Tensor::from_vec(values, (rows, columns), &Device::Cpu).unwrap()
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Family {
+    Llama,
+    Llama3,
+    Qwen2,
+    Qwen3,
+}
+
 pub(crate) fn folder() -> TempDir {
+    of(Family::Llama, 256)
+}
+
+pub(crate) fn of(family: Family, width: usize) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, json: serde_json::Value| {
         std::fs::write(folder.path().join(name), json.to_string()).unwrap()
     };
-    write(
-        "config.json",
-        json!({
-            "model_type": "llama", "hidden_size": 256, "intermediate_size": 256, "vocab_size": 257,
-            "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2,
-            "rms_norm_eps": 1e-5, "rope_theta": 100.0, "max_position_embeddings": 1024, "eos_token_id": 256,
-        }),
-    );
-    let template =
-        "{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}assistant:";
+    // Qwen3's heads are wider than their share.
+    let head = if family == Family::Qwen3 { width / 2 } else { width / 4 };
+    let mut config = json!({
+        "model_type": format!("{family:?}").to_lowercase().replace("llama3", "llama"),
+        "hidden_size": width, "intermediate_size": width, "vocab_size": 257, "head_dim": head,
+        "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2,
+        "rms_norm_eps": 1e-5, "rope_theta": 100.0, "max_position_embeddings": 1024, "eos_token_id": 256,
+        "sliding_window": 1024, "use_sliding_window": false, "max_window_layers": 2,
+        "tie_word_embeddings": false, "attention_bias": false, "hidden_act": "silu",
+    });
+    if family == Family::Llama3 {
+        config["rope_scaling"] = json!({
+            "rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
+            "original_max_position_embeddings": 64,
+        });
+    }
+    write("config.json", config);
+    let template = "{# SmolLM #}{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}assistant:";
     write("tokenizer_config.json", json!({"chat_template": template}));
     let mut alphabet: Vec<_> = ByteLevel::alphabet().into_iter().collect();
     alphabet.sort();
@@ -48,25 +68,39 @@ pub(crate) fn folder() -> TempDir {
         }),
     );
 
-    let mut matrices = vec![("model.embed_tokens".to_owned(), 257), ("lm_head".into(), 257)];
-    let mut norms = vec!["model.norm".to_owned()];
+    let mut tensors = HashMap::new();
+    let mut add = |name: String, shape: &[usize]| {
+        let values = noise(1, shape.iter().product(), tensors.len()).reshape(shape).unwrap();
+        let (spread, middle) = match shape {
+            [_, _] => (2.0 / (width as f64).sqrt(), 0.0),
+            _ => (0.5, f64::from(name.contains("norm"))),
+        };
+        tensors.insert(name, values.affine(spread, middle).unwrap());
+    };
+    add("model.embed_tokens.weight".into(), &[257, width]);
+    add("lm_head.weight".into(), &[257, width]);
+    add("model.norm.weight".into(), &[width]);
     for layer in ["model.layers.0", "model.layers.1"] {
-        matrices.extend(
-            [("q", 256), ("k", 128), ("v", 128), ("o", 256)]
-                .map(|(name, rows)| (format!("{layer}.self_attn.{name}_proj"), rows)),
-        );
-        matrices
-            .extend(["gate", "up", "down"].map(|name| (format!("{layer}.mlp.{name}_proj"), 256)));
-        norms.extend(["input", "post_attention"].map(|name| format!("{layer}.{name}_layernorm")));
+        for (name, heads) in [("q", 4), ("k", 2), ("v", 2)] {
+            add(format!("{layer}.self_attn.{name}_proj.weight"), &[heads * head, width]);
+            match family {
+                Family::Qwen2 => {
+                    add(format!("{layer}.self_attn.{name}_proj.bias"), &[heads * head])
+                }
+                Family::Qwen3 if name != "v" => {
+                    add(format!("{layer}.self_attn.{name}_norm.weight"), &[head])
+                }
+                _ => {}
+            }
+        }
+        add(format!("{layer}.self_attn.o_proj.weight"), &[width, 4 * head]);
+        for name in ["gate", "up", "down"] {
+            add(format!("{layer}.mlp.{name}_proj.weight"), &[width, width]);
+        }
+        for name in ["input", "post_attention"] {
+            add(format!("{layer}.{name}_layernorm.weight"), &[width]);
+        }
     }
-    let matrices = matrices
-        .into_iter()
-        .enumerate()
-        .map(|(seed, (name, rows))| (name, (noise(rows, 256, seed) / 8.0).unwrap()));
-    let norms =
-        norms.into_iter().map(|name| (name, Tensor::ones(256, DType::F32, &Device::Cpu).unwrap()));
-    let tensors: HashMap<_, _> =
-        matrices.chain(norms).map(|(name, tensor)| (format!("{name}.weight"), tensor)).collect();
     candle_core::safetensors::save(&tensors, folder.path().join("model.safetensors")).unwrap();
     folder
 }

@@ -6,15 +6,24 @@ use candle_core::{
 };
 use llguidance::toktrie::{TokRxInfo, TokTrie, TokenizerEnv};
 use tokenizers::{
-    PreTokenizerWrapper, Tokenizer,
-    pre_tokenizers::{byte_level::ByteLevel, digits::Digits, sequence::Sequence},
+    PreTokenizerWrapper, SplitDelimiterBehavior, Tokenizer,
+    models::ModelWrapper,
+    pre_tokenizers::{
+        byte_level::ByteLevel,
+        digits::Digits,
+        sequence::Sequence,
+        split::{Split, SplitPattern},
+    },
 };
 
-use crate::llama::entry;
+use crate::architecture::entry;
 
 /// A Unicode noncharacter, reserved for such internal use. Text is tokenised in pieces between
 /// these marks.
 const BREAK: char = '\u{FDD0}';
+
+/// How Llama 3 cuts text before it merges bytes.
+const LLAMA3_PIECES: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 
 pub(crate) struct Vocabulary {
     tokenizer: Tokenizer,
@@ -34,19 +43,22 @@ impl Vocabulary {
         let mut tokens = llguidance::token_bytes_from_tokenizer_json(&json).map_err(Error::msg)?;
         tokens.resize(size, Vec::new());
         let id = |key| entry(&gguf.metadata, key)?.to_u32();
-        let ends: Vec<_> =
-            [Some(id("tokenizer.ggml.eos_token_id")?), id("tokenizer.ggml.eot_token_id").ok()]
-                .into_iter()
-                .flatten()
-                .collect();
+        // Llama 3 ends a turn with one token, and a tool call with another.
+        let named = ["<|eot_id|>", "<|eom_id|>"].map(|name| tokenizer.token_to_id(name));
+        let ends =
+            [Some(id("tokenizer.ggml.eos_token_id")?), id("tokenizer.ggml.eot_token_id").ok()];
+        let ends: Vec<_> = ends.into_iter().chain(named).flatten().collect();
         if ends.iter().any(|&end| end as usize >= size) {
             bail!("its end-of-text token is outside its vocabulary");
         }
         let trie =
             TokTrie::from(&TokRxInfo::new(size as u32, ends[0]), &tokens).with_eos_tokens(&ends);
         let added = tokenizer.get_added_tokens_decoder().into_values();
-        let mut special_tokens: Vec<_> =
-            added.filter(|token| token.special).map(|token| token.content).collect();
+        // Qwen does not mark `<tool_call>` or `<think>` as special.
+        let mut special_tokens: Vec<_> = added
+            .filter(|token| token.special || token.content.starts_with('<'))
+            .map(|token| token.content)
+            .collect();
         special_tokens.sort();
         Ok(Self { tokenizer, trie, special_tokens })
     }
@@ -88,15 +100,28 @@ impl Vocabulary {
 fn from_token_list(gguf: &Content) -> Result<Tokenizer> {
     let mut tokenizer = Tokenizer::from_gguf(gguf)?;
     // candle's fallback for a pre-tokeniser that it does not know puts a space before all text.
-    if matches!(tokenizer.get_pre_tokenizer(), Some(PreTokenizerWrapper::ByteLevel(_))) {
-        let is_smollm = entry(&gguf.metadata, "tokenizer.ggml.pre")
-            .and_then(|name| name.to_string())
-            .is_ok_and(|name| name == "smollm");
-        let digits = is_smollm.then(|| Digits::new(true).into());
-        tokenizer.with_pre_tokenizer(Some(Sequence::new(
-            digits.into_iter().chain([ByteLevel::new(false, true, true).into()]).collect(),
-        )));
+    if !matches!(tokenizer.get_pre_tokenizer(), Some(PreTokenizerWrapper::ByteLevel(_))) {
+        return Ok(tokenizer);
     }
+    let bytes = |splits| ByteLevel::new(false, true, splits).into();
+    let name = entry(&gguf.metadata, "tokenizer.ggml.pre").and_then(|name| name.to_string());
+    let steps = match name.map_or("", String::as_str) {
+        "smollm" => vec![Digits::new(true).into(), bytes(true)],
+        "llama-bpe" | "llama-v3" => {
+            if let ModelWrapper::BPE(mut model) = tokenizer.get_model().clone() {
+                model.ignore_merges = true;
+                tokenizer.with_model(model);
+            }
+            let pieces = Split::new(
+                SplitPattern::Regex(LLAMA3_PIECES.into()),
+                SplitDelimiterBehavior::Isolated,
+                false,
+            );
+            vec![pieces.map_err(Error::msg)?.into(), bytes(false)]
+        }
+        _ => vec![bytes(true)],
+    };
+    tokenizer.with_pre_tokenizer(Some(Sequence::new(steps)));
     Ok(tokenizer)
 }
 
@@ -118,11 +143,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_token_list_encodes_text_as_it_is() {
+    fn a_token_list_cuts_digits_as_its_family_does() {
+        assert_eq!(encoded("smollm"), [0, 3, 1, 1, 1, 1, 4]);
+        assert_eq!(encoded("qwen2"), [0, 3, 1, 1, 1, 1, 4]);
+        assert_eq!(encoded("llama-bpe"), [0, 3, 2, 1, 1, 4]);
+    }
+
+    fn encoded(pre_tokeniser: &str) -> Vec<u32> {
         let text = |text: &str| Value::String(text.into());
         let metadata = [
             ("model", text("gpt2")),
-            ("pre", text("smollm")),
+            ("pre", text(pre_tokeniser)),
             ("tokens", Value::Array(["a", "1", "11", "Ġ", "<end>"].map(text).into())),
             ("merges", Value::Array(vec![text("1 1")])),
             ("eos_token_id", Value::U32(4)),
@@ -134,6 +165,6 @@ mod tests {
             tensor_infos: Default::default(),
             tensor_data_offset: 0,
         };
-        assert_eq!(Vocabulary::load(&gguf, 5).unwrap().encode("a 11<end>"), [0, 3, 1, 1, 4]);
+        Vocabulary::load(&gguf, 5).unwrap().encode("a 1111<end>")
     }
 }

@@ -1,6 +1,6 @@
 //! The request and reply bodies of each API.
 
-use crp_core::{FinishReason, ModelReply, ModelRequest, Usage};
+use crp_core::{Contract, FinishReason, ModelReply, ModelRequest, Usage};
 use serde_json::{Value, json};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,6 +22,9 @@ impl Dialect {
 
     pub(crate) fn request(self, model: &str, request: &ModelRequest, window: usize) -> Value {
         let mut body = json!({"model": model, "messages": request.messages, "stream": false});
+        if !request.tools.is_empty() {
+            body["tools"] = request.tools.clone().into();
+        }
         let schema = request.contract.schema();
         match self {
             Self::OpenAi | Self::OpenAiOwn => {
@@ -32,6 +35,13 @@ impl Dialect {
                     body["max_completion_tokens"] = request.max_tokens.into();
                 }
                 if let Some(schema) = schema {
+                    // The API takes only an object at the root.
+                    let schema = match request.contract {
+                        Contract::ToolCalls(_) => {
+                            &json!({"type": "object", "properties": {"calls": schema}, "required": ["calls"], "additionalProperties": false})
+                        }
+                        _ => schema,
+                    };
                     // OpenAI's strict mode refuses a choice at the root and optional arguments.
                     body["response_format"] = json!({"type": "json_schema", "json_schema": {"name": "call", "schema": schema, "strict": false}});
                 }
@@ -76,7 +86,7 @@ impl Dialect {
         };
         message.as_object()?;
         let mut reply =
-            ModelReply::new(parsed_call(message).unwrap_or_else(|| content(message).into()));
+            ModelReply::new(parsed_calls(message).unwrap_or_else(|| content(message).into()));
         reply.finish = if finish == "length" { FinishReason::Length } else { FinishReason::Stop };
         reply.usage = usage;
         Some(reply)
@@ -93,8 +103,16 @@ fn content(message: &Value) -> &str {
 }
 
 /// A server that recognises a call moves it out of the text. This puts it back, unrepaired.
-fn parsed_call(message: &Value) -> Option<String> {
-    let function = &message["tool_calls"][0]["function"];
+fn parsed_calls(message: &Value) -> Option<String> {
+    let calls: Vec<_> = message["tool_calls"]
+        .as_array()?
+        .iter()
+        .filter_map(|call| as_text(&call["function"]))
+        .collect();
+    if calls.len() > 1 { Some(format!("[{}]", calls.join(", "))) } else { calls.into_iter().next() }
+}
+
+fn as_text(function: &Value) -> Option<String> {
     let arguments = match &function["arguments"] {
         Value::String(json) if json.trim().is_empty() => "{}".into(),
         Value::String(json) => {

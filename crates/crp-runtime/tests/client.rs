@@ -172,17 +172,19 @@ async fn read_only_calls_run_together_within_the_permits() {
     };
     let replies = [
         r#"{"name": "probe", "arguments": {"port": 80}}"#,
-        r#"{"name": "probe", "arguments": {"port": 22}}"#,
+        r#"{"name": "knock", "arguments": {"port": 22}}"#,
         "Both are open.",
     ];
     let provider = Scripted(Mutex::new(replies.into_iter().rev().collect()));
     let builder = Client::builder().provider(Arc::new(provider)).governor(Unlimited);
     let client = builder
-        .tool(FnTool::new("probe", "Whether a port is open.", probe).unwrap())
+        .tool(FnTool::new("probe", "Whether a port is open.", probe.clone()).unwrap())
+        .tool(FnTool::new("knock", "Whether a port answers a knock.", probe).unwrap())
         .build()
         .await
         .unwrap();
-    let result = client.dispatch_positioned("Is port 80 open? Is port 22 open?").await.unwrap();
+    let result =
+        client.dispatch_positioned("Is port 80 open? Does port 22 answer a knock?").await.unwrap();
     assert_eq!((result.status, result.observation_count), (Status::Complete, 2));
 }
 
@@ -218,7 +220,7 @@ impl CapabilityStore for Shelf {
         self.0.iter().find(|tool| tool.capability_id == *id)
     }
 
-    fn search(&self, _: &str) -> Result<Vec<Match<'_>>, StoreError> {
+    fn search(&self, _: &crp::tcf::Search<'_>) -> Result<Vec<Match<'_>>, StoreError> {
         Ok(self.0.iter().map(|tool| Match { tool, similarity: 1.0 }).collect())
     }
 }

@@ -64,6 +64,8 @@ impl Demand<'_> {
         let restates = self.verb().is_some_and(|verb| verb == "tell") && refers_back();
         (restates || matches!(self.0.operation, Plan | Compare | Analyse | Synthesise))
             && mention::mentions(&self.0.clause).is_empty()
+            && !(self.0.operation == Analyse
+                && self.0.clause.contains(|c: char| c.is_ascii_digit()))
     }
 
     /// Whether `tool` singles out the step's operation, or is named after its verb.

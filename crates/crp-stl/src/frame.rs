@@ -95,7 +95,7 @@ pub struct FrameCapability {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct FrameConstraints {
-    /// Calls in one reply. A further call gets a frame of its own.
+    /// The most calls in one reply. Each has a pass of its own.
     pub max_calls: usize,
     /// Whether the reply may be a question to the user.
     pub may_ask: bool,

@@ -6,6 +6,8 @@ use crp_core::{Depth, Effect, Operation, PlanStep, mention, text};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use crate::question::pattern;
+
 /// Turns a request into a plan.
 pub trait Classifier: Send + Sync {
     /// A plan with at least one step.
@@ -66,6 +68,31 @@ pub(crate) static PASTED: LazyLock<Regex> = LazyLock::new(|| {
 static POINTER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)^(?:please |just )?(?:see|check|look (?:it up )?(?:in|at|under)|search|use|read)(?: the| my| our)?(?: \S+){1,3}$").expect("the pattern is valid")
 });
+/// Opens another matter, whether or not an instruction follows at once.
+static MARKER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(?:and )?(?:(?<first>first(?:ly| of all)?,)|(?:(?:second|third|fourth|fifth|last)(?:ly)?|next|later|meanwhile|afterwards|in addition|once (?:we|you|that|this|i)[^,]{0,30}),|(?:in addition to that|lastly|finally|also|additionally|(?<then>then|after that)),?)\s+",
+    )
+});
+/// Announces a request, and leaves the instruction to a later sentence.
+static PREAMBLE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(?:can|could|would|will) you (?:please )?(?:help|assist)\b[^0-9_]*$|\bthe following(?: \w+)? (?:tasks|things|questions|calculations|data|information)\b[^:]*\?$",
+    )
+});
+/// Asks for nothing more than what went before.
+static SIGN_OFF: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(?:can|could|would|will) you (?:please )?(?:help|assist|do (?:that|this|these|it))(?: me| us| him| her)?(?: out| for me| please)?(?: with (?:all (?:of )?)?(?:that|this|these|those|it|both)(?: \w+){0,2})?\W*$",
+    )
+});
+static WONDERING: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^i (?:am|was) (?:wondering|curious)\b"));
+/// Words that open a statement.
+const SUBJECTS: &str = "i we you he she they it my our the there for in on";
+static WISH: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"\b(?:need|needs|want|wants|like|interested|curious|looking|wondering|trying)\b")
+});
 /// Words that show the word before them to be a verb: "commit the change", not "commit message".
 const OBJECT_OPENERS: &str = "a all an any both each every everything her him his it its just me my only our out that the their them these this those up us what whether";
 /// Quoted text is the user's data, and is never split.
@@ -76,7 +103,7 @@ pub(crate) static QUOTED: LazyLock<Regex> = LazyLock::new(|| {
 
 impl Classifier for CueClassifier {
     fn plan(&self, request: &str) -> Plan {
-        let request = request.trim();
+        let request = without_enclosing_quotes(request.trim());
         let unquoted = unquoted(request);
         let pasted = PASTED.find(&unquoted).map_or(unquoted.len(), |mark| mark.end());
         let found = clauses(&unquoted[..pasted]);
@@ -104,19 +131,52 @@ pub(crate) fn unquoted(text: &str) -> Cow<'_, str> {
     QUOTED.replace_all(text, |quote: &regex::Captures<'_>| "_".repeat(quote[0].len()))
 }
 
+/// A request that was pasted with quotation marks around it is not itself a quotation.
+fn without_enclosing_quotes(request: &str) -> &str {
+    let inner = request.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    inner
+        .filter(|inner| inner.matches('"').count() < 2 && !inner.trim().is_empty())
+        .map_or(request, str::trim)
+}
+
 struct Clause {
     operation: Operation,
     /// Where the words that join it to the clause before begin.
     joint: usize,
     start: usize,
+    /// Whether it has raised a matter, and the next instruction is its own.
+    is_open: bool,
+    /// Whether it asks for anything. If it never does, it is context for the clause before.
+    asks: bool,
+    /// Whether it is an instruction in itself, unless details follow.
+    is_whole: bool,
+}
+
+impl Clause {
+    fn new(operation: Operation, joint: usize, start: usize) -> Self {
+        Self { operation, joint, start, is_open: false, asks: true, is_whole: false }
+    }
 }
 
 fn clauses(request: &str) -> Vec<Clause> {
-    let mut found = Vec::new();
+    let mut found: Vec<Clause> = Vec::new();
     for sentence in text::sentences(request) {
+        let start = sentence.as_ptr() as usize - request.as_ptr() as usize;
+        let marker = MARKER.captures(sentence);
+        let sentence = &sentence[marker.as_ref().map_or(0, |marker| marker.get_match().end())..];
         let at = sentence.as_ptr() as usize - request.as_ptr() as usize;
+        if !found.is_empty() && SIGN_OFF.is_match(sentence) {
+            continue;
+        }
         let mut opening =
             operation(sentence).or(sentence.ends_with('?').then_some(Operation::Retrieve));
+        let first_word = text::words(sentence).next().unwrap_or_default();
+        let follows_then = marker.as_ref().is_some_and(|marker| marker.name("then").is_some());
+        if follows_then && !text::listed(SUBJECTS, &first_word) {
+            opening.get_or_insert(Operation::Generate);
+        } else if marker.is_none() && WONDERING.is_match(sentence) {
+            opening.get_or_insert(Operation::Retrieve);
+        }
         if !found.is_empty()
             && request[..at].trim_end().ends_with('?')
             && POINTER.is_match(sentence)
@@ -144,26 +204,45 @@ fn clauses(request: &str) -> Vec<Clause> {
             match (opening, next) {
                 // A condition or a place stays with its instruction: "If it is empty, delete it".
                 (None, _) => opening = next,
-                (_, Some(operation)) => later.push(Clause {
-                    operation,
-                    joint: at + span.start(),
-                    start: at + span.end(),
-                }),
+                (_, Some(operation)) => {
+                    later.push(Clause::new(operation, at + span.start(), at + span.end()))
+                }
                 _ => {}
             }
         }
-        found.extend(
-            opening
-                .map(|operation| Clause { operation, joint: at, start: at })
-                .into_iter()
-                .chain(later),
-        );
+        let effect = text::words(sentence).filter_map(|word| Effect::of_verb(&word)).max();
+        let is_preamble = PREAMBLE.is_match(sentence) && effect != Some(Effect::Change);
+        let is_open = later.is_empty() && (is_preamble || (marker.is_some() && opening.is_none()));
+        let asks = opening.is_some() || WISH.is_match(sentence);
+        let goes_on = |last: &Clause| match &marker {
+            Some(marker) => marker.name("first").is_some(),
+            None => !(last.is_whole && opening.is_some()),
+        };
+        match (found.last_mut().filter(|last| last.is_open && goes_on(last)), opening) {
+            (Some(last), _) => {
+                last.operation = opening.unwrap_or(last.operation);
+                (last.is_open, last.is_whole) = (is_open || opening.is_none(), false);
+                last.asks |= asks;
+            }
+            (None, None) if !is_open => {}
+            (None, _) => {
+                let clause = Clause::new(opening.unwrap_or(Operation::Generate), start, start);
+                found.push(Clause {
+                    is_open,
+                    asks,
+                    is_whole: is_preamble && effect.is_some(),
+                    ..clause
+                });
+            }
+        }
+        found.extend(later);
     }
+    found.retain(|clause| clause.asks);
     found
 }
 
 fn operation(clause: &str) -> Option<Operation> {
-    let opening = Effect::opening_word(clause)?;
+    let opening = Effect::opening_word(clause).filter(|_| !Effect::is_about_oneself(clause))?;
     if opening == "ask" && text::words(clause).take(6).any(|word| word == "me") {
         return Some(Operation::Clarify);
     }
@@ -292,6 +371,33 @@ mod tests {
             "Read a.md. If it is empty, then delete it.",
             &[(Retrieve, "Read a.md."), (Revise, "If it is empty, then delete it.")],
         );
+    }
+
+    #[test]
+    fn each_matter_keeps_its_own_sentences() {
+        check(
+            "\"Can you help with two things? First, I have a kiln at 900 C. What is that in F? Lastly, I'm looking for clay. It must be red. Can you assist with these?\"",
+            &[
+                (
+                    Retrieve,
+                    "Can you help with two things? First, I have a kiln at 900 C. What is that in F?",
+                ),
+                (
+                    Generate,
+                    "Lastly, I'm looking for clay. It must be red. Can you assist with these?",
+                ),
+            ],
+        );
+        for request in [
+            "Can you help me delete old.md? Summarise b.md.",
+            "What is the tide on the following day? Book a ferry.",
+            "Read a.md. And then fax it to Bo.",
+            "Book a ferry. I am wondering what the tide is.",
+            "Show the dice. Can you do it again?",
+        ] {
+            assert_eq!(CueClassifier.plan(request).steps.len(), 2, "{request}");
+        }
+        check_whole("Order clay. Also, it is urgent.", Generate);
     }
 
     #[test]

@@ -2,9 +2,10 @@
 //!
 //! This file has the run's state and its interface. A step goes through the modules in this order:
 //!
-//! 1. `preparing` and `recall`;
+//! 1. `sorting`, once, and then `preparing` and `recall`;
 //! 2. `orienting`, then `framing` with `offering`;
-//! 3. `choosing`, `vetting`, `calling` and `results`, or else `writing`;
+//! 3. `choosing` (with `several`, `fitting`, `mending` and `vetting`), `calling` and `results`, or
+//!    else `writing`;
 //! 4. `following`, which decides what a result leads to, and `inspecting`.
 //!
 //! `walking`, `item_calls` and `item_results` repeat that over a list. `tasks`, `walk` and
@@ -15,16 +16,20 @@ mod calling;
 mod choosing;
 mod ending;
 mod findings;
+mod fitting;
 mod following;
 mod framing;
 mod inspecting;
 mod item_calls;
 mod item_results;
+mod mending;
 mod offering;
 mod orienting;
 mod preparing;
 mod recall;
 mod results;
+mod several;
+mod sorting;
 mod tasks;
 mod vetting;
 mod walk;
@@ -75,6 +80,8 @@ pub struct Run {
     /// The frame last shown to the model, and its size.
     frame: Option<(OperationFrame, usize)>,
     tools_run: Vec<CapabilityId>,
+    /// The latest calls that succeeded, outside lists.
+    made: Vec<ToolCall>,
     probes: Vec<CallRecord>,
     clarifications: Vec<Clarification>,
     totals: Totals,
@@ -94,6 +101,8 @@ struct Totals {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 enum Phase {
+    /// Finding which steps want the same tool.
+    Sorting(sorting::Labels),
     /// Between passes.
     Preparing,
     Consulting(Consultation),
@@ -195,9 +204,9 @@ impl Run {
             depth,
             frame_budget: (tokens + profile.frame_tokens()).min(window - reply_tokens),
             reply_tokens,
+            phase: if tasks.len() > 1 { Phase::Sorting(Vec::new()) } else { Phase::Preparing },
             tasks,
             at: 0,
-            phase: Phase::Preparing,
             journal: Journal::new(EventData::IntentClassified { plan: steps, depth }, env.now),
             cso,
             records,
@@ -205,6 +214,7 @@ impl Run {
             findings: Vec::new(),
             frame: None,
             tools_run: Vec::new(),
+            made: Vec::new(),
             probes: Vec::new(),
             clarifications: Vec::new(),
             totals: Totals::default(),
@@ -219,6 +229,7 @@ impl Run {
         self.journal.now = env.now;
         loop {
             let step = match self.phase.clone() {
+                Phase::Sorting(labels) => Ok(Some(Step::Select(self.sorting_query(&labels)))),
                 Phase::Preparing => self.prepare(env).map(|()| None),
                 Phase::Consulting(about) => Ok(Some(Step::Consult(Lookup(self.need(about))))),
                 Phase::Searching | Phase::Surveying => self.orient(env).map(|()| None),
@@ -248,6 +259,9 @@ impl Run {
             }
             (_, Input::Timeout) => {
                 self.pause(Status::Stopped, "timeout", "The run reached its time limit.".into())
+            }
+            (Phase::Sorting(labels), Input::Selection(selection)) => {
+                self.on_sorted(labels, selection, env)
             }
             (Phase::Selecting, Input::Selection(selection)) => self.on_selection(selection, env),
             (Phase::Choosing, Input::Reply(reply)) => {

@@ -9,31 +9,116 @@ use std::{
 use crp_core::{CapabilityDescriptor, CapabilityId, Embedder};
 
 use crate::{
-    CapabilityStore, Match, StoreError,
+    CapabilityStore, Match, Search, StoreError, clauses,
     keywords::KeywordIndex,
-    vectors::{Vectors, dot, unit},
-    wording,
+    space::{Space, unit},
+    vectors::Vectors,
+    wording::{self, Request},
 };
 
-/// The keywords' share of the similarity. The rest is the embeddings'.
-const KEYWORD_SHARE: f64 = 0.4;
+/// What a point of keyword score counts for beside the cosine.
+const KEYWORDS: f32 = 0.3;
+/// The whole request's share in the score of each of its clauses.
+const CONTEXT: f32 = 0.3;
+/// How far a clause's best tool is raised towards the request's, so that none is crowded out.
+const LIFT: f32 = 0.4;
+/// How far a tool is raised towards the best of its server, whose tools are often used together.
+const FAMILY: f32 = 0.2;
+/// A score of 1 becomes a similarity of about two thirds.
+const SCALE: f32 = 0.8;
+
+/// Up to this many tools, a search gives them all.
+const GIVEN_WHOLE: usize = 256;
+/// Up to this many, every tool is scored. Past it, only a shortlist for each clause is.
+const SCORED_WHOLE: usize = 2000;
+/// A shortlist has this many by keywords, and twice as many by meaning, for each match wanted.
+const SHORTLIST: usize = 4;
+/// The tools whose keywords are scored, for each place in the shortlist.
+const KEYWORD_POOL: usize = 16;
 
 /// An in-memory catalogue. The default searches by keywords alone.
 #[derive(Default)]
 pub struct Fabric {
     tools: Vec<CapabilityDescriptor>,
-    positions: HashMap<CapabilityId, usize>,
+    positions: HashMap<CapabilityId, u32>,
+    servers: HashMap<String, Vec<u32>>,
+    /// For each tool, the first of its server's.
+    families: Vec<u32>,
     keywords: KeywordIndex,
     vectors: Option<Vectors>,
-    /// One for each tool, if there is an embedder.
-    embeddings: Vec<Vec<f32>>,
+    /// Has every tool, if there is an embedder.
+    space: Space,
 }
+
+/// A request or one of its clauses, with its vector if there is an embedder.
+type Part = (Request, Option<Vec<f32>>);
 
 impl Fabric {
     /// A catalogue that also searches by meaning. With an `index` folder, a tool is embedded only
     /// the first time that it is seen.
     pub fn with_embedder(embedder: Arc<dyn Embedder>, index: Option<PathBuf>) -> Self {
         Self { vectors: Some(Vectors { embedder, index }), ..Self::default() }
+    }
+
+    /// The whole request, and then its clauses.
+    fn parts(&self, text: &str) -> Result<Vec<Part>, StoreError> {
+        let worded: Vec<_> =
+            [text].into_iter().chain(clauses::of(text)).map(wording::of_request).collect();
+        let texts: Vec<_> = worded.iter().map(|part| part.text.as_str()).collect();
+        let vectors = self.vectors.as_ref().map(|vectors| vectors.embed(&texts)).transpose()?;
+        let mut vectors = vectors.into_iter().flatten();
+        Ok(worded.into_iter().map(|part| (part, vectors.next())).collect())
+    }
+
+    fn shortlist(&self, (request, vector): &Part, places: usize) -> Vec<u32> {
+        let pool = self.keywords.with_rarest(&request.terms, KEYWORD_POOL * places);
+        let mut found: Vec<_> =
+            best(&pool, &self.keywords.scores(&request.terms, &pool), places).collect();
+        found.extend(vector.iter().flat_map(|vector| self.space.near(vector, 2 * places)));
+        found
+    }
+
+    fn scores(&self, (request, vector): &Part, tools: &[u32]) -> Vec<f32> {
+        let meaning =
+            |tool| vector.as_ref().map_or(0.0, |vector| self.space.cosine(vector, tool).max(0.0));
+        let keywords = self.keywords.scores(&request.terms, tools);
+        tools
+            .iter()
+            .zip(keywords)
+            .map(|(&tool, keywords)| meaning(tool) + KEYWORDS * keywords)
+            .collect()
+    }
+
+    /// Each tool's score for the whole request, or for a clause if that is higher.
+    fn similarities(&self, parts: &[Part], tools: &[u32]) -> Vec<f32> {
+        let highest = |scores: &[f32]| scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
+        let whole = self.scores(&parts[0], tools);
+        let mut fused = whole.clone();
+        for clause in &parts[1..] {
+            let mut scores = self.scores(clause, tools);
+            scores
+                .iter_mut()
+                .zip(&whole)
+                .for_each(|(score, whole)| *score += CONTEXT * (whole - *score));
+            let lift = LIFT * (highest(&whole) - highest(&scores));
+            fused
+                .iter_mut()
+                .zip(scores)
+                .for_each(|(fused, score)| *fused = fused.max(score + lift));
+        }
+        let mut family_best = HashMap::new();
+        for (&tool, &score) in tools.iter().zip(&fused) {
+            let best = family_best.entry(self.families[tool as usize]).or_insert(score);
+            *best = score.max(*best);
+        }
+        for (&tool, score) in tools.iter().zip(&mut fused) {
+            *score += FAMILY * (family_best[&self.families[tool as usize]] - *score);
+        }
+        // Keywords alone say little about how good the best match is.
+        let top = highest(&fused);
+        let similarity =
+            |score: f32| if self.vectors.is_some() { (SCALE * score).tanh() } else { score / top };
+        fused.into_iter().map(similarity).collect()
     }
 }
 
@@ -56,17 +141,24 @@ impl CapabilityStore for Fabric {
             };
             let lacking =
                 descriptors.iter().zip(&wordings).filter(|(tool, _)| supplied(tool).is_none());
-            let mut made = vectors
-                .of_tools(&lacking.map(|(_, wording)| wording.text.clone()).collect::<Vec<_>>())?
-                .into_iter();
-            self.embeddings.extend(
-                descriptors
-                    .iter()
-                    .filter_map(|tool| supplied(tool).map(unit).or_else(|| made.next())),
-            );
+            let texts: Vec<_> = lacking.flat_map(|(_, wording)| wording.texts.clone()).collect();
+            let mut made = vectors.of_tools(&texts)?.into_iter();
+            for (tool, wording) in descriptors.iter().zip(&wordings) {
+                let sum = |a: Vec<f32>, b: Vec<f32>| a.iter().zip(b).map(|(a, b)| a + b).collect();
+                let vector =
+                    supplied(tool).or_else(|| made.by_ref().take(wording.texts.len()).reduce(sum));
+                self.space.add(unit(vector.unwrap_or_default()));
+            }
         }
         for (tool, wording) in descriptors.into_iter().zip(wordings) {
-            self.positions.insert(tool.capability_id.clone(), self.tools.len());
+            let position = self.tools.len() as u32;
+            self.positions.insert(tool.capability_id.clone(), position);
+            let server = tool.server().or(tool.name().split_once("__").map(|(server, _)| server));
+            let family = server.map(|server| self.servers.entry(server.into()).or_default());
+            self.families.push(family.map_or(position, |family| {
+                family.push(position);
+                family[0]
+            }));
             self.keywords.add(wording.terms);
             self.tools.push(tool);
         }
@@ -74,24 +166,51 @@ impl CapabilityStore for Fabric {
     }
 
     fn get(&self, id: &CapabilityId) -> Option<&CapabilityDescriptor> {
-        self.positions.get(id).map(|&position| &self.tools[position])
+        self.positions.get(id).map(|&position| &self.tools[position as usize])
     }
 
-    fn search(&self, text: &str) -> Result<Vec<Match<'_>>, StoreError> {
-        let wording = wording::of_request(text);
-        let mut similarities = self.keywords.scores(&wording.terms);
-        if let Some(vectors) = self.vectors.as_ref().filter(|_| !self.tools.is_empty()) {
-            let request = vectors.embed(&[&wording.text])?.concat();
-            for (similarity, tool) in similarities.iter_mut().zip(&self.embeddings) {
-                let cosine = f64::from(dot(&request, tool).max(0.0));
-                *similarity = KEYWORD_SHARE * *similarity + (1.0 - KEYWORD_SHARE) * cosine;
-            }
+    fn search(&self, search: &Search<'_>) -> Result<Vec<Match<'_>>, StoreError> {
+        if self.tools.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(self
-            .tools
-            .iter()
-            .zip(similarities)
-            .map(|(tool, similarity)| Match { tool, similarity })
+        let (parts, count) = (self.parts(search.text)?, self.tools.len());
+        let servers =
+            search.servers.iter().filter_map(|server| self.servers.get(*server)).flatten();
+        let named = search.tools.iter().filter_map(|id| self.positions.get(*id));
+        let mut given: HashSet<u32> = named.chain(servers).copied().collect();
+
+        let places = search.best.saturating_mul(SHORTLIST);
+        let mut tools: Vec<_> = if count <= SCORED_WHOLE.max(places.saturating_mul(KEYWORD_POOL)) {
+            (0..count as u32).collect()
+        } else {
+            // The first few make up the number where too few tools have any keyword.
+            let shortlists = parts.iter().flat_map(|part| self.shortlist(part, places));
+            shortlists.chain(0..search.best as u32).chain(given.iter().copied()).collect()
+        };
+        tools.sort();
+        tools.dedup();
+
+        let similarities = self.similarities(&parts, &tools);
+        given.extend(best(
+            &tools,
+            &similarities,
+            if count <= GIVEN_WHOLE { count } else { search.best },
+        ));
+        let found = tools.into_iter().zip(similarities).filter(|(tool, _)| given.contains(tool));
+        Ok(found
+            .map(|(tool, similarity)| Match {
+                tool: &self.tools[tool as usize],
+                similarity: similarity.into(),
+            })
             .collect())
     }
+}
+
+/// The `count` tools with the highest scores. Of equals, the earlier wins.
+fn best(tools: &[u32], scores: &[f32], count: usize) -> impl Iterator<Item = u32> + use<> {
+    let mut ranked: Vec<_> = scores.iter().copied().zip(tools.iter().copied()).collect();
+    if count < ranked.len() {
+        ranked.select_nth_unstable_by(count, |a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+    }
+    ranked.into_iter().take(count).map(|(_, tool)| tool)
 }

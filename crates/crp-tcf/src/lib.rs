@@ -5,16 +5,18 @@
 //! [`Fabric`] is the built-in one. [`select`] applies the protocol's six steps to any store, so
 //! policy, dependencies and exclusions hold whichever is used.
 
+mod clauses;
 mod fabric;
 mod keywords;
 mod select;
+mod space;
 mod store;
 mod vectors;
 mod wording;
 
 pub use fabric::Fabric;
 pub use select::{Query, Selection, select};
-pub use store::{CapabilityStore, Match, StoreError};
+pub use store::{CapabilityStore, Match, Search, StoreError};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -1,6 +1,6 @@
 //! The six steps of selection (CRP-SPEC-050 §3.4, §4.1).
 
-use std::collections::BTreeSet;
+use std::{cell::LazyCell, collections::BTreeSet};
 
 use crp_core::{
     CapabilityDescriptor, CapabilityId, Choice, ChoiceReason, Effect, Operation, Rejection,
@@ -8,7 +8,7 @@ use crp_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{CapabilityStore, Match, StoreError, wording};
+use crate::{CapabilityStore, Match, Search, StoreError, wording};
 
 /// Added to the similarity of a favoured tool, and of each tool of a favoured server.
 const FAVOUR: f64 = 0.3;
@@ -19,6 +19,11 @@ const MARGIN_PER_PLACE: f64 = 0.025;
 const FAINT: f64 = 0.2;
 /// The least similarity of a search tool to a question: if nothing else matches, searching may.
 const LAST_RESORT: f64 = 0.3;
+
+/// The intent score of a tool that changes when the step reads, or the reverse. Both are guesses.
+const OPPOSED: f64 = 0.4;
+/// The matches that a store is first asked for, beyond those that the frame holds.
+const SPARE_MATCHES: usize = 14;
 
 /// What a step needs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -71,7 +76,7 @@ impl Query {
 pub struct Selection {
     /// Best first, except that a dependency comes before its dependant.
     pub offered: Vec<(Choice, CapabilityDescriptor)>,
-    /// Every other candidate, best first.
+    /// The other candidates that the store gave, best first.
     pub rejected: Vec<Rejection>,
 }
 
@@ -81,11 +86,44 @@ pub fn select(
     query: &Query,
     forbidden: &dyn Fn(&CapabilityDescriptor) -> Option<RejectionReason>,
 ) -> Result<Selection, StoreError> {
-    let words = wording::of_request(&query.text).terms.into_keys().collect();
-    let mut ranked: Vec<_> = store
-        .search(&query.text)?
+    let mut search = Search::new(&query.text, query.cap.saturating_add(SPARE_MATCHES));
+    search.tools.extend(&query.favoured_tools);
+    search.servers.extend(query.favoured_servers.iter().map(String::as_str));
+    loop {
+        let found = store.search(&search)?;
+        let is_all = found.len() < search.best;
+        let selection = pick(store, found, query, forbidden);
+        // Where the best are all ruled out, one that is not may come further down.
+        let is_own_match = |id: &CapabilityId| {
+            let server = store.get(id).and_then(CapabilityDescriptor::server);
+            !search.tools.contains(id)
+                && server.is_none_or(|server| !search.servers.contains(server))
+        };
+        let is_full = selection.offered.len() >= query.cap
+            && selection.offered.iter().all(|(choice, _)| is_own_match(&choice.capability_id));
+        let is_settled = is_full
+            || selection.rejected.iter().any(|Rejection { capability_id, reason }| {
+                matches!(reason, RejectionReason::LowRelevance | RejectionReason::FrameCapacity)
+                    && is_own_match(capability_id)
+            });
+        if is_all || is_settled {
+            return Ok(selection);
+        }
+        search.best = search.best.saturating_mul(16);
+    }
+}
+
+fn pick(
+    store: &dyn CapabilityStore,
+    found: Vec<Match<'_>>,
+    query: &Query,
+    forbidden: &dyn Fn(&CapabilityDescriptor) -> Option<RejectionReason>,
+) -> Selection {
+    let is_unmatched = found.iter().all(|found| found.similarity < LAST_RESORT);
+    let words = LazyCell::new(|| wording::of_request(&query.text).terms);
+    let mut ranked: Vec<_> = found
         .into_iter()
-        .map(|found| Scored::new(found, query, &words))
+        .map(|found| Scored::new(found, query, is_unmatched, &|term| words.contains_key(term)))
         .collect();
     // A stable sort: ties keep the order of registration.
     ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
@@ -107,7 +145,7 @@ pub fn select(
     rejected.retain(|rejection| {
         offered.iter().all(|(choice, _)| choice.capability_id != rejection.capability_id)
     });
-    Ok(Selection { offered, rejected })
+    Selection { offered, rejected }
 }
 
 struct Scored<'a> {
@@ -121,9 +159,11 @@ impl<'a> Scored<'a> {
     fn new(
         Match { tool, mut similarity }: Match<'a>,
         query: &Query,
-        words: &BTreeSet<String>,
+        is_unmatched: bool,
+        is_in_query: &dyn Fn(&str) -> bool,
     ) -> Self {
-        if query.effect == Some(Effect::Read)
+        if is_unmatched
+            && query.effect == Some(Effect::Read)
             && text::name_words(tool.name()).iter().any(|word| word == "search")
         {
             similarity = similarity.max(LAST_RESORT);
@@ -141,14 +181,13 @@ impl<'a> Scored<'a> {
         let intent = share(
             tool.serves_intents
                 .iter()
-                .map(|intent| text::terms(intent).all(|term| words.contains(&term))),
+                .map(|intent| text::terms(intent).all(|term| is_in_query(&term))),
         );
-        let opposed =
-            query.effect.zip(Effect::of_tool(tool)).is_some_and(|(wanted, done)| wanted != done);
-        let second_choice_change =
-            !query.passed_over.is_empty() && Effect::of_tool(tool) == Some(Effect::Change);
+        let effect = Effect::of_tool(tool);
+        let opposed = query.effect.zip(effect).is_some_and(|(wanted, done)| wanted != done);
+        let second_choice_change = !query.passed_over.is_empty() && effect == Some(Effect::Change);
         let out_of_place = similarity < FAINT && (intent == Some(0.0) || second_choice_change);
-        let intent = intent.unwrap_or(if opposed { 0.0 } else { 0.7 });
+        let intent = intent.unwrap_or(if opposed { OPPOSED } else { 0.7 });
         let schema = query
             .known_inputs
             .as_ref()

@@ -1,5 +1,7 @@
 //! The seam for a catalogue of tools.
 
+use std::collections::BTreeSet;
+
 use crp_core::{CapabilityDescriptor, CapabilityId, DescriptorError, EmbedError};
 
 /// A searchable catalogue. Its methods may block, so async callers use a blocking thread.
@@ -10,9 +12,30 @@ pub trait CapabilityStore: Send + Sync {
     /// The descriptor with this id.
     fn get(&self, id: &CapabilityId) -> Option<&CapabilityDescriptor>;
 
-    /// The candidates for `text`, in the order that they were registered. A store may leave out
-    /// those that cannot matter.
-    fn search(&self, text: &str) -> Result<Vec<Match<'_>>, StoreError>;
+    /// The tools that `search` asks for, in the order that they were registered. A store may give
+    /// more, up to all that it has.
+    fn search(&self, search: &Search<'_>) -> Result<Vec<Match<'_>>, StoreError>;
+}
+
+/// What is wanted from a store.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Search<'a> {
+    /// The words to match.
+    pub text: &'a str,
+    /// How many of the best matches to give.
+    pub best: usize,
+    /// Tools to give however they match.
+    pub tools: BTreeSet<&'a CapabilityId>,
+    /// Servers whose tools to give however they match.
+    pub servers: BTreeSet<&'a str>,
+}
+
+impl<'a> Search<'a> {
+    /// A search for the `best` matches and nothing else.
+    pub fn new(text: &'a str, best: usize) -> Self {
+        Self { text, best, tools: BTreeSet::new(), servers: BTreeSet::new() }
+    }
 }
 
 /// A tool and how well it matches some text.

@@ -7,6 +7,8 @@ use std::{
 
 use crp_core::{EmbedError, Embedder};
 
+use crate::space::unit;
+
 pub(crate) struct Vectors {
     pub embedder: Arc<dyn Embedder>,
     pub index: Option<PathBuf>,
@@ -81,14 +83,4 @@ fn open(path: &Path) -> sled::Result<sled::Db> {
         .with_delay(std::time::Duration::from_millis(20))
         .with_max_times(50);
     backon::BlockingRetryable::retry(attempt, delays).call()
-}
-
-pub(crate) fn unit(mut vector: Vec<f32>) -> Vec<f32> {
-    let length = dot(&vector, &vector).sqrt().max(f32::MIN_POSITIVE);
-    vector.iter_mut().for_each(|x| *x /= length);
-    vector
-}
-
-pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }

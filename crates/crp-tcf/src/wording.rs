@@ -6,12 +6,15 @@
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use regex::Regex;
+use serde_json::Value;
 
 use crp_core::{
     CapabilityDescriptor, Effect,
     mention::{self, MentionKind},
     text,
 };
+
+use crate::keywords::Presence;
 
 /// Everyday words, and what tool descriptions say for them.
 const THESAURUS: &[(&str, &str)] = &[
@@ -50,23 +53,46 @@ static REPHRASINGS: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
     .map(|(phrase, plainer)| (Regex::new(phrase).expect("the pattern is valid"), plainer))
 });
 /// What a word from the thesaurus counts for beside one that the user wrote.
-const IMPLIED: f64 = 0.7;
-/// What a word counts for in a tool's name, first sentence and other text.
-const WEIGHTS: [f64; 3] = [2.0, 1.0, 0.3];
+const IMPLIED: f32 = 0.7;
+/// What a word counts for in a tool's name, first sentence, allowed values and other text.
+const WEIGHTS: [f32; 4] = [1.0, 1.0, 0.6, 0.4];
+/// The allowed values of an argument that are embedded.
+const VALUES_EMBEDDED: usize = 8;
+/// Files that have tools of their own.
+const FORMATS: &str = "docx pdf pptx xlsx html png jpg jpeg svg";
+/// Values that show by their shape what kind of argument they are for.
+static KINDS: LazyLock<[(Regex, &str); 3]> = LazyLock::new(|| {
+    const MONTH: &str = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)";
+    let date = format!(
+        r"(?i-u)\b(?:\d{{4}}[-/.]\d\d?[-/.]\d|\d\d?/\d\d?/\d\d|{MONTH}[a-z]*\.? \d|\d\d?(?:st|nd|rd|th)? (?:of )?{MONTH}|tomorrow)"
+    );
+    [(&*date, "date"), (r"(?-u)\w@\w", "email address"), ("://", "url")]
+        .map(|(shape, kind)| (Regex::new(shape).expect("the pattern is valid"), kind))
+});
 
 /// A request as it is searched for.
-pub(crate) struct Wording {
+pub(crate) struct Request {
     pub text: String,
-    pub terms: BTreeMap<String, f64>,
+    pub terms: BTreeMap<String, f32>,
 }
 
-pub(crate) fn of_request(request: &str) -> Wording {
+/// A tool as it is indexed.
+pub(crate) struct Entry {
+    /// Its vector is the mean of theirs: one says what it does, and one adds what it takes.
+    pub texts: Vec<String>,
+    pub terms: BTreeMap<String, Presence>,
+}
+
+pub(crate) fn of_request(request: &str) -> Request {
     // What is in a path says nothing of the tool: "logs/app.log" is no request for a git log.
     let kind_of = |word| mention::path(word).map(|path| path.kind);
     let general = |word| match kind_of(word) {
-        Some(MentionKind::File) => "file",
-        Some(_) => "directory",
-        None => word,
+        Some(MentionKind::File) => match mention::bare(word).rsplit('.').next() {
+            Some(format) if text::listed(FORMATS, format) => format!("{format} file"),
+            _ => "file".into(),
+        },
+        Some(_) => "directory".into(),
+        None => word.into(),
     };
     let mut text = request.split_whitespace().map(general).collect::<Vec<_>>().join(" ");
     for (phrase, plainer) in &*REPHRASINGS {
@@ -79,10 +105,15 @@ pub(crate) fn of_request(request: &str) -> Wording {
         .filter(|(everyday, _)| has(everyday))
         .map(|(_, technical)| *technical)
         .collect();
-    if Effect::of_request(request) != Some(Effect::Change) {
+    implied
+        .extend(KINDS.iter().filter(|(shape, _)| shape.is_match(request)).map(|(_, kind)| *kind));
+    let names_file =
+        request.split_whitespace().any(|word| kind_of(word) == Some(MentionKind::File));
+    let effect = Effect::of_request(request);
+    if names_file && effect != Some(Effect::Read) && has("save saved write create generate") {
+        implied.push("write file");
+    } else if effect != Some(Effect::Change) {
         // To ask about a thing is to ask for it to be read.
-        let names_file =
-            request.split_whitespace().any(|word| kind_of(word) == Some(MentionKind::File));
         implied.extend(
             (names_file && !implied.contains(&"size info metadata"))
                 .then_some("read text contents"),
@@ -95,14 +126,19 @@ pub(crate) fn of_request(request: &str) -> Wording {
 
     let mut terms: BTreeMap<_, _> =
         implied.iter().flat_map(|words| text::terms(words)).map(|term| (term, IMPLIED)).collect();
-    terms.extend(text::terms(&text).map(|term| (term, 1.0)));
+    // A number is a value. In a description it is only an example.
+    let is_word = |term: &String| {
+        !term.starts_with(|c: char| c.is_ascii_digit())
+            || term.chars().filter(|c| c.is_alphabetic()).count() > 2
+    };
+    terms.extend(text::terms(&text).filter(is_word).map(|term| (term, 1.0)));
     if !implied.is_empty() {
         text = format!("{text} ({})", implied.join(" "));
     }
-    Wording { text, terms }
+    Request { text, terms }
 }
 
-pub(crate) fn of_tool(tool: &CapabilityDescriptor) -> Wording {
+pub(crate) fn of_tool(tool: &CapabilityDescriptor) -> Entry {
     let spaced = |name: &str| text::name_words(name).join(" ");
     let name = spaced(tool.name());
     let mut sentences = text::sentences(tool.description());
@@ -117,15 +153,39 @@ pub(crate) fn of_tool(tool: &CapabilityDescriptor) -> Wording {
     });
     let details = sentences.map(String::from).chain(parameters).collect::<Vec<_>>().join(" ");
 
-    let mut terms = BTreeMap::new();
-    for (part, weight) in [&name, &purpose, &details].into_iter().zip(WEIGHTS) {
-        text::terms(part).for_each(|term| *terms.entry(term).or_default() += weight);
+    let values = tool
+        .parameters()
+        .flat_map(|(_, schema)| allowed_values(schema))
+        .collect::<Vec<_>>()
+        .join(" ");
+
+    let mut terms = BTreeMap::<_, Presence>::new();
+    for (part, weight) in [&name, &purpose, &values, &details].into_iter().zip(WEIGHTS) {
+        text::terms(part).for_each(|term| terms.entry(term).or_default().count += weight);
     }
-    Wording {
-        text: text::one_line(
-            &format!("{name}: {} {}", tool.description(), tool.serves_intents.join(" ")),
-            400,
-        ),
-        terms,
+    // Hosts that merge servers name a tool `server__tool`.
+    let own_name = spaced(tool.name().rsplit("__").next().unwrap_or_default());
+    let own_terms: Vec<_> = text::terms(&own_name).collect();
+    for term in &own_terms {
+        terms.entry(term.clone()).or_default().of_name += 1.0 / own_terms.len() as f32;
     }
+
+    let does = text::one_line(
+        &format!("{name}: {} {}", tool.description(), tool.serves_intents.join(" ")),
+        400,
+    );
+    let parameter = |(name, schema): (&str, &Value)| {
+        let about = text::sentences(schema["description"].as_str().unwrap_or_default()).next();
+        let values: Vec<_> = allowed_values(schema).take(VALUES_EMBEDDED).collect();
+        format!(" {}: {} {}", spaced(name), about.unwrap_or_default(), values.join(" "))
+    };
+    let takes: String = tool.parameters().map(parameter).collect();
+    let with_arguments =
+        (!takes.is_empty()).then(|| text::one_line(&format!("{does}{takes}"), 600));
+    Entry { texts: [does].into_iter().chain(with_arguments).collect(), terms }
+}
+
+fn allowed_values(schema: &Value) -> impl Iterator<Item = &str> {
+    let values = schema["enum"].as_array().or(schema["items"]["enum"].as_array());
+    values.into_iter().flatten().filter_map(Value::as_str)
 }

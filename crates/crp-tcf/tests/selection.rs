@@ -125,7 +125,7 @@ fn a_bad_batch_registers_nothing() {
         store.register(alike(["x", "y", "x"]).to_vec()),
         Err(StoreError::Duplicate(_))
     ));
-    assert!(store.search("tide").unwrap().is_empty());
+    assert!(store.search(&crp_tcf::Search::new("tide", 1)).unwrap().is_empty());
 }
 
 /// Knows that a dog is a hound, and remembers what it was asked.
@@ -169,4 +169,51 @@ fn meaning_finds_a_tool_and_a_second_start_embeds_only_what_changed() {
     assert_eq!([start(&tools), start(&tools)], [2, 0]);
     tools[0] = tool("aviary", "Finches.");
     assert_eq!(start(&tools), 1);
+}
+
+/// Gives each word a direction of its own, and "moon" the same as "tide".
+struct Directions;
+
+impl Embedder for Directions {
+    fn id(&self) -> &str {
+        "directions"
+    }
+
+    fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, EmbedError> {
+        let vector = |text: &&str| {
+            let mut vector = vec![0.0; 128];
+            for word in text::words(&text.replace("moon", "tide")) {
+                let hash = blake3::hash(word.as_bytes());
+                vector.iter_mut().enumerate().for_each(|(at, part)| {
+                    *part += f32::from(hash.as_bytes()[at / 8] >> (at % 8) & 1) - 0.5
+                });
+            }
+            vector
+        };
+        Ok(texts.iter().map(vector).collect())
+    }
+}
+
+#[test]
+fn a_large_catalogue_is_searched_by_keyword_meaning_clause_and_policy() {
+    let mut tools: Vec<_> =
+        (0..3000).map(|n| tool(&format!("t{n}"), &format!("Fire kiln k{n}."))).collect();
+    tools.extend([tool("tide", "Tide."), tool("order_clay", "Order red clay.")]);
+    let mut store = Fabric::with_embedder(Arc::new(Directions), None);
+    store.register(tools).unwrap();
+    let best = |text: &str, cap, allowed: Option<&str>| {
+        let mut query = Query::new(text, cap);
+        query.fill = true;
+        let forbidden = |tool: &CapabilityDescriptor| {
+            allowed.filter(|id| tool.name() != *id).map(|_| RejectionReason::NotInAllowlist)
+        };
+        let offered = select(&store, &query, &forbidden).unwrap().offered;
+        let mut names: Vec<_> = offered.iter().map(|(_, tool)| tool.name().to_owned()).collect();
+        names.sort();
+        names
+    };
+    assert_eq!(best("fire kiln k2718", 1, None), ["t2718"]);
+    assert_eq!(best("moon", 1, None), ["tide"]);
+    assert_eq!(best("Fire kiln k2718, then order red clay", 2, None), ["order_clay", "t2718"]);
+    assert_eq!(best("fire kiln k2718", 1, Some("order_clay")), ["order_clay"]);
 }

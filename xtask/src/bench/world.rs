@@ -28,7 +28,8 @@ pub enum Choice {
     Model,
 }
 
-/// Calls the first tool of each frame, with the first code in the step as its `id`.
+/// Calls the first tool of each frame, with the first code in the step as its `id`, or the first
+/// number as its `key`.
 pub struct Script {
     choice: Choice,
     tokenizer: Option<Arc<dyn Provider>>,
@@ -73,12 +74,15 @@ impl Provider for Script {
         let Some(schema) = request.contract.schema() else {
             return Ok(ModelReply::new("That is what the output says."));
         };
-        let tool = &schema["anyOf"][0]["properties"];
+        let tool = &schema.get("items").unwrap_or(schema)["anyOf"][0]["properties"];
         let step = prompt.rsplit("\n\n").next().unwrap_or_default();
         let id = step.split_whitespace().map(mention::bare).find(|word| mention::is_code(word));
         let mut arguments = id
             .filter(|_| tool["arguments"]["properties"]["id"].is_object())
             .map_or(json!({}), |id| json!({"id": id}));
+        if tool["arguments"]["properties"]["key"].is_object() {
+            arguments["key"] = step.split(' ').find(|word| word.parse::<u32>().is_ok()).into();
+        }
         if self.choice == Choice::Model {
             arguments["nonce"] = fastrand::u32(..).into();
         }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use crp_core::{CapabilityDescriptor, CapabilityId, Effect, SafetyClass, ServerInfo, text};
+use crp_cso::Freshness;
 
 const INSTRUCTIONS_CHARS: usize = 400;
 
@@ -13,6 +14,8 @@ pub struct Desk {
     pub(super) servers: Vec<Server>,
     /// Tools of any server that give a list of some kind of thing.
     listers: Vec<CapabilityDescriptor>,
+    /// Tools that tell the time now.
+    pub(super) clocks: Vec<CapabilityId>,
     pub(super) zones: Vec<String>,
     pub(super) tools: BTreeMap<CapabilityId, CapabilityDescriptor>,
 }
@@ -91,6 +94,13 @@ impl Desk {
             working_folder: working_folder.map(|folder| folder.display().to_string()),
             servers: servers.iter().map(server).collect(),
             listers: tools.iter().filter(|tool| lists(tool)).cloned().collect(),
+            clocks: tools
+                .iter()
+                .filter(|tool| {
+                    tool.name().contains("time") && Freshness::of(tool) == Freshness::Realtime
+                })
+                .map(|tool| tool.capability_id.clone())
+                .collect(),
             zones: Vec::new(),
             tools: tools.iter().map(|tool| (tool.capability_id.clone(), tool.clone())).collect(),
         }

@@ -3,7 +3,6 @@
 use std::sync::LazyLock;
 
 use crp_core::{CapabilityId, text};
-use crp_cso::Freshness;
 use regex::Regex;
 
 use super::Desk;
@@ -17,11 +16,8 @@ static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
 impl Desk {
     /// The tools that tell the time now, if `words` give a time and place of their own.
     pub(crate) fn needless_clocks(&self, words: &str) -> impl Iterator<Item = CapabilityId> {
-        let has_time = self.zone_for("source_timezone", words).is_some();
-        let clocks = self.tools.values().filter(move |tool| {
-            has_time && Freshness::of(tool) == Freshness::Realtime && tool.name().contains("time")
-        });
-        clocks.map(|tool| tool.capability_id.clone())
+        let has_time = !self.clocks.is_empty() && self.zone_for("source_timezone", words).is_some();
+        self.clocks.iter().filter(move |_| has_time).cloned()
     }
 
     /// The zone for the argument `parameter`, if `words` leave no doubt. The source of a conversion

@@ -3,6 +3,7 @@
 //! It keeps only the keywords that every decoder handles, so it may allow more than a tool does.
 //! The gate checks the reply against the tool's own schema afterwards.
 
+use crp_core::Contract;
 use serde_json::{Map, Value, json};
 
 use super::ToolPositioningFrame;
@@ -16,7 +17,16 @@ pub(crate) const ASK_USER: &str = "ask_user";
 const MAX_DEPTH: usize = 10;
 const MAX_NODES: usize = 1000;
 
-pub(crate) fn reply_schema(frame: &ToolPositioningFrame) -> Value {
+pub(crate) fn of(frame: &ToolPositioningFrame) -> Contract {
+    match (call_schema(frame), frame.constraints.max_calls) {
+        (call, ..=1) => Contract::ToolCall(call),
+        (call, most) => Contract::ToolCalls(
+            json!({"type": "array", "items": call, "minItems": 1, "maxItems": most}),
+        ),
+    }
+}
+
+fn call_schema(frame: &ToolPositioningFrame) -> Value {
     let call = |name: &str, arguments: &Value| {
         closed(json!({"name": {"type": "string", "enum": [name]}, "arguments": arguments}))
     };

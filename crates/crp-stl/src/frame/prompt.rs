@@ -11,10 +11,16 @@ use super::{OperationFrame, contract, signature};
 /// What a chat template adds around two messages and the start of the reply.
 const TEMPLATE_TOKENS: usize = 24;
 
-const CALLING: &str = "You are an expert in calling functions. Choose the function that does what the user asks, \
-    and copy its arguments exactly from what you are told. Leave out optional arguments that the user does not give. \
-    If no function can help, call no_tool. If you must ask the user something first, call ask_user with a \"question\". \
-    Reply only with a call: {\"name\": \"function_name\", \"arguments\": {...}}";
+/// Close to what small models are trained on, so that their first tokens show whether they would
+/// have called at all.
+const CALLING: &str = "You are an expert in composing functions. You are given a question and a set of possible functions. \
+    Make one or more function calls to do what is asked, and copy the arguments exactly from what you are told. \
+    Leave out optional arguments that the user does not give.\n\
+    If none of the functions can be used, point it out (no_tool) and refuse to answer. \
+    If the question lacks the parameters required by the function, also point it out (ask_user).\n\n\
+    The output MUST be in this format, with NO other text. If no function call is needed, make the list empty.\n\
+    <tool_call>[\n{\"name\": \"function_name\", \"arguments\": {\"argument1\": \"value1\", \"argument2\": \"value2\"}},\n\
+    ... (more calls as required)\n]</tool_call>";
 const WRITING: &str = "You are a helpful assistant.";
 const REPORTING: &str = "You are a helpful assistant. Use the tool output to reply briefly, in plain words. Copy names and numbers exactly.";
 
@@ -35,7 +41,7 @@ pub(crate) fn render(
                 "{CALLING}\n\nYou have access to the following tools:\n<tools>[{}]</tools>",
                 functions.join(", ")
             );
-            (system, Contract::ToolCall(contract::reply_schema(tools)))
+            (system, contract::of(tools))
         }
         None if frame.frame_content.is_empty() => (WRITING.into(), Contract::Text),
         None => (REPORTING.into(), Contract::Text),

@@ -202,7 +202,7 @@ impl Run {
             "{} was cut off, so it is not known whether it worked. I chose not to run it again.",
             tool.name()
         )));
-        self.integrate("clarified-by-user", true)
+        self.integrate("clarified-by-user", self.task().progress.queued.is_empty())
     }
 }
 

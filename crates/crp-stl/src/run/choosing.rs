@@ -1,15 +1,17 @@
-//! The model's choice of a call, and the reasons to ask it again.
+//! The model's choice of calls, and the reasons to ask it again.
 
-use crp_core::{CallRecord, EventData, ModelReply, ToolCall, Violation, text};
+use crp_core::{CallRecord, Effect, EventData, ModelReply, ToolCall, Violation, text};
 use crp_cso::Record;
 use crp_policy::Verdict;
 
-use super::{Advance, Environment, Phase, Run, findings::Finding, tasks::Origin};
+use super::{
+    Advance, Environment, Phase, Run, findings::Finding, several::MAX_CALLS, tasks::Origin,
+};
 use crate::{
     FrameCapability, Status,
     demand::is_harmless,
     frame::contract::{ASK_USER, NO_TOOL},
-    reply::{self, Reply},
+    reply::{self, Named, Reply},
 };
 
 /// How often the model is asked again for one decision.
@@ -23,48 +25,101 @@ impl Run {
             || task.progress.setback.is_some()
             || task.walk.is_some()
             || task.origin != Origin::User;
-        let (name, arguments) = match reply::parse(reply) {
-            Ok(Reply::Call { name, arguments }) => (name, arguments),
+        let named = match reply::parse(reply) {
+            Ok(Reply::Calls(calls)) => calls,
             Ok(Reply::Answer(_)) if needs_a_call => return self.search_again(),
             Ok(Reply::Answer(answer)) => return self.accept_text(answer, "direct-answer"),
             Err(reason) => return self.refuse_or_fail(reason),
         };
-        match name.as_str() {
-            NO_TOOL => return self.search_again(),
-            ASK_USER => {
-                return self
-                    .on_models_question(arguments["question"].as_str().unwrap_or_default().trim());
+        if let Some(ask) = named.iter().find(|call| call.name == ASK_USER) {
+            return self
+                .on_models_question(ask.arguments["question"].as_str().unwrap_or_default().trim());
+        }
+        match named.iter().filter(|call| call.name == NO_TOOL).count() {
+            0 => {}
+            count if count == named.len() => return self.search_again(),
+            _ => return self.refuse_or_fail(format!("it has both calls and {NO_TOOL}")),
+        }
+        if named.len() > 1 && self.task().walk.is_some() {
+            return self.refuse_or_fail("it must have only one call".into());
+        }
+
+        // One wrong call refuses them all, before any has run.
+        let (mut calls, mut is_allowed) = (Vec::new(), true);
+        for Named { name, arguments } in named {
+            let Some(tool) = self
+                .shown()
+                .iter()
+                .find(|tool| tool.name == name || tool.capability_id.as_str() == name)
+            else {
+                let name = text::one_line(&name, 128);
+                return self.refuse(format!("there is no function {name}"), |run| {
+                    run.halt(&name, &Violation::UnknownCapability)
+                });
+            };
+            let mut call = ToolCall { tool: tool.capability_id.clone(), arguments };
+            self.drop_invented_options(&mut call, env);
+            self.mend_values(&mut call, env);
+            let verdict = env.gate.check(&self.task().progress.offered, &call, None);
+            if let Verdict::Deny(Violation::InvalidArguments(problem)) = verdict {
+                let reason = format!("the arguments of {name} are wrong: {problem}");
+                return self.refuse(reason, |run| {
+                    run.halt(call.tool.as_str(), &Violation::InvalidArguments(problem))
+                });
             }
-            _ => {}
+            is_allowed &= matches!(verdict, Verdict::Allow(_));
+            calls.push(call);
         }
-        let Some(tool) = self
-            .shown()
-            .iter()
-            .find(|tool| tool.name == name || tool.capability_id.as_str() == name)
-        else {
-            let name = text::one_line(&name, 128);
-            return self.refuse(format!("there is no function {name}"), |run| {
-                run.halt(&name, &Violation::UnknownCapability)
-            });
-        };
-        let mut call = ToolCall { tool: tool.capability_id.clone(), arguments };
-        self.drop_invented_options(&mut call, env);
-        let verdict = env.gate.check(&self.task().progress.offered, &call, None);
-        if let Verdict::Deny(Violation::InvalidArguments(problem)) = verdict {
-            let reason = format!("the arguments of {name} are wrong: {problem}");
-            return self.refuse(reason, |run| {
-                run.halt(call.tool.as_str(), &Violation::InvalidArguments(problem))
-            });
+        if self.is_forced(&calls[0], reply.call_probability, env) {
+            self.journal.record(
+                "",
+                EventData::ReplyRefused {
+                    reason: "the model would not have made that call unforced".into(),
+                },
+            )?;
+            let changes = self.offered(&calls[0]).and_then(Effect::of_tool) == Some(Effect::Change);
+            self.progress().has_declined_a_change |= changes;
+            return self.search_again();
         }
-        if self.was_tried(&call) {
+        self.on_calls(calls, is_allowed, env)
+    }
+
+    fn on_calls(
+        &mut self,
+        mut calls: Vec<ToolCall>,
+        is_allowed: bool,
+        env: &Environment<'_>,
+    ) -> Advance {
+        let chosen = calls.clone();
+        self.drop_echoes(&mut calls, env);
+        if calls.is_empty() && !self.demand().wants_change() {
+            return self.integrate("selection-only", true);
+        } else if calls.is_empty() {
+            // Going back to an earlier setting is a change. The last call again is none.
+            match &chosen[..] {
+                [only] if self.made.last() != Some(only) => calls = chosen,
+                _ => return self.refuse_or_fail(REPEATED.into()),
+            }
+        }
+        if calls.len() >= MAX_CALLS {
+            return self.refuse_or_fail("it has too many calls".into());
+        }
+        calls.retain(|call| !self.was_tried(call));
+        if calls.is_empty() {
             return self.on_duplicate();
         }
-        if let Some(question) = self.doubt(&call).filter(|_| self.has_questions_left()) {
+        if let Some(question) =
+            calls.iter().find_map(|call| self.doubt(call)).filter(|_| self.has_questions_left())
+        {
             return self.find_or_ask(&question, env);
         }
+        let call = calls.remove(0);
         if self.stores_nothing(&call) {
             return self
                 .refuse_or_fail("its content is empty; copy the value from the output".into());
+        }
+        if self.misses_the_update(&call) {
+            return self.refuse_or_fail("the row already exists, so UPDATE it".into());
         }
         if self.is_last_items(&call) {
             return self.refuse_or_fail(REPEATED.into());
@@ -76,13 +131,15 @@ impl Run {
         if self.task().walk.is_some() {
             return self.on_item_choice(call);
         }
-        let may_wait =
-            matches!(verdict, Verdict::Allow(_)) && self.offered(&call).is_some_and(is_harmless);
-        if may_wait
+        self.queue(calls);
+        let progress = &self.task().progress;
+        if is_allowed
+            && self.offered(&call).is_some_and(is_harmless)
             && self.task().origin == Origin::User
             && self.permits(env) > 1
             && self.pending() > 1
-            && self.task().progress.tried.is_empty()
+            && progress.tried.is_empty()
+            && progress.queued.is_empty()
         {
             self.task_mut().parked = Some(call);
             self.phase = Phase::Preparing;
@@ -101,7 +158,9 @@ impl Run {
     fn was_tried(&self, call: &ToolCall) -> bool {
         let is_same =
             |tried: &CallRecord| tried.tool == call.tool && tried.arguments == call.arguments;
-        self.task().progress.tried.iter().any(is_same)
+        let progress = &self.task().progress;
+        progress.tried.iter().any(is_same)
+            || progress.queued.iter().any(|(_, queued)| queued == call)
     }
 
     fn on_duplicate(&mut self) -> Advance {
@@ -137,7 +196,7 @@ impl Run {
 
     /// Refuses a call that was given in place of a text. `None` if the reply is no such thing.
     pub(super) fn refuse_stray_call(&mut self, reply: &ModelReply) -> Option<Advance> {
-        let Ok(Reply::Call { name, .. }) = reply::parse(reply) else { return None };
+        let name = reply::parse(reply).ok()?.first_call()?.name.clone();
         self.tools_run.iter().find(|tool| {
             tool.as_str().rsplit('.').next() == Some(&name) || tool.as_str() == name
         })?;

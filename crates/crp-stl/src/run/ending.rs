@@ -38,9 +38,9 @@ impl Run {
         (self.settings.guard, self.totals.iterations) = (guard, 0);
         // The gate must see each tool as it is now.
         for task in &mut self.tasks {
-            for tool in
-                task.progress.offered.iter_mut().chain(task.errand.as_mut().map(|(tool, _)| tool))
-            {
+            let waiting =
+                task.progress.queued.iter_mut().chain(&mut task.errand).map(|(tool, _)| tool);
+            for tool in task.progress.offered.iter_mut().chain(waiting) {
                 env.desk.tool(&tool.capability_id).inspect(|&now| tool.clone_from(now));
             }
             task.walk.iter_mut().for_each(|walk| walk.forget_automatic_approval());

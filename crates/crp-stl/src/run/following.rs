@@ -201,6 +201,20 @@ impl Run {
         }
         // A list or a search may lead to a tool of the same server; anything else, only elsewhere.
         let points_on = name.iter().any(|word| word == "list") && !question::wants_names(&question);
+        // Another tool can add nothing unless the result gives it something to go on.
+        let is_lead = |word: &str| {
+            !question.contains(word)
+                && (mention::is_code(word)
+                    || text::name_words(word).last().is_some_and(|last| last == "id"))
+        };
+        let words = reading.text.split(|c: char| !c.is_alphanumeric() && c != '-' && c != '_');
+        if !(points_on
+            || env.desk.keeps_things(tool)
+            || words.into_iter().any(is_lead)
+            || question::new_name(&reading.text, &question).is_some())
+        {
+            return Next::Done;
+        }
         let fellows =
             if points_on { [tool.capability_id.clone()].into() } else { env.desk.fellows(tool) };
         let progress = self.progress();

@@ -35,8 +35,8 @@ impl Run {
     pub(super) fn on_inquiry(&mut self, reply: &ModelReply) -> Advance {
         self.progress().inquiries += 1;
         match reply::parse(reply) {
-            Ok(Reply::Call { name, arguments }) if name == INSPECTOR => {
-                match Inquiry::deserialize(&arguments) {
+            Ok(Reply::Calls(calls)) if calls[0].name == INSPECTOR => {
+                match Inquiry::deserialize(&calls[0].arguments) {
                     Ok(inquiry) => {
                         self.phase = Phase::Consulting(Consultation::Inspect(inquiry.into()));
                         Ok(())

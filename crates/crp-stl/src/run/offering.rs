@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crp_core::{CapabilityDescriptor, CapabilityId, CapabilityProfile, Effect, mention, text};
 use serde_json::{Map, Value};
 
-use super::{Run, findings::Finding, tasks::Origin};
+use super::{Phase, Run, findings::Finding, tasks::Origin};
 use crate::{
     Desk, FrameCapability, FrameConstraints, ToolPositioningFrame,
     demand::only_reads,
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Words that give a number without digits.
-const AMOUNTS: &str =
+pub(super) const AMOUNTS: &str =
     "two three four five six seven eight nine ten twenty dozen few couple first last latest top";
 
 impl Run {
@@ -69,7 +69,11 @@ impl Run {
             ),
             capabilities,
             constraints: FrameConstraints {
-                max_calls: 1,
+                max_calls: if matches!(self.phase, Phase::Choosing) {
+                    self.max_calls(desk, tools)
+                } else {
+                    1
+                },
                 may_ask: self.may_ask() && !is_settled,
                 allowed_depth: self.depth,
                 structured_output_mode: "json-schema".into(),

@@ -215,7 +215,8 @@ impl Run {
     }
 
     pub(super) fn go_without_tools(&mut self) -> Advance {
-        let has_result = self.task().progress.has_result;
+        // One of several calls has failed, so the others' results do not finish the step.
+        let has_result = self.task().progress.has_result && !self.task().progress.is_several;
         if self.task().is_optional() || (has_result && !self.demand().needs_a_tool()) {
             self.integrate(if has_result { "tool-grounded" } else { "selection-only" }, true)
         } else if let Some(setback) = self.progress().setback.take() {
@@ -223,6 +224,7 @@ impl Run {
         } else if self.demand().needs_a_tool()
             || self.task().origin == Origin::Prerequisite
             || self.changes_each()
+            || (self.task().progress.has_declined_a_change && self.demand().wants_change())
         {
             let message = format!(
                 "No available tool can do this, so it was not done: {}",

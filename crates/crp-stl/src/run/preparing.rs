@@ -80,6 +80,9 @@ impl Run {
                 return self.select(call);
             }
         }
+        if let Some(selected) = self.select_queued() {
+            return selected;
+        }
         self.phase = match self.task().step.operation {
             Operation::Clarify => Phase::Writing,
             _ if question::is_remark(&self.request) => Phase::Writing,

@@ -24,7 +24,7 @@ use crate::{
 pub(super) const MAX_ATTEMPTS: usize = 3;
 const ERROR_CHARS: usize = 400;
 /// The calls that a step remembers, to notice a repeat.
-const TRIED_KEPT: usize = 8;
+const TRIED_KEPT: usize = 16;
 
 /// A call that gave no result.
 pub(super) struct Failure {
@@ -92,6 +92,7 @@ impl Run {
         if self.task().walk.is_some() {
             self.on_item_result(&document)?;
         } else {
+            self.note_made(&tool, call);
             self.on_step_result(&tool, &entry, &document, first_use, env)?;
         }
         self.records.push(Record::Result(entry, output.text));
@@ -185,6 +186,16 @@ impl Run {
         self.findings.push(Finding::Result(Seen { evidence, question, kind }.into()));
         let progress = self.progress();
         (progress.has_result, progress.setback) = (true, None);
+        if progress.is_several {
+            let only_looked =
+                progress.tried.iter().all(|call| env.desk.tool(&call.tool).is_some_and(only_reads));
+            let is_last = progress.queued.is_empty();
+            if !(is_last && only_looked && self.demand().needs_a_tool()) {
+                self.progress().attempts = 0;
+                return self.integrate("tool-grounded", is_last);
+            }
+        }
+        let progress = self.progress();
 
         let unblocks = first_use
             && progress

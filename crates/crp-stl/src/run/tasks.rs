@@ -1,6 +1,6 @@
 //! The plan as it grows, and the passage from one pass to the next.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use crp_core::{
     CallRecord, CapabilityDescriptor, CapabilityId, Depth, EventData, PlanStep, State, ToolCall,
@@ -28,6 +28,8 @@ pub(super) struct Task {
     pub context: String,
     pub origin: Origin,
     pub stage: Stage,
+    /// Whether it was several steps that want the same tool.
+    pub is_joined: bool,
     /// The call for its first pass, if that needs no model.
     pub errand: Option<(CapabilityDescriptor, ToolCall)>,
     /// Its call, while that waits to start beside those of the next steps.
@@ -72,6 +74,12 @@ pub(super) struct Progress {
     pub evasions: usize,
     pub inquiries: usize,
     pub tried: Vec<CallRecord>,
+    /// The calls of the same reply that have yet to run.
+    pub queued: VecDeque<(CapabilityDescriptor, ToolCall)>,
+    /// Whether a reply had more than one call.
+    pub is_several: bool,
+    /// Whether a changing call was not believed. Words must not then stand in for it.
+    pub has_declined_a_change: bool,
     pub has_result: bool,
     /// Its latest decision, which another would supersede.
     pub decision: Option<String>,
@@ -102,6 +110,7 @@ impl Task {
             context: String::new(),
             origin,
             stage: if origin == Origin::User { Stage::New } else { Stage::Ready },
+            is_joined: false,
             errand: None,
             parked: None,
             walk: None,

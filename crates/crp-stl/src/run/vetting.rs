@@ -1,11 +1,19 @@
 //! Values in a call that nobody gave: an option is dropped, and anything else is looked for or
 //! asked about.
 
-use crp_core::{CapabilityProfile, Effect, SafetyClass, ToolCall, text};
+use crp_core::{CapabilityDescriptor, CapabilityProfile, Effect, SafetyClass, ToolCall, text};
 use serde_json::Value;
 
-use super::{Advance, Environment, Phase, Run, offering::is_id_parameter, tasks::Origin};
+use super::{
+    Advance, Environment, Phase, Run,
+    offering::{AMOUNTS, is_id_parameter},
+    tasks::Origin,
+};
 use crate::bearings::{Errand, is_path_parameter, is_root_parameter};
+
+/// Words from which a number follows.
+const IMPLIED_AMOUNTS: &str = "zero one eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen thirty forty fifty sixty \
+    seventy eighty ninety million billion first second third single half twice double hundred thousand next today tonight tomorrow yesterday day week month year hour best highest lowest";
 
 impl Run {
     /// In lower case, all that the user has said and the step's findings show.
@@ -88,6 +96,9 @@ impl Run {
         {
             return Some(format!("Which {} do you mean?", text::name_words(name).join(" ")));
         }
+        if let Some(name) = invented_amount(tool, call, &known) {
+            return Some(format!("What {} should I use?", text::name_words(name).join(" ")));
+        }
         // "new_branch" is no name that the user gave.
         let is_generic =
             |word: &String| word == "new" || text::name_words(tool.name()).contains(word);
@@ -132,6 +143,18 @@ impl Run {
             && objects.any(|object| object.iter().any(is_blank))
     }
 
+    /// Whether an SQL statement adds or removes a row, when the step is to alter one.
+    pub(super) fn misses_the_update(&self, call: &ToolCall) -> bool {
+        let statement = ["query", "sql"].iter().find_map(|name| call.arguments[name].as_str());
+        let opening = statement.and_then(|statement| text::words(statement).next());
+        opening.is_some_and(|word| text::listed("insert delete", &word))
+            && self
+                .demand()
+                .verb()
+                .is_some_and(|verb| text::listed("change update correct amend", &verb))
+            && self.task().progress.refusals.is_empty()
+    }
+
     /// Looks once, where the step describes what it means, and otherwise asks.
     pub(super) fn find_or_ask(&mut self, question: &str, env: &Environment<'_>) -> Advance {
         let clause = self.task().step.clause.clone();
@@ -151,6 +174,31 @@ impl Run {
         }
         self.ask(question)
     }
+}
+
+/// A required number, where `known` has none at all, or none of the several that the call has.
+/// One alone may have been worked out: "two hours" as 120 minutes.
+fn invented_amount<'a>(
+    tool: &'a CapabilityDescriptor,
+    call: &ToolCall,
+    known: &str,
+) -> Option<&'a str> {
+    let is_free = |name: &&str| {
+        ["enum", "default"]
+            .iter()
+            .all(|key| tool.input_schema["properties"][*name].get(key).is_none())
+    };
+    let names: Vec<_> =
+        tool.required().filter(|name| call.arguments[*name].is_number()).filter(is_free).collect();
+    let is_given = |name: &&str| {
+        let number = call.arguments[*name].to_string().replace(['.', '-'], "");
+        known.replace([',', '.'], "").contains(number.trim_matches('0'))
+    };
+    let is_spelt = text::words(known)
+        .any(|word| text::listed(AMOUNTS, &word) || text::listed(IMPLIED_AMOUNTS, &word));
+    let has_digits = known.contains(|c: char| c.is_ascii_digit());
+    let is_invented = !is_spelt && !names.iter().any(is_given) && (names.len() > 1 || !has_digits);
+    names.first().copied().filter(|_| is_invented)
 }
 
 /// An array's members, or the value alone.

@@ -235,7 +235,7 @@ pub fn callable(request: &ModelRequest) -> Vec<(&str, &Value)> {
     let choices = request
         .contract
         .schema()
-        .and_then(|schema| schema["anyOf"].as_array())
+        .and_then(|schema| schema.get("items").unwrap_or(schema)["anyOf"].as_array())
         .into_iter()
         .flatten();
     choices

@@ -6,3 +6,4 @@ mod harness;
 mod lists;
 mod properties;
 mod scenarios;
+mod several;

@@ -60,7 +60,7 @@ fn a_lookup_then_a_summary_takes_the_protocols_path() {
         (Status::Complete, Grounding::ContextGrounded, 1)
     );
     assert_eq!(outcome.cso.established_facts[0].statement, "tides: High water 06:52");
-    assert!(trace.prompt(0).ends_with("only part 1 of 2:\nLook up high tide at Ember"));
+    assert!(trace.prompt(0).ends_with("</tools>\nLook up high tide at Ember"));
     assert!(trace.prompt(1).contains("High water 06:52") && callable(trace.request(1)).is_empty());
 }
 

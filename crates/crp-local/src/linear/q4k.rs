@@ -1,19 +1,23 @@
-//! Q4_K matrix products with AVX2.
+//! Q4_K matrix products on x86-64.
 //!
 //! Nearly all of a run's time is spent here. candle's AVX2 kernel widens to 32 bits after every
-//! multiply; this one stays in 16 bits for a whole 32-weight sub-block (8 sums of two products of
-//! at most 15 × 127 reach 30,480) and applies the sub-block's scale in the one widening step.
+//! multiply; these stay in 16 bits for a whole 32-weight sub-block (8 sums of two products of
+//! at most 15 × 127 reach 30,480) and apply the sub-block's scale in the one widening step.
 
-use std::arch::x86_64::*;
+mod avx2;
+mod avx512;
 
-use bytemuck::{Pod, Zeroable, cast, cast_slice, cast_slice_mut, pod_read_unaligned};
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut, pod_read_unaligned};
 use candle_core::{
     Result, Tensor, bail,
     quantized::{GgmlDType, QTensor},
 };
 use half::f16;
 use memmap2::MmapMut;
-use rayon::prelude::*;
+
+use crate::parallel::for_each_chunk;
 
 /// Weights in a Q4_K block: eight sub-blocks of 32.
 const BLOCK: usize = 256;
@@ -21,8 +25,8 @@ const BLOCK: usize = 256;
 const BLOCK_BYTES: usize = 144;
 /// Rows in a tile: two vectors of eight lanes.
 const ROWS: usize = 16;
-/// Tokens multiplied against a tile at once; with `ROWS`, as many as the registers hold.
-const TOKENS: usize = 4;
+/// Strips that a thread takes at once, so that it reads memory in long runs.
+const STRIPS: usize = 4;
 /// Cache lines in a tile, rounded up to a multiple of four.
 const LINES: usize = (size_of::<Tile>() / 64).next_multiple_of(4);
 
@@ -59,6 +63,7 @@ pub(crate) struct Matrix {
     tiles: MmapMut,
     rows: usize,
     blocks: usize,
+    has_avx512: bool,
 }
 
 impl Matrix {
@@ -79,18 +84,18 @@ impl Matrix {
         // Every token reads every tile, and huge pages spare it most TLB misses. It is only advice.
         #[cfg(target_os = "linux")]
         tiles.advise(memmap2::Advice::HugePage).ok();
-        cast_slice_mut::<u8, Tile>(&mut tiles).par_iter_mut().enumerate().for_each(
-            |(index, tile)| {
-                let (first_row, block) = (index / blocks * ROWS, index % blocks);
+        for_each_chunk(cast_slice_mut::<u8, Tile>(&mut tiles), blocks, |strip, tiles| {
+            for (block, tile) in tiles.iter_mut().enumerate() {
                 for row in 0..ROWS {
                     tile.set_row(
                         row,
-                        &bytes[((first_row + row) * blocks + block) * BLOCK_BYTES..][..BLOCK_BYTES],
+                        &bytes[((strip * ROWS + row) * blocks + block) * BLOCK_BYTES..]
+                            [..BLOCK_BYTES],
                     );
                 }
-            },
-        );
-        Ok(Some(Self { tiles, rows, blocks }))
+            }
+        });
+        Ok(Some(Self { tiles, rows, blocks, has_avx512: is_x86_feature_detected!("avx512bw") }))
     }
 
     #[allow(unsafe_code)]
@@ -104,30 +109,50 @@ impl Matrix {
             );
         }
         let values = input.flatten_all()?.to_vec1::<f32>()?;
-        // SAFETY (both blocks): `repack` saw AVX2 and FMA before it made `self`.
-        let activations: Vec<_> = values
-            .par_chunks(BLOCK)
-            .with_min_len(64)
-            .map(|block| unsafe { round(block) })
-            .collect();
+        // Each block of every token in turn, as the kernels read them.
+        let mut activations = vec![Activations::zeroed(); self.blocks * tokens];
+        for_each_chunk(&mut activations, tokens, |block, rounded| {
+            for (rounded, token) in rounded.iter_mut().zip(values.chunks(columns)) {
+                // SAFETY: `repack` saw AVX2 and FMA before it made `self`.
+                *rounded = unsafe { round(&token[block * BLOCK..][..BLOCK]) };
+            }
+        });
         let mut strips = vec![[0f32; ROWS]; self.rows / ROWS * tokens];
-        strips
-            .par_chunks_mut(tokens)
-            .zip(cast_slice::<u8, Tile>(&self.tiles).par_chunks(self.blocks))
-            .for_each(|(out, tiles)| unsafe { multiply_strip(tiles, &activations, out) });
+        for_each_chunk(&mut strips, STRIPS * tokens, |group, out| {
+            let tiles = &cast_slice::<u8, Tile>(&self.tiles)[group * STRIPS * self.blocks..];
+            for (out, tiles) in out.chunks_mut(tokens).zip(tiles.chunks(self.blocks)) {
+                // SAFETY: `repack` saw the features of the kernel that it chose.
+                match self.has_avx512 {
+                    true => unsafe { avx512::multiply_strip(tiles, &activations, out) },
+                    false => unsafe { avx2::multiply_strip(tiles, &activations, out) },
+                }
+            }
+        });
 
-        let mut output = Vec::with_capacity(tokens * self.rows);
-        for token in 0..tokens {
-            strips[token..]
-                .iter()
-                .step_by(tokens)
-                .for_each(|strip| output.extend_from_slice(strip));
-        }
+        let mut output = vec![0f32; tokens * self.rows];
+        for_each_chunk(&mut output, self.rows, |token, out| {
+            for (out, strip) in
+                out.as_chunks_mut().0.iter_mut().zip(strips[token..].iter().step_by(tokens))
+            {
+                *out = *strip;
+            }
+        });
         Tensor::from_vec(output, (tokens, self.rows), input.device())
     }
 }
 
 impl Tile {
+    /// Writing is bound by memory, so the next tile is fetched, a quarter at a time, while this
+    /// one is used.
+    #[inline]
+    #[target_feature(enable = "sse")]
+    fn prefetch_next(&self, quarter: usize) {
+        let ahead = std::ptr::from_ref(self).wrapping_add(1).cast::<[i8; 64]>();
+        for line in 0..LINES / 4 {
+            _mm_prefetch::<_MM_HINT_T0>(ahead.wrapping_add(quarter * (LINES / 4) + line).cast());
+        }
+    }
+
     fn set_row(&mut self, row: usize, block: &[u8]) {
         let (half, lane) = (row / 8, row % 8);
         self.d[half][lane] = f16::from_le_bytes([block[0], block[1]]).to_f32();
@@ -169,93 +194,6 @@ fn round(block: &[f32]) -> Activations {
     rounded
 }
 
-/// Sixteen rows against every token.
-#[target_feature(enable = "avx2,fma")]
-fn multiply_strip(tiles: &[Tile], activations: &[Activations], out: &mut [[f32; ROWS]]) {
-    for (out, activations) in out.chunks_mut(TOKENS).zip(activations.chunks(TOKENS * tiles.len())) {
-        match out.len() {
-            1 => multiply::<1>(tiles, activations, out),
-            2 => multiply::<2>(tiles, activations, out),
-            3 => multiply::<3>(tiles, activations, out),
-            _ => multiply::<TOKENS>(tiles, activations, out),
-        }
-    }
-}
-
-#[target_feature(enable = "avx2,fma")]
-fn multiply<const N: usize>(tiles: &[Tile], activations: &[Activations], out: &mut [[f32; ROWS]]) {
-    let mut totals = [[_mm256_setzero_ps(); 2]; N];
-    for (block, tile) in tiles.iter().enumerate() {
-        let tokens: [&Activations; N] =
-            std::array::from_fn(|token| &activations[token * tiles.len() + block]);
-        let mut scaled = [[_mm256_setzero_si256(); 2]; N];
-        for pair in 0..4 {
-            // Writing is bound by memory, so the next tile is fetched while this one is used.
-            let ahead = std::ptr::from_ref(tile).wrapping_add(1).cast::<[i8; 64]>();
-            for line in 0..LINES / 4 {
-                _mm_prefetch::<_MM_HINT_T0>(ahead.wrapping_add(pair * (LINES / 4) + line).cast());
-            }
-            add_sub_block::<N, 0>(tile, &tokens, 2 * pair, &mut scaled);
-            add_sub_block::<N, 4>(tile, &tokens, 2 * pair + 1, &mut scaled);
-        }
-        for half in 0..2 {
-            let minimums =
-                [0, 1, 2, 3].map(|pair| _mm256_cvtepu8_epi16(cast(tile.minimums[pair][half])));
-            for (index, token) in tokens.iter().enumerate() {
-                let mut offset = _mm256_setzero_si256();
-                for (minimum, sums) in minimums.iter().zip(token.sums) {
-                    offset = _mm256_add_epi32(
-                        offset,
-                        _mm256_madd_epi16(*minimum, _mm256_set1_epi32(sums)),
-                    );
-                }
-                let offset = _mm256_mul_ps(_mm256_cvtepi32_ps(offset), cast(tile.dmin[half]));
-                let product = _mm256_fmsub_ps(
-                    _mm256_cvtepi32_ps(scaled[index][half]),
-                    cast(tile.d[half]),
-                    offset,
-                );
-                totals[index][half] =
-                    _mm256_fmadd_ps(product, _mm256_set1_ps(token.d), totals[index][half]);
-            }
-        }
-    }
-    for (out, total) in out.iter_mut().zip(totals) {
-        *out = cast(total);
-    }
-}
-
-#[inline]
-#[target_feature(enable = "avx2,fma")]
-fn add_sub_block<const N: usize, const SHIFT: i32>(
-    tile: &Tile,
-    tokens: &[&Activations; N],
-    sub: usize,
-    scaled: &mut [[__m256i; 2]; N],
-) {
-    let mut sums = [[_mm256_setzero_si256(); 2]; N];
-    for (four, halves) in tile.nibbles[sub / 2].iter().enumerate() {
-        let weights = halves.map(|bytes| {
-            _mm256_and_si256(_mm256_srli_epi16::<SHIFT>(cast(bytes)), _mm256_set1_epi8(15))
-        });
-        for (sums, token) in sums.iter_mut().zip(tokens) {
-            let values = _mm256_set1_epi32(token.values[sub][four]);
-            for (sum, weights) in sums.iter_mut().zip(weights) {
-                // The add cannot saturate. Unlike a plain one, the compiler may not reorder it,
-                // which would spill the sums from their registers.
-                *sum = _mm256_adds_epi16(*sum, _mm256_maddubs_epi16(weights, values));
-            }
-        }
-    }
-    for half in 0..2 {
-        let scale = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(cast(tile.scales[sub][half])));
-        let scale = _mm256_or_si256(scale, _mm256_slli_epi32::<16>(scale));
-        for (scaled, sums) in scaled.iter_mut().zip(&sums) {
-            scaled[half] = _mm256_add_epi32(scaled[half], _mm256_madd_epi16(sums[half], scale));
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use candle_core::Device;
@@ -265,7 +203,7 @@ mod tests {
 
     fn assert_close_to_float_product(weight: &Tensor, input: &Tensor) {
         let weight = QTensor::quantize(weight, GgmlDType::Q4K).unwrap();
-        let Some(matrix) = Matrix::repack(&weight).unwrap() else {
+        let Some(mut matrix) = Matrix::repack(&weight).unwrap() else {
             assert!(!is_x86_feature_detected!("avx2") || !is_x86_feature_detected!("fma"));
             return;
         };
@@ -275,12 +213,16 @@ mod tests {
             |tensor: Tensor| tensor.abs().unwrap().max_all().unwrap().to_scalar::<f32>().unwrap();
         let error = largest((matrix.forward(input).unwrap() - &expected).unwrap());
         assert!(error < 0.01 * largest(expected), "off by {error}");
+
+        let widest = matrix.forward(input).unwrap();
+        matrix.has_avx512 = false;
+        assert_eq!(largest((matrix.forward(input).unwrap() - widest).unwrap()), 0.0);
     }
 
     #[test]
     fn agrees_with_the_float_product_for_every_batch_remainder() {
-        for tokens in 1..=9 {
-            assert_close_to_float_product(&noise(48, 512, 1), &noise(tokens, 512, 2));
+        for tokens in (1..=9).chain([33]) {
+            assert_close_to_float_product(&noise(80, 512, 1), &noise(tokens, 512, 2));
         }
     }
 

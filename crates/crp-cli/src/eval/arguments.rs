@@ -1,0 +1,141 @@
+//! The command line of `crp eval`.
+
+use std::{num::NonZeroUsize, path::PathBuf, str::FromStr, sync::Arc};
+
+use anyhow::Result;
+use clap::{Args, Subcommand, ValueEnum};
+use crp::{Provider, providers::Recording};
+
+use crate::arguments::{ModelOptions, RetrievalOptions};
+
+#[derive(Subcommand)]
+pub enum EvalCommand {
+    /// Whether a search finds the tools that each request needs
+    Retrieval(Retrieval),
+    /// Whether the right calls are made, beside the same model with every tool in its prompt
+    Calls(Calls),
+    /// Everyday requests over real MCP servers
+    Chores(Chores),
+}
+
+#[derive(Args, Debug)]
+pub struct SetOptions {
+    /// A folder with tools.json and cases.jsonl
+    pub dir: PathBuf,
+    /// Take the cases from this file instead
+    #[arg(long, value_name = "FILE")]
+    pub cases: Option<PathBuf>,
+    /// Take the catalogue from this saved tools/list reply instead
+    #[arg(long, value_name = "FILE")]
+    pub tools: Option<PathBuf>,
+    /// Run only cases of these categories, or with these ids
+    #[arg(long, value_delimiter = ',', value_name = "CATEGORY|ID")]
+    pub only: Vec<String>,
+    /// Run at most this many cases, drawn by the hash of their ids
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    /// Leave out this many of the first drawn, to keep them unseen while tuning
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub skip: usize,
+    /// Begin again, even if the same command was interrupted
+    #[arg(long)]
+    pub restart: bool,
+    /// Print the report as one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Retrieval {
+    #[command(flatten)]
+    pub set: SetOptions,
+    #[command(flatten)]
+    pub retrieval: RetrievalOptions,
+}
+
+#[derive(Args)]
+pub struct Calls {
+    #[command(flatten)]
+    pub set: SetOptions,
+    /// The tools that a case has: own (its offered_tools, or else all), all, or this many
+    #[arg(long, value_name = "own|all|N", default_value = "own")]
+    pub catalogue: Catalogue,
+    /// Run only one of the two
+    #[arg(long)]
+    pub side: Option<Side>,
+    #[command(flatten)]
+    pub model: RecordedModel,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Catalogue {
+    Own,
+    All,
+    Of(NonZeroUsize),
+}
+
+impl FromStr for Catalogue {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match &*text.to_lowercase() {
+            "own" => Ok(Self::Own),
+            "all" => Ok(Self::All),
+            count => count.parse().map(Self::Of).map_err(|_| "give own, all or a number of tools"),
+        }
+    }
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum, strum::Display, serde::Serialize,
+)]
+#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+pub enum Side {
+    /// The positioned loop
+    Crp,
+    /// Every tool in the prompt, in the model's own format, unconstrained
+    Baseline,
+}
+
+#[derive(Args)]
+pub struct Chores {
+    /// A folder with setup.sh and tasks.jsonl
+    pub dir: PathBuf,
+    /// Take the tasks from this file instead
+    #[arg(long, value_name = "FILE")]
+    pub cases: Option<PathBuf>,
+    /// Run only tasks of these kinds, or with these ids
+    #[arg(long, value_delimiter = ',', value_name = "KIND|ID")]
+    pub only: Vec<String>,
+    /// Run at most this many tasks
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    /// Print the report as one JSON object
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub model: RecordedModel,
+}
+
+#[derive(Args)]
+pub struct RecordedModel {
+    /// Keep the model's replies in this file, and reuse those that it has
+    #[arg(long, value_name = "FILE")]
+    pub record: Option<PathBuf>,
+    /// Take every reply from this recording, and load no model
+    #[arg(long, value_name = "FILE", conflicts_with = "record")]
+    pub replay: Option<PathBuf>,
+    #[command(flatten)]
+    pub options: ModelOptions,
+}
+
+impl RecordedModel {
+    pub async fn provider(&self) -> Result<Arc<dyn Provider>> {
+        Ok(match (&self.replay, &self.record) {
+            (Some(file), _) => Arc::new(Recording::replay(file)?),
+            (_, Some(file)) => Arc::new(Recording::record(file, self.options.provider().await?)?),
+            _ => self.options.provider().await?,
+        })
+    }
+}

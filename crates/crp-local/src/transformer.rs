@@ -1,0 +1,288 @@
+//! The transformer over GGUF weights. The families differ only in which tensors they have, and in
+//! the pairs that they rotate.
+//!
+//! candle's own quantised models keep their KV cache private. Here the cache is the caller's, so it
+//! can be cut back to any shared prefix.
+
+use std::{fs::File, sync::Arc};
+
+use candle_core::{
+    DType, Device, Module, Result, Tensor,
+    quantized::{QTensor, gguf_file::Content},
+};
+use candle_nn::{
+    RmsNorm,
+    rotary_emb::{rope, rope_i},
+};
+
+use crate::{
+    architecture::{Architecture, frequencies},
+    fused,
+    linear::Linear,
+};
+
+pub(crate) struct Transformer {
+    pub architecture: Architecture,
+    pub vocabulary_size: usize,
+    embedding: Arc<QTensor>,
+    layers: Vec<Layer>,
+    output_norm: RmsNorm,
+    output: Linear,
+    /// `(1, head_size / 2)`: the angle that each pair turns by for one position.
+    frequencies: Tensor,
+}
+
+struct Layer {
+    attention_norm: RmsNorm,
+    query: Heads,
+    key: Heads,
+    value: Heads,
+    attention_output: Linear,
+    feed_forward_norm: RmsNorm,
+    gate: Linear,
+    up: Linear,
+    down: Linear,
+}
+
+/// A projection into heads. Qwen2 adds a bias, and Qwen3 normalises each head.
+struct Heads {
+    linear: Linear,
+    bias: Option<Tensor>,
+    norm: Option<RmsNorm>,
+}
+
+impl Heads {
+    /// `(tokens, width)` to `(heads, tokens, head_size)`.
+    fn forward(&self, input: &Tensor, head_size: usize) -> Result<Tensor> {
+        let mut output = self.linear.forward(input)?;
+        if let Some(bias) = &self.bias {
+            output = output.broadcast_add(bias)?;
+        }
+        let heads = output.reshape((input.dim(0)?, (), head_size))?;
+        heads.apply(&self.norm.as_ref())?.transpose(0, 1)?.contiguous()
+    }
+}
+
+/// The tokens that have been read, with each layer's keys and values for them.
+#[derive(Default)]
+pub(crate) struct Sequence {
+    pub tokens: Vec<u32>,
+    /// `(kv_heads, capacity, head_size)` each. Positions past `tokens.len()` are stale.
+    layers: Vec<[Tensor; 2]>,
+}
+
+impl Transformer {
+    pub(crate) fn load(gguf: &Content, file: &mut File, device: &Device) -> Result<Self> {
+        let architecture = Architecture::of(gguf)?;
+        let tensor = |name: &str| gguf.tensor(&mut &*file, name, device).map(Arc::new);
+        let vector = |name: &str| tensor(name)?.dequantize(device);
+        let optional =
+            |name: &str| gguf.tensor_infos.contains_key(name).then(|| vector(name)).transpose();
+        let linear = |name: &str| Linear::new(tensor(&format!("{name}.weight"))?);
+        let as_norm = |weight| RmsNorm::new(weight, architecture.epsilon);
+        let norm = |name: &str| vector(&format!("{name}.weight")).map(as_norm);
+        let layer = |index| {
+            let linear = |name| linear(&format!("blk.{index}.{name}"));
+            let heads = |name| {
+                Ok::<_, candle_core::Error>(Heads {
+                    linear: linear(name)?,
+                    bias: optional(&format!("blk.{index}.{name}.bias"))?,
+                    norm: optional(&format!("blk.{index}.{name}_norm.weight"))?.map(as_norm),
+                })
+            };
+            Ok(Layer {
+                attention_norm: norm(&format!("blk.{index}.attn_norm"))?,
+                query: heads("attn_q")?,
+                key: heads("attn_k")?,
+                value: heads("attn_v")?,
+                attention_output: linear("attn_output")?,
+                feed_forward_norm: norm(&format!("blk.{index}.ffn_norm"))?,
+                gate: linear("ffn_gate")?,
+                up: linear("ffn_up")?,
+                down: linear("ffn_down")?,
+            })
+        };
+        let mut frequencies =
+            Tensor::from_iter(frequencies(architecture.rope_base, architecture.head_size), device)?;
+        // Llama 3 slows its long waves.
+        if let Some(slowing) = optional("rope_freqs.weight")? {
+            frequencies = (frequencies / slowing)?;
+        }
+        let embedding = tensor("token_embd.weight")?;
+        let tied = !gguf.tensor_infos.contains_key("output.weight");
+        Ok(Self {
+            layers: (0..architecture.layers).map(layer).collect::<Result<_>>()?,
+            output_norm: norm("output_norm")?,
+            output: if tied { Linear::new(embedding.clone())? } else { linear("output")? },
+            frequencies: frequencies.unsqueeze(0)?,
+            vocabulary_size: embedding.shape().dims2()?.0,
+            embedding,
+            architecture,
+        })
+    }
+
+    /// Appends `tokens` to `sequence` in one pass. For each index in `scored`, returns the logits
+    /// of what follows that token.
+    pub(crate) fn read(
+        &self,
+        sequence: &mut Sequence,
+        tokens: &[u32],
+        scored: &[u32],
+    ) -> Result<Vec<Vec<f32>>> {
+        let device = self.frequencies.device();
+        let (start, end) = (sequence.tokens.len(), sequence.tokens.len() + tokens.len());
+        self.reserve(sequence, end)?;
+        let positions = Tensor::arange(start as f32, end as f32, device)?.unsqueeze(1)?;
+        let angles = positions.broadcast_mul(&self.frequencies)?;
+        let rotation = [angles.cos()?, angles.sin()?];
+
+        let mut hidden = self.embedding.embedding(&Tensor::new(tokens, device)?)?;
+        for (index, (layer, cache)) in self.layers.iter().zip(&sequence.layers).enumerate() {
+            let normed = layer.attention_norm.forward(&hidden)?;
+            hidden = (hidden + self.attend(layer, &normed, cache, &rotation, end)?)?;
+            // The rest of the last layer feeds nothing but the logits.
+            if index + 1 == self.layers.len() {
+                if scored.is_empty() {
+                    break;
+                }
+                hidden = hidden.index_select(&Tensor::new(scored, device)?, 0)?;
+            }
+            let normed = layer.feed_forward_norm.forward(&hidden)?;
+            let gated = fused::gated(&layer.gate.forward(&normed)?, &layer.up.forward(&normed)?)?;
+            hidden = (hidden + layer.down.forward(&gated)?)?;
+        }
+        sequence.tokens.extend_from_slice(tokens);
+        match scored {
+            [] => Ok(Vec::new()),
+            _ => self.output.forward(&self.output_norm.forward(&hidden)?)?.to_vec2(),
+        }
+    }
+
+    fn attend(
+        &self,
+        layer: &Layer,
+        input: &Tensor,
+        [keys, values]: &[Tensor; 2],
+        [cos, sin]: &[Tensor; 2],
+        end: usize,
+    ) -> Result<Tensor> {
+        let (tokens, size) = (input.dim(0)?, self.architecture.head_size);
+        let rotate = if self.architecture.rotates_neighbours { rope_i } else { rope };
+        let rotated = |heads: &Heads| {
+            rotate(&heads.forward(input, size)?.unsqueeze(0)?, cos, sin)?.squeeze(0)
+        };
+        keys.slice_set(&rotated(&layer.key)?, 1, end - tokens)?;
+        values.slice_set(&layer.value.forward(input, size)?, 1, end - tokens)?;
+        let queries = (rotated(&layer.query)? / (size as f64).sqrt())?;
+        let mixed = fused::attention(&queries, keys, values, end)?;
+        layer.attention_output.forward(&mixed.transpose(0, 1)?.reshape((tokens, ()))?)
+    }
+
+    fn reserve(&self, sequence: &mut Sequence, length: usize) -> Result<()> {
+        if sequence.layers.first().is_some_and(|[keys, _]| keys.dims()[1] >= length) {
+            return Ok(());
+        }
+        let shape = (
+            self.architecture.kv_heads,
+            length.next_power_of_two().max(512),
+            self.architecture.head_size,
+        );
+        let grow = |layer: usize, which: usize| {
+            let grown = Tensor::zeros(shape, DType::F32, self.frequencies.device())?;
+            sequence.layers.get(layer).map_or(Ok(()), |old| grown.slice_set(&old[which], 1, 0))?;
+            Ok::<_, candle_core::Error>(grown)
+        };
+        sequence.layers = (0..self.layers.len())
+            .map(|layer| Ok([grow(layer, 0)?, grow(layer, 1)?]))
+            .collect::<Result<_>>()?;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use candle_nn::VarBuilder;
+    use candle_transformers::models::{llama, qwen2, qwen3};
+
+    use super::*;
+    use crate::{
+        convert,
+        tiny_model::{self, Family},
+    };
+
+    fn cosine(a: &[f32], b: &[f32]) -> f32 {
+        let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
+        dot(a, b) / (dot(a, a) * dot(b, b)).sqrt()
+    }
+
+    fn load(folder: &std::path::Path) -> Transformer {
+        let path = folder.join("tiny.gguf");
+        convert::to_gguf(folder, &path, &|_| {}).unwrap();
+        let mut file = File::open(path).unwrap();
+        Transformer::load(&Content::read(&mut file).unwrap(), &mut file, &Device::Cpu).unwrap()
+    }
+
+    fn after(model: &Transformer, sequence: &mut Sequence, tokens: &[u32]) -> Vec<f32> {
+        model.read(sequence, tokens, &[tokens.len() as u32 - 1]).unwrap().remove(0)
+    }
+
+    fn reference(family: Family, folder: &std::path::Path, tokens: &[u32]) -> Result<Tensor> {
+        let config = std::fs::read(folder.join("config.json"))?;
+        let weights = std::fs::read(folder.join("model.safetensors"))?;
+        let weights = VarBuilder::from_buffered_safetensors(weights, DType::F32, &Device::Cpu)?;
+        let input = Tensor::new(tokens, &Device::Cpu)?.unsqueeze(0)?;
+        match family {
+            Family::Llama | Family::Llama3 => {
+                let config = serde_json::from_slice::<llama::LlamaConfig>(&config)
+                    .unwrap()
+                    .into_config(false);
+                let mut cache = llama::Cache::new(false, DType::F32, &config, &Device::Cpu)?;
+                llama::Llama::load(weights, &config)?.forward(&input, 0, &mut cache)
+            }
+            Family::Qwen2 => {
+                qwen2::ModelForCausalLM::new(&serde_json::from_slice(&config).unwrap(), weights)?
+                    .forward(&input, 0)
+            }
+            Family::Qwen3 => {
+                qwen3::ModelForCausalLM::new(&serde_json::from_slice(&config).unwrap(), weights)?
+                    .forward(&input, 0)
+            }
+        }
+    }
+
+    #[test]
+    fn each_family_agrees_with_candles_unquantised_model() {
+        let tokens: Vec<u32> = (0..24).map(|n| n * 37 % 250).collect();
+        for family in [Family::Llama, Family::Llama3, Family::Qwen2, Family::Qwen3] {
+            // At this width the weights are stored in eight bits, so a wrong detail stands out.
+            let folder = tiny_model::of(family, 96);
+            let expected =
+                reference(family, folder.path(), &tokens).unwrap().flatten_all().unwrap();
+            let found = after(&load(folder.path()), &mut Sequence::default(), &tokens);
+            let agreement = cosine(&found, &expected.to_vec1().unwrap());
+            assert!(agreement > 0.999, "{family:?}: {agreement}");
+        }
+    }
+
+    #[test]
+    fn four_bit_weights_stay_close() {
+        let (folder, tokens) = (tiny_model::folder(), [5u32, 80, 17, 200, 33, 9, 120]);
+        let expected =
+            reference(Family::Llama, folder.path(), &tokens).unwrap().flatten_all().unwrap();
+        let found = after(&load(folder.path()), &mut Sequence::default(), &tokens);
+        assert!(cosine(&found, &expected.to_vec1().unwrap()) > 0.95);
+    }
+
+    #[test]
+    fn a_cache_that_was_cut_back_and_has_grown_gives_the_same_logits() {
+        let model = load(tiny_model::folder().path());
+        let tokens: Vec<u32> = (0..520).map(|n| n * 7 % 250).collect();
+        let at_once = after(&model, &mut Sequence::default(), &tokens);
+
+        let mut sequence = Sequence::default();
+        model.read(&mut sequence, &[&tokens[..500], &[1, 2, 3]].concat(), &[]).unwrap();
+        sequence.tokens.truncate(500);
+        model.read(&mut sequence, &tokens[500..519], &[]).unwrap();
+        assert!(cosine(&at_once, &after(&model, &mut sequence, &tokens[519..])) > 0.999);
+    }
+}

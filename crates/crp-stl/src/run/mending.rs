@@ -1,0 +1,99 @@
+//! Values that the request gives and the model miscopied.
+
+use std::sync::LazyLock;
+
+use crp_core::{CapabilityProfile, Effect, ToolCall};
+use regex::Regex;
+
+use super::{Environment, Run};
+use crate::question::pattern;
+
+static AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"([0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?)(?: ?(%|percent\b|thousand\b|million\b|billion\b))?",
+    )
+});
+static WANTS_FRACTION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"decimal|fraction|\b0(\.0)? ?(and|to|-) ?1\b|\b0\.[0-9]"));
+static WANTS_PERCENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"percent|%"));
+/// Words by which a tenth of an amount, or ten times it, may be meant.
+static TAKES_A_PART: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"%|percent|[0-9]k\b|\b(half|tenth|fifth|quarter|double|twice|times|tenfold)\b")
+});
+
+impl Run {
+    pub(super) fn mend_values(&self, call: &mut ToolCall, env: &Environment<'_>) {
+        let is_small = self.cso.capability_profile == CapabilityProfile::SmallLocal;
+        let Some(tool) = self.offered(call).filter(|tool| {
+            is_small
+                && Effect::of_tool(tool) != Some(Effect::Change)
+                && !env.desk.keeps_things(tool)
+        }) else {
+            return;
+        };
+        for (name, value) in call.arguments.as_object_mut().into_iter().flatten() {
+            let schema = &tool.input_schema["properties"][name];
+            let about = format!("{name} {}", schema["description"].as_str().unwrap_or_default());
+            if let Some(mended) =
+                value.as_f64().and_then(|number| mended(number, &about, &self.task().step.clause))
+            {
+                *value = if mended.fract() == 0.0 && mended.abs() < 1e15 {
+                    (mended as i64).into()
+                } else {
+                    mended.into()
+                };
+            }
+        }
+    }
+}
+
+/// The number that `clause` gives, where the model had its digits right and its scale wrong: a
+/// zero too many in "50 million", or a percentage in the form that the argument does not take.
+fn mended(number: f64, about: &str, clause: &str) -> Option<f64> {
+    let is_same = |a: f64, b: f64| (a - b).abs() <= 1e-9 * a.abs().max(b.abs());
+    let mut candidates = Vec::new();
+    for found in AMOUNT.captures_iter(clause) {
+        let digits = found[1].replace(',', "");
+        let times = |power: i32| format!("{digits}e{power}").parse::<f64>().ok();
+        let unit = found.get(2).map(|unit| unit.as_str().to_lowercase());
+        let (meant, slips) = match unit.as_deref() {
+            None => (0, &[][..]),
+            Some("thousand" | "million" | "billion") if TAKES_A_PART.is_match(clause) => continue,
+            Some("thousand") => (3, &[2, 4][..]),
+            Some("million") => (6, &[5, 7][..]),
+            Some("billion") => (9, &[8, 10][..]),
+            _ if WANTS_FRACTION.is_match(about) == WANTS_PERCENT.is_match(about) => continue,
+            _ if WANTS_FRACTION.is_match(about) => (-2, &[0][..]),
+            _ => (0, &[-2][..]),
+        };
+        if is_same(number, times(meant)?) {
+            return None;
+        }
+        if slips.iter().any(|&slip| times(slip).is_some_and(|slipped| is_same(number, slipped))) {
+            candidates.extend(times(meant));
+        }
+    }
+    candidates.dedup();
+    <[_; 1]>::try_from(candidates).ok().map(|[only]| only)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::mended;
+
+    #[test]
+    fn only_a_slip_of_scale_is_mended() {
+        for (number, about, clause, expected) in [
+            (7e7, "budget", "Spend 7 million", Some(7e6)),
+            (7e7, "budget", "Spend 7 million of 70 million", None),
+            (7e5, "deposit", "Pay a tenth of 7 million", None),
+            (50.0, "a decimal value, as a percentage", "Dim it to 50%", None),
+            (7.0, "budget in millions", "Spend 7 million", None),
+            (0.125, "the shrinkage, in percent", "It shrinks by 12.5%", Some(12.5)),
+            (12.5, "the shrinkage, as a decimal", "It shrinks by 12.5%", Some(0.125)),
+            (12.5, "the shrinkage", "It shrinks by 12.5%", None),
+        ] {
+            assert_eq!(mended(number, about, clause), expected, "{number} {about}");
+        }
+    }
+}

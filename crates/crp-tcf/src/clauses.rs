@@ -1,0 +1,49 @@
+//! The parts of a request that may each want a tool of their own.
+
+use std::sync::LazyLock;
+
+use crp_core::text;
+use regex::Regex;
+
+/// Each costs an embedding.
+const MAX_CLAUSES: usize = 12;
+/// With fewer terms, words are only part of a phrase: "salt and pepper".
+const MIN_TERMS: usize = 3;
+
+static JOINT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)[,;]?\s+(?:and then|and also|as well as|along with|then|and|also)\s+|;\s+")
+        .expect("the pattern is valid")
+});
+
+/// Nothing, if the request is all one clause.
+pub(crate) fn of(request: &str) -> Vec<&str> {
+    let has_terms = |words: &str, least: usize| text::terms(words).nth(least - 1).is_some();
+    let mut clauses = Vec::new();
+    for sentence in text::sentences(request).take(4 * MAX_CLAUSES) {
+        let mut start = 0;
+        let joints: Vec<_> = JOINT.find_iter(sentence).take(4 * MAX_CLAUSES).collect();
+        for (index, joint) in joints.iter().enumerate() {
+            let next = joints.get(index + 1).map_or(sentence.len(), |next| next.start());
+            let before = &sentence[start..joint.start()];
+            if has_terms(before, MIN_TERMS) && has_terms(&sentence[joint.end()..next], MIN_TERMS) {
+                clauses.push(before);
+                start = joint.end();
+            }
+        }
+        clauses.extend(Some(&sentence[start..]).filter(|rest| has_terms(rest, 2)));
+    }
+    clauses.truncate(if clauses.len() > 1 { MAX_CLAUSES } else { 0 });
+    clauses
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_joint_parts_instructions_but_not_a_phrase() {
+        assert!(super::of("Order salt and pepper").is_empty());
+        assert_eq!(
+            super::of("Hi. Order salt and pepper, then fire the big kiln"),
+            ["Order salt and pepper", "fire the big kiln"]
+        );
+    }
+}
