@@ -99,6 +99,8 @@ pub struct FrameConstraints {
     pub max_calls: usize,
     /// Whether the reply may be a question to the user.
     pub may_ask: bool,
+    /// Whether a tool is of a server that keeps the user's own files, rows or notes.
+    pub is_for_a_store: bool,
     /// The plan's depth.
     pub allowed_depth: Depth,
     /// How the reply is constrained.

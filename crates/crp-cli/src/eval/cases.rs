@@ -131,10 +131,7 @@ impl SetOptions {
 }
 
 /// The rows of each category in turn, and then all of them.
-pub fn by_category<'a, R>(
-    rows: &'a [R],
-    category: impl Fn(&R) -> &str,
-) -> Vec<(String, Vec<&'a R>)> {
+pub fn by_category<R>(rows: &[R], category: impl Fn(&R) -> &str) -> Vec<(String, Vec<&R>)> {
     let mut groups = std::collections::BTreeMap::<_, Vec<_>>::new();
     rows.iter().for_each(|row| groups.entry(category(row).to_owned()).or_default().push(row));
     let are_several = groups.len() > 1;

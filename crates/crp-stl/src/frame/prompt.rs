@@ -21,6 +21,11 @@ const CALLING: &str = "You are an expert in composing functions. You are given a
     The output MUST be in this format, with NO other text. If no function call is needed, make the list empty.\n\
     <tool_call>[\n{\"name\": \"function_name\", \"arguments\": {\"argument1\": \"value1\", \"argument2\": \"value2\"}},\n\
     ... (more calls as required)\n]</tool_call>";
+/// A store gets one call at a time, and any question may be for it, so this can be shorter.
+const CALLING_A_STORE: &str = "You are an expert in calling functions. Choose the function that does what the user asks, \
+    and copy its arguments exactly from what you are told. Leave out optional arguments that the user does not give. \
+    If no function can help, call no_tool. If you must ask the user something first, call ask_user with a \"question\". \
+    Reply only with a call: {\"name\": \"function_name\", \"arguments\": {...}}";
 const WRITING: &str = "You are a helpful assistant.";
 const REPORTING: &str = "You are a helpful assistant. Use the tool output to reply briefly, in plain words. Copy names and numbers exactly.";
 
@@ -37,8 +42,9 @@ pub(crate) fn render(
                 .iter()
                 .map(|tool| signature::describe(tool, prose_chars))
                 .collect();
+            let calling = if tools.constraints.is_for_a_store { CALLING_A_STORE } else { CALLING };
             let system = format!(
-                "{CALLING}\n\nYou have access to the following tools:\n<tools>[{}]</tools>",
+                "{calling}\n\nYou have access to the following tools:\n<tools>[{}]</tools>",
                 functions.join(", ")
             );
             (system, contract::of(tools))

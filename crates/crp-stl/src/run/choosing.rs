@@ -119,7 +119,10 @@ impl Run {
                 .refuse_or_fail("its content is empty; copy the value from the output".into());
         }
         if self.misses_the_update(&call) {
-            return self.refuse_or_fail("the row already exists, so UPDATE it".into());
+            return self.refuse_or_fail(
+                "the query must have the form UPDATE table SET column = value WHERE condition"
+                    .into(),
+            );
         }
         if self.is_last_items(&call) {
             return self.refuse_or_fail(REPEATED.into());

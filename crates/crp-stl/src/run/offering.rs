@@ -75,6 +75,7 @@ impl Run {
                     1
                 },
                 may_ask: self.may_ask() && !is_settled,
+                is_for_a_store: tools.iter().any(|tool| desk.keeps_things(tool)),
                 allowed_depth: self.depth,
                 structured_output_mode: "json-schema".into(),
             },

@@ -152,7 +152,6 @@ impl Run {
                 .demand()
                 .verb()
                 .is_some_and(|verb| text::listed("change update correct amend", &verb))
-            && self.task().progress.refusals.is_empty()
     }
 
     /// Looks once, where the step describes what it means, and otherwise asks.
