@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crp_core::text;
+use crp_core::{Effect, text};
 use regex::Regex;
 
 /// Each costs an embedding.
@@ -13,6 +13,9 @@ const MIN_TERMS: usize = 3;
 static JOINT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)[,;]?\s+(?:and then|and also|as well as|along with|then|and|also)\s+|;\s+")
         .expect("the pattern is valid")
+});
+static POLITE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)^\W*(?:can|could|would|will) you\b").expect("the pattern is valid")
 });
 
 /// Nothing, if the request is all one clause.
@@ -36,8 +39,38 @@ pub(crate) fn of(request: &str) -> Vec<&str> {
     clauses
 }
 
+/// Whether the request reads or changes; `None` if it does both, or its verb says neither.
+pub(crate) fn sole_effect(request: &str) -> Option<Effect> {
+    let effect = Effect::of_request(request)?;
+    let sentences = || text::sentences(request).take(4 * MAX_CLAUSES);
+    let phrases =
+        sentences().flat_map(|sentence| JOINT.split(sentence)).flat_map(|part| part.split(", "));
+    let mut verbs =
+        phrases.filter_map(Effect::opening_word).filter_map(|word| Effect::of_verb(&word));
+    // "Can you arrange it?" is an instruction, though it ends like a question.
+    let is_polite_order = |sentence: &str| {
+        POLITE.is_match(sentence)
+            && Effect::opening_word(sentence).is_some_and(|verb| Effect::of_verb(&verb).is_none())
+    };
+    (verbs.all(|other| other == effect) && !sentences().any(is_polite_order)).then_some(effect)
+}
+
 #[cfg(test)]
 mod tests {
+    use crp_core::Effect;
+
+    #[test]
+    fn a_request_that_reads_and_changes_has_no_sole_effect() {
+        for (request, effect) in [
+            ("What is in the kiln? List the pots.", Some(Effect::Read)),
+            ("Could you delete the draft and remove its folder?", Some(Effect::Change)),
+            ("Read the log, then write a summary to a file", None),
+            ("Can you arrange a firing?", None),
+        ] {
+            assert_eq!(super::sole_effect(request), effect, "{request}");
+        }
+    }
+
     #[test]
     fn a_joint_parts_instructions_but_not_a_phrase() {
         assert!(super::of("Order salt and pepper").is_empty());

@@ -11,21 +11,21 @@ use crp_core::{CapabilityDescriptor, CapabilityId, Embedder};
 use crate::{
     CapabilityStore, Match, Search, StoreError, clauses,
     keywords::KeywordIndex,
-    space::{Space, unit},
+    space::{Space, blend, unit},
     vectors::Vectors,
-    wording::{self, Request},
+    wording::{self, Request, TEXT_WEIGHTS},
 };
 
 /// What a point of keyword score counts for beside the cosine.
-const KEYWORDS: f32 = 0.3;
+const KEYWORDS: f32 = 0.22;
 /// The whole request's share in the score of each of its clauses.
 const CONTEXT: f32 = 0.3;
 /// How far a clause's best tool is raised towards the request's, so that none is crowded out.
 const LIFT: f32 = 0.4;
 /// How far a tool is raised towards the best of its server, whose tools are often used together.
 const FAMILY: f32 = 0.2;
-/// A score of 1 becomes a similarity of about two thirds.
-const SCALE: f32 = 0.8;
+/// A score of 1 becomes a similarity of about 0.7.
+const SCALE: f32 = 0.85;
 
 /// Up to this many tools, a search gives them all.
 const GIVEN_WHOLE: usize = 256;
@@ -142,12 +142,10 @@ impl CapabilityStore for Fabric {
             let lacking =
                 descriptors.iter().zip(&wordings).filter(|(tool, _)| supplied(tool).is_none());
             let texts: Vec<_> = lacking.flat_map(|(_, wording)| wording.texts.clone()).collect();
-            let mut made = vectors.of_tools(&texts)?.into_iter();
-            for (tool, wording) in descriptors.iter().zip(&wordings) {
-                let sum = |a: Vec<f32>, b: Vec<f32>| a.iter().zip(b).map(|(a, b)| a + b).collect();
-                let vector =
-                    supplied(tool).or_else(|| made.by_ref().take(wording.texts.len()).reduce(sum));
-                self.space.add(unit(vector.unwrap_or_default()));
+            let made = vectors.of_tools(&texts)?;
+            let mut made = made.chunks(TEXT_WEIGHTS.len()).map(|parts| blend(parts, &TEXT_WEIGHTS));
+            for tool in &descriptors {
+                self.space.add(unit(supplied(tool).or_else(|| made.next()).unwrap_or_default()));
             }
         }
         for (tool, wording) in descriptors.into_iter().zip(wordings) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 const K1: f32 = 0.7;
 const B: f32 = 0.3;
 /// What it adds to have every word of a tool's name, beside about 0.6 for one rare term.
-const WHOLE_NAME: f32 = 0.35;
+const WHOLE_NAME: f32 = 0.45;
 
 /// What a term counts for in one tool.
 #[derive(Debug, Clone, Copy, Default)]

@@ -8,7 +8,7 @@ use crp_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{CapabilityStore, Match, Search, StoreError, wording};
+use crate::{CapabilityStore, Match, Search, StoreError, clauses, wording};
 
 /// Added to the similarity of a favoured tool, and of each tool of a favoured server.
 const FAVOUR: f64 = 0.3;
@@ -56,7 +56,7 @@ impl Query {
     pub fn new(text: impl Into<String>, cap: usize) -> Self {
         let text = text.into();
         Self {
-            effect: Effect::of_request(&text),
+            effect: clauses::sole_effect(&text),
             text,
             cap,
             operation: None,

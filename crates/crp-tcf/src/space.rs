@@ -67,6 +67,14 @@ pub(crate) fn unit(mut vector: Vec<f32>) -> Vec<f32> {
     vector
 }
 
+pub(crate) fn blend(vectors: &[Vec<f32>], weights: &[f32]) -> Vec<f32> {
+    let mut sum = vec![0.0; vectors.first().map_or(0, Vec::len)];
+    for (vector, weight) in vectors.iter().zip(weights) {
+        sum.iter_mut().zip(vector).for_each(|(sum, part)| *sum += weight * part);
+    }
+    sum
+}
+
 /// Summed in lanes, which the compiler may vectorise.
 fn dot(a: &[f32], b: &[f32]) -> f32 {
     let length = a.len().min(b.len());

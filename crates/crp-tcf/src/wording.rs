@@ -14,7 +14,7 @@ use crp_core::{
     text,
 };
 
-use crate::keywords::Presence;
+use crate::{clauses, keywords::Presence};
 
 /// Everyday words, and what tool descriptions say for them.
 const THESAURUS: &[(&str, &str)] = &[
@@ -28,6 +28,7 @@ const THESAURUS: &[(&str, &str)] = &[
     ("stage", "add staging"),
     ("hash sha", "show revision"),
     ("new", "create"),
+    ("rename", "move"),
     ("set change modify correct fix", "update"),
     ("remove erase forget wipe drop", "delete"),
     ("save store put", "write"),
@@ -39,9 +40,10 @@ const THESAURUS: &[(&str, &str)] = &[
     ("plus minus times multiply multiplied divide divided percent sum squared", "calculate"),
 ];
 /// Phrases whose own words mislead. "The orders table" is where rows are, not a table to create.
-static REPHRASINGS: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
+static REPHRASINGS: LazyLock<[(Regex, &str); 6]> = LazyLock::new(|| {
     [
         (r"(?i)\b(the|my|our) (\w+) table\b", "$1 $2 database rows"),
+        (r"(?i)\bchange the name of\b", "rename"),
         (r"(?i)\bmake (an?)\b", "create $1"),
         (r"(?i)\b(what|which) files (are|do)\b", "list directory files $2"),
         (
@@ -56,6 +58,9 @@ static REPHRASINGS: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
 const IMPLIED: f32 = 0.7;
 /// What a word counts for in a tool's name, first sentence, allowed values and other text.
 const WEIGHTS: [f32; 4] = [1.0, 1.0, 0.6, 0.4];
+/// What a tool's vector takes from its whole description, from its purpose worded as a request,
+/// which lies nearer to what people type, and from its name.
+pub(crate) const TEXT_WEIGHTS: [f32; 3] = [1.0, 0.7, 0.2];
 /// The allowed values of an argument that are embedded.
 const VALUES_EMBEDDED: usize = 8;
 /// Files that have tools of their own.
@@ -78,8 +83,8 @@ pub(crate) struct Request {
 
 /// A tool as it is indexed.
 pub(crate) struct Entry {
-    /// Its vector is the mean of theirs: one says what it does, and one adds what it takes.
-    pub texts: Vec<String>,
+    /// Its vector is the mean of theirs, weighed by [`TEXT_WEIGHTS`].
+    pub texts: [String; 3],
     pub terms: BTreeMap<String, Presence>,
 }
 
@@ -109,7 +114,7 @@ pub(crate) fn of_request(request: &str) -> Request {
         .extend(KINDS.iter().filter(|(shape, _)| shape.is_match(request)).map(|(_, kind)| *kind));
     let names_file =
         request.split_whitespace().any(|word| kind_of(word) == Some(MentionKind::File));
-    let effect = Effect::of_request(request);
+    let effect = clauses::sole_effect(request);
     if names_file && effect != Some(Effect::Read) && has("save saved write create generate") {
         implied.push("write file");
     } else if effect != Some(Effect::Change) {
@@ -142,9 +147,9 @@ pub(crate) fn of_tool(tool: &CapabilityDescriptor) -> Entry {
     let spaced = |name: &str| text::name_words(name).join(" ");
     let name = spaced(tool.name());
     let mut sentences = text::sentences(tool.description());
+    let opening = sentences.next().unwrap_or(&name);
     let purpose = format!(
-        "{} {} {}",
-        sentences.next().unwrap_or_default(),
+        "{opening} {} {}",
         tool.serves_intents.join(" "),
         spaced(tool.server().unwrap_or_default())
     );
@@ -180,9 +185,9 @@ pub(crate) fn of_tool(tool: &CapabilityDescriptor) -> Entry {
         format!(" {}: {} {}", spaced(name), about.unwrap_or_default(), values.join(" "))
     };
     let takes: String = tool.parameters().map(parameter).collect();
-    let with_arguments =
-        (!takes.is_empty()).then(|| text::one_line(&format!("{does}{takes}"), 600));
-    Entry { texts: [does].into_iter().chain(with_arguments).collect(), terms }
+    let whole = text::one_line(&format!("{does}{takes}"), 600);
+    let as_a_request = text::one_line(&format!("Can you help me? {opening}"), 400);
+    Entry { texts: [whole, as_a_request, text::one_line(&name, 100)], terms }
 }
 
 fn allowed_values(schema: &Value) -> impl Iterator<Item = &str> {

@@ -166,9 +166,10 @@ fn meaning_finds_a_tool_and_a_second_start_embeds_only_what_changed() {
         embedder.0.lock().unwrap().len() - 1
     };
     let mut tools = [tool("aviary", "Birds."), tool("kennel", "A hound's bed.")];
-    assert_eq!([start(&tools), start(&tools)], [2, 0]);
+    // A tool has three texts, of which two hold its description.
+    assert_eq!([start(&tools), start(&tools)], [6, 0]);
     tools[0] = tool("aviary", "Finches.");
-    assert_eq!(start(&tools), 1);
+    assert_eq!(start(&tools), 2);
 }
 
 /// Gives each word a direction of its own, and "moon" the same as "tide".
