@@ -133,13 +133,15 @@ impl Chain {
         sequence: u64,
         timestamp: f64,
     ) -> String {
-        sha256_hex(&canonical::to_string(json!({
-            "data": data,
+        let mut entry = json!({
             "event_type": event_type,
             "sequence": sequence,
             "session_id": self.session,
             "timestamp": timestamp,
-        })))
+        });
+        // Inside `json!` it would be copied.
+        entry["data"] = data;
+        sha256_hex(&canonical::to_string(entry))
     }
 
     fn mac(&self, entry_hash: &str, previous_hash: &str) -> Hmac<Sha256> {

@@ -1,5 +1,7 @@
 //! Words and sentences of English text, as retrieval, planning and checking all see them.
 
+use std::{collections::HashSet, sync::LazyLock};
+
 use heck::ToSnakeCase;
 use rust_stemmers::{Algorithm, Stemmer};
 
@@ -34,12 +36,14 @@ pub fn term_prefixes(text: &str) -> impl Iterator<Item = String> {
 
 /// Whether a lower-case word is too common to carry meaning.
 pub fn is_stop_word(word: &str) -> bool {
-    listed(STOP_WORDS, word)
+    static SET: LazyLock<HashSet<&str>> = LazyLock::new(|| STOP_WORDS.split(' ').collect());
+    SET.contains(word)
 }
 
 /// Whether `word` is one of the space-separated words of `list`.
 pub fn listed(list: &str, word: &str) -> bool {
-    list.split(' ').any(|listed| listed == word)
+    // Most words are in no list, and a search for a substring says so soonest.
+    list.contains(word) && list.split(' ').any(|listed| listed == word)
 }
 
 /// Splits after `.`, `?` or `!` followed by white space, and at line ends.

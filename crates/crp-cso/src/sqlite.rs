@@ -62,7 +62,10 @@ impl SqliteStore {
 
     /// A store that is deleted when it is dropped. It spills to a temporary file as it grows.
     pub fn temporary() -> Result<Self, SessionError> {
-        Self::start(Path::new(""), Claims::default())
+        let store = Self::start(Path::new(""), Claims::default())?;
+        // Nothing of it outlives a crash, so a commit need touch no file.
+        store.connection().pragma_update(None, "journal_mode", "MEMORY")?;
+        Ok(store)
     }
 
     fn start(path: &Path, claims: Claims) -> Result<Self, SessionError> {

@@ -12,6 +12,10 @@ pub fn check_schema(schema: &Value) -> Result<(), String> {
 
 /// Checks `value` against `schema`. The error names the first few problems in one line.
 pub fn check_value(schema: &Value, value: &Value) -> Result<(), String> {
+    // Most tools say nothing of their output.
+    if *schema == true || schema.as_object().is_some_and(serde_json::Map::is_empty) {
+        return Ok(());
+    }
     let validator = validator(schema)?;
     let describe = |error: jsonschema::ValidationError<'_>| match error.instance_path().as_str() {
         "" => one_line(&error.to_string(), 160),

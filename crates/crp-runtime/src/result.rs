@@ -71,8 +71,10 @@ impl RunResult {
         let held = session.tail(Log::Events, run.events_total().min(Outcome::KEPT))?;
         let event_before = session.event_before(held.start)?;
         let event_stream: Vec<SignedEvent> =
-            session.entries(Log::Events, held).collect::<Result<_, _>>()?;
-        let is_whole = session.verify(chain, events.clone())?.is_ok();
+            session.entries(Log::Events, held.clone()).collect::<Result<_, _>>()?;
+        let is_whole = session.verify(chain, events.start..held.start)?.is_ok()
+            && chain.verify_after(event_before.as_ref(), &event_stream).is_ok()
+            && event_stream.len() as u64 == held.end - held.start;
         outcome.cso.seal(chain);
         let cso = &outcome.cso;
         let tip = event_stream.last().map(|last| format!("sha256:{}", last.signature));

@@ -23,6 +23,9 @@ impl Formatter for PythonStyle {
         out: &mut W,
         fragment: &str,
     ) -> io::Result<()> {
+        if fragment.bytes().all(|byte| byte < 0x7f) {
+            return out.write_all(fragment.as_bytes());
+        }
         fragment.encode_utf16().try_for_each(|unit| match u8::try_from(unit) {
             Ok(byte @ ..0x7f) => out.write_all(&[byte]),
             _ => write!(out, "\\u{unit:04x}"),

@@ -84,10 +84,12 @@ impl Writer<'_> {
     }
 
     fn append(&self, log: Log, subject: Option<&str>, entry: &impl Serialize) -> Result<()> {
+        let body = serde_json::to_string(entry)
+            .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
         self.run(
             "INSERT INTO entries (session, log, position, subject, body) VALUES
             (?1, ?2, (SELECT coalesce(max(position) + 1, 0) FROM entries WHERE session = ?1 AND log = ?2), ?3, ?4)",
-            params![self.session, <&str>::from(log), subject, json!(entry).to_string()],
+            params![self.session, <&str>::from(log), subject, body],
         )
     }
 
