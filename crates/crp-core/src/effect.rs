@@ -17,8 +17,9 @@ pub enum Effect {
 }
 
 const READ_VERBS: &str = "analyse analyze browse calculate check compare compute convert count \
-    describe diff display explain fetch find get give inspect list locate look lookup print query \
-    read recall retrieve search see select show sum summarise summarize tell verify view";
+    describe determine diff display estimate explain fetch find get give identify inspect list \
+    locate look lookup predict print provide query read recall recommend retrieve \
+    search see select show sum summarise summarize tell verify view";
 const CHANGE_VERBS: &str = "add amend append archive assign book cancel change checkout clear \
     commit copy correct create delete deploy disable drop edit email empty enable erase fix forget \
     insert install make mark memorise memorize merge modify move note overwrite post publish purge \
@@ -43,14 +44,17 @@ impl Effect {
             {
                 return Some(Self::Read);
             }
-            let asks = (text::listed(QUESTION_WORDS, &opening)
-                && !Self::is_about_oneself(sentence))
+            let is_statement = Self::is_about_oneself(sentence);
+            let asks = (text::listed(QUESTION_WORDS, &opening) && !is_statement)
                 || sentence.ends_with('?');
             // "In the shop, add a row". After a condition, though, nothing need be done at all.
             let after_phrase =
                 sentence.split_once(", ").filter(|_| !text::listed("if unless", &opening));
             let later = || Self::of_verb(&Self::opening_word(after_phrase?.1)?);
-            Self::of_verb(&opening).or(asks.then_some(Self::Read)).or_else(later)
+            Self::of_verb(&opening)
+                .filter(|_| !is_statement)
+                .or(asks.then_some(Self::Read))
+                .or_else(later)
         })
     }
 
@@ -80,11 +84,15 @@ impl Effect {
             .find_map(|(verbs, effect)| text::listed(verbs, word).then_some(effect))
     }
 
-    /// Whether a sentence opens like "I have" or "I am", whose second word asks nothing.
+    /// Whether a sentence opens like "I have" or "You drop", whose second word asks for nothing.
     pub fn is_about_oneself(sentence: &str) -> bool {
         let words: Vec<_> = text::words(sentence).take(16).collect();
         let opening = words.iter().position(|word| !text::listed(LEAD_INS, word)).unwrap_or(0);
-        opening > 0 && words[opening - 1] == "i" && text::listed(QUESTION_WORDS, &words[opening])
+        match &words[..opening] {
+            [.., i] if i == "i" => text::listed(QUESTION_WORDS, &words[opening]),
+            [you, rest @ ..] => you == "you" && rest.iter().all(|word| word == "also"),
+            [] => false,
+        }
     }
 
     /// The first word of a sentence after "please", "could you" and the like.
@@ -119,6 +127,7 @@ mod tests {
             ("In the log, any errors?", Some(Read)),
             ("In the shop, add a row", Some(Change)),
             ("I have a van. Delete the car.", Some(Change)),
+            ("You drop a pot. How hard does it land?", Some(Read)),
             ("If it is empty, delete it", None),
             ("A haiku about rain", None),
         ] {

@@ -21,6 +21,10 @@ const AUTHORING: &str = "write make create";
 static WORDS_ONLY: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(please )?(make|write) (me )?an? (list|summary|overview) of\b"));
 
+/// Pronouns that stand for no result.
+static EMPTY_PRONOUN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\bafter that\b|\bit (will |would )?(takes?|costs?) to\b"));
+
 #[derive(Clone, Copy)]
 pub(crate) struct Demand<'a>(pub &'a PlanStep);
 
@@ -59,8 +63,10 @@ impl Demand<'_> {
     /// Whether the step thinks something over, and names nothing new to fetch.
     pub(crate) fn reasons(self) -> bool {
         use Operation::*;
-        let refers_back =
-            || text::words(&self.0.clause).any(|word| text::listed("it that them result", &word));
+        let refers_back = || {
+            let words = EMPTY_PRONOUN.replace_all(&self.0.clause, "");
+            text::words(&words).any(|word| text::listed("it that them result", &word))
+        };
         let restates = self.verb().is_some_and(|verb| verb == "tell") && refers_back();
         (restates || matches!(self.0.operation, Plan | Compare | Analyse | Synthesise))
             && mention::mentions(&self.0.clause).is_empty()

@@ -71,7 +71,7 @@ static POINTER: LazyLock<Regex> = LazyLock::new(|| {
 /// Opens another matter, whether or not an instruction follows at once.
 static MARKER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^(?:and )?(?:(?<first>first(?:ly| of all)?,)|(?:(?:second|third|fourth|fifth|last)(?:ly)?|next|later|meanwhile|afterwards|in addition|once (?:we|you|that|this|i)[^,]{0,30}),|(?:in addition to that|lastly|finally|also|additionally|(?<then>then|after that)),?)\s+",
+        r"^(?:and )?(?:(?<first>first(?:ly| of all)?,)|(?:(?:second|third|fourth|fifth|last)(?:ly)?|next|later|meanwhile|afterwards|in addition|once (?:we|you|that|this|i)[^,]{0,30}),|(?:in addition to that|lastly|finally|also|additionally|furthermore|moreover|(?<then>then|after that)),?)\s+",
     )
 });
 /// Announces a request, and leaves the instruction to a later sentence.
@@ -86,6 +86,8 @@ static SIGN_OFF: LazyLock<Regex> = LazyLock::new(|| {
         r"^(?:can|could|would|will) you (?:please )?(?:help|assist|do (?:that|this|these|it))(?: me| us| him| her)?(?: out| for me| please)?(?: with (?:all (?:of )?)?(?:that|this|these|those|it|both)(?: \w+){0,2})?\W*$",
     )
 });
+static OWN_QUESTION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:what|who|when|where) (?:is|are|was|were) the\b"));
 static WONDERING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^i (?:am|was) (?:wondering|curious)\b"));
 /// Words that open a statement.
@@ -195,6 +197,9 @@ fn clauses(request: &str) -> Vec<Clause> {
                     None
                 }
                 Some(_) => operation(rest).or(joint.name("then").map(|_| Operation::Generate)),
+                None if opens_question(sentence) && is_another_question(rest) => {
+                    Some(Operation::Retrieve)
+                }
                 // "Who is she and where does she sit?" is one look-up.
                 None if opens_question(sentence) || opens_question(rest) || !has_object(rest) => {
                     None
@@ -261,6 +266,14 @@ fn operation(clause: &str) -> Option<Operation> {
 fn opens_question(clause: &str) -> bool {
     Effect::opening_word(clause)
         .is_some_and(|word| Effect::of_verb(&word).is_none() && Effect::of_request(&word).is_some())
+}
+
+/// Whether `rest` opens with a question that names its own subject: "…, and what is the tide at Wick?"
+fn is_another_question(rest: &str) -> bool {
+    let own = JOINT.split(rest).next().unwrap_or_default();
+    OWN_QUESTION.is_match(own)
+        && !mention::mentions(own).is_empty()
+        && !crate::reference::refers_back(own)
 }
 
 fn has_object(clause: &str) -> bool {

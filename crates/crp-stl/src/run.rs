@@ -14,6 +14,7 @@
 mod asking;
 mod calling;
 mod choosing;
+mod completing;
 mod ending;
 mod findings;
 mod fitting;

@@ -35,7 +35,10 @@ pub async fn run(Calls { set, catalogue, side, model }: Calls) -> Result<Exit> {
     let total = cases.len();
     let groups = catalogues::group(cases, catalogue, &set)?;
     let provider = model.provider().await?;
-    let embedder = model.options.retrieval.embedder().await?;
+    let embedder = match side {
+        Some(Side::Baseline) => None,
+        _ => model.options.retrieval.embedder().await?,
+    };
     let sides = side.map_or(vec![Side::Crp, Side::Baseline], |side| vec![side]);
     let settings = json!([
         provider.id(),

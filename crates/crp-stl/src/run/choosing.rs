@@ -21,10 +21,8 @@ const REPEATED: &str = "it repeats a call that was already made";
 impl Run {
     pub(super) fn on_choice(&mut self, reply: &ModelReply, env: &Environment<'_>) -> Advance {
         let task = self.task();
-        let needs_a_call = self.demand().needs_a_tool()
-            || task.progress.setback.is_some()
-            || task.walk.is_some()
-            || task.origin != Origin::User;
+        let needs_a_call =
+            self.demand().needs_a_tool() || task.progress.setback.is_some() || !task.is_plain();
         let named = match reply::parse(reply) {
             Ok(Reply::Calls(calls)) => calls,
             Ok(Reply::Answer(_)) if needs_a_call => return self.search_again(),
@@ -86,12 +84,17 @@ impl Run {
 
     fn on_calls(
         &mut self,
-        mut calls: Vec<ToolCall>,
+        chosen: Vec<ToolCall>,
         is_allowed: bool,
         env: &Environment<'_>,
     ) -> Advance {
-        let chosen = calls.clone();
-        self.drop_echoes(&mut calls, env);
+        let mut calls = self.meant_calls(&chosen, env);
+        // A full reply may have been cut short, unless it had already begun to go round in circles.
+        let ends_in_a_repeat =
+            chosen.split_last().is_some_and(|(last, before)| before.contains(last));
+        if calls.len() >= MAX_CALLS || (chosen.len() >= MAX_CALLS && !ends_in_a_repeat) {
+            return self.refuse_or_fail("it has too many calls".into());
+        }
         if calls.is_empty() && !self.demand().wants_change() {
             return self.integrate("selection-only", true);
         } else if calls.is_empty() {
@@ -101,9 +104,7 @@ impl Run {
                 _ => return self.refuse_or_fail(REPEATED.into()),
             }
         }
-        if calls.len() >= MAX_CALLS {
-            return self.refuse_or_fail("it has too many calls".into());
-        }
+        self.complete_calls(&mut calls, env);
         calls.retain(|call| !self.was_tried(call));
         if calls.is_empty() {
             return self.on_duplicate();

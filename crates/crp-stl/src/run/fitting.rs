@@ -6,10 +6,12 @@ use std::collections::BTreeSet;
 
 use crp_core::{CapabilityDescriptor, ToolCall, text};
 
-use super::{Environment, Run, orienting::CLOSE_MATCH, tasks::Origin};
+use super::{Environment, Run, orienting::CLOSE_MATCH};
 
-/// The least chance that is believed, for a tool that shares none, one, or more of the step's words.
-const LEAST_CHANCE: [f64; 3] = [0.997, 0.95, 0.5];
+/// The least chance that is believed, by how many of the step's words the tool shares.
+const LEAST_CHANCE: [f64; 5] = [0.997, 0.985, 0.98, 0.96, 0.5];
+/// The same in a frame that holds more than the request, where every call is begun less surely.
+const LEAST_CHANCE_AMID_MORE: [f64; 5] = [0.997, 0.95, 0.5, 0.5, 0.5];
 
 impl Run {
     pub(super) fn is_forced(
@@ -22,11 +24,7 @@ impl Run {
             return false;
         };
         // The user's own files may hold the answer to anything.
-        if env.desk.keeps_things(tool)
-            || task.origin != Origin::User
-            || task.walk.is_some()
-            || !task.progress.tried.is_empty()
-        {
+        if env.desk.keeps_things(tool) || !task.is_fresh() {
             return false;
         }
         let is_close = self
@@ -35,7 +33,12 @@ impl Run {
             .iter()
             .any(|choice| choice.capability_id == call.tool && choice.score >= CLOSE_MATCH);
         let shared = shared_terms(&self.cue(), tool).max(usize::from(is_close));
-        chance < LEAST_CHANCE[shared.min(LEAST_CHANCE.len() - 1)]
+        let is_bare = self.tasks.len() == 1
+            && self
+                .frame()
+                .is_some_and(|frame| frame.frame_content.is_empty() && frame.bearings.is_empty());
+        let least = if is_bare { LEAST_CHANCE } else { LEAST_CHANCE_AMID_MORE };
+        chance < least[shared.min(least.len() - 1)]
     }
 }
 

@@ -103,8 +103,8 @@ impl Run {
                 || tools.is_empty()
                 || finding.seen().is_none_or(|seen| seen.kind == Kind::Read)
         });
-        let is_apart = self.at > 0 && self.needs_no_other_step(env.desk, &tools);
-        findings.retain(|finding| !is_apart || finding.seen().is_none());
+        let is_apart = self.needs_no_other_step(env.desk, &tools);
+        findings.retain(|finding| !is_apart || self.at == 0 || finding.seen().is_none());
         let share = allowance / findings.len().max(1);
         let mut content: Vec<_> =
             findings.iter().map(|finding| finding.show(assignment, share)).collect();
@@ -125,9 +125,9 @@ impl Run {
         }));
 
         let asked = || self.tasks.iter().filter(|task| task.origin == Origin::User);
-        let part = asked().position(|other| other.id == task.id).filter(|_| {
-            !whole_request && task.walk.is_none() && !self.needs_no_other_step(env.desk, &tools)
-        });
+        let part = asked()
+            .position(|other| other.id == task.id)
+            .filter(|_| !whole_request && task.walk.is_none() && !is_apart);
         let (output_contract, success_test) = match tools.len() {
             0 => ("text", "The text is not empty, and its values are in the evidence."),
             _ => (

@@ -2,13 +2,13 @@
 
 use std::sync::LazyLock;
 
-use crp_core::{CapabilityProfile, Effect, ToolCall};
+use crp_core::{CapabilityDescriptor, CapabilityProfile, Effect, ToolCall};
 use regex::Regex;
 
 use super::{Environment, Run};
 use crate::question::pattern;
 
-static AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
+pub(super) static AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"([0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?)(?: ?(%|percent\b|thousand\b|million\b|billion\b))?",
     )
@@ -20,17 +20,30 @@ static WANTS_PERCENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"percent|%"));
 static TAKES_A_PART: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"%|percent|[0-9]k\b|\b(half|tenth|fifth|quarter|double|twice|times|tenfold)\b")
 });
+/// An argument for which the point is rightly moved.
+static IS_SUBUNIT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"centi|milli[^o]|deci|(\b|_)(cents?|pence|cm|mm|ml|ms|mg|g|m|grams?|meters?|metres?|basis|minor)\b",
+    )
+});
 
 impl Run {
-    pub(super) fn mend_values(&self, call: &mut ToolCall, env: &Environment<'_>) {
+    /// The call's tool, if the runtime may correct calls of it.
+    pub(super) fn mendable(
+        &self,
+        call: &ToolCall,
+        env: &Environment<'_>,
+    ) -> Option<&CapabilityDescriptor> {
         let is_small = self.cso.capability_profile == CapabilityProfile::SmallLocal;
-        let Some(tool) = self.offered(call).filter(|tool| {
+        self.offered(call).filter(|tool| {
             is_small
                 && Effect::of_tool(tool) != Some(Effect::Change)
                 && !env.desk.keeps_things(tool)
-        }) else {
-            return;
-        };
+        })
+    }
+
+    pub(super) fn mend_values(&self, call: &mut ToolCall, env: &Environment<'_>) {
+        let Some(tool) = self.mendable(call, env) else { return };
         for (name, value) in call.arguments.as_object_mut().into_iter().flatten() {
             let schema = &tool.input_schema["properties"][name];
             let about = format!("{name} {}", schema["description"].as_str().unwrap_or_default());
@@ -69,7 +82,21 @@ fn mended(number: f64, about: &str, clause: &str) -> Option<f64> {
         if is_same(number, times(meant)?) {
             return None;
         }
-        if slips.iter().any(|&slip| times(slip).is_some_and(|slipped| is_same(number, slipped))) {
+        // Three digits in a row are no coincidence, wherever the point has gone.
+        let is_telling = digits.contains('.')
+            && digits.replace('.', "").trim_matches('0').len() >= 3
+            && !TAKES_A_PART.is_match(clause);
+        let pointless = digits.replace('.', "").parse::<f64>().ok()?;
+        let has_lost_its_point = digits.contains('.')
+            && meant == 0
+            && unit.is_none()
+            && !IS_SUBUNIT.is_match(about)
+            && !TAKES_A_PART.is_match(clause)
+            && is_same(number, pointless);
+        let is_slip = |&slip: &i32| times(slip).is_some_and(|slipped| is_same(number, slipped));
+        let is_too_large =
+            is_telling && meant > 0 && (meant + 1..=meant + 6).any(|slip| is_slip(&slip));
+        if slips.iter().any(is_slip) || has_lost_its_point || is_too_large {
             candidates.extend(times(meant));
         }
     }
@@ -91,6 +118,9 @@ mod tests {
             (7.0, "budget in millions", "Spend 7 million", None),
             (0.125, "the shrinkage, in percent", "It shrinks by 12.5%", Some(12.5)),
             (12.5, "the shrinkage, as a decimal", "It shrinks by 12.5%", Some(0.125)),
+            (1.25e11, "area", "It covers 1.25 million acres", Some(1.25e6)),
+            (125.0, "depth", "It is 1.25 fathoms deep", Some(1.25)),
+            (125.0, "depth in centimetres", "It is 1.25 metres deep", None),
             (12.5, "the shrinkage", "It shrinks by 12.5%", None),
         ] {
             assert_eq!(mended(number, about, clause), expected, "{number} {about}");

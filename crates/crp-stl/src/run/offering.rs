@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crp_core::{CapabilityDescriptor, CapabilityId, CapabilityProfile, Effect, mention, text};
 use serde_json::{Map, Value};
 
-use super::{Phase, Run, findings::Finding, tasks::Origin};
+use super::{Phase, Run, findings::Finding};
 use crate::{
     Desk, FrameCapability, FrameConstraints, ToolPositioningFrame,
     demand::only_reads,
@@ -60,6 +60,7 @@ impl Run {
             };
             only_reads(tool) && tool.required().next().is_some() && tool.required().all(is_known)
         });
+        let is_for_a_store = tools.iter().any(|tool| desk.keeps_things(tool));
         let search = self.task().progress.searches + 1;
         ToolPositioningFrame {
             operation_type: self.task().step.operation,
@@ -70,12 +71,12 @@ impl Run {
             capabilities,
             constraints: FrameConstraints {
                 max_calls: if matches!(self.phase, Phase::Choosing) {
-                    self.max_calls(desk, tools)
+                    self.max_calls(is_for_a_store)
                 } else {
                     1
                 },
                 may_ask: self.may_ask() && !is_settled,
-                is_for_a_store: tools.iter().any(|tool| desk.keeps_things(tool)),
+                is_for_a_store,
                 allowed_depth: self.depth,
                 structured_output_mode: "json-schema".into(),
             },
@@ -92,9 +93,8 @@ impl Run {
             word.contains(|c: char| c.is_ascii_digit()) && !word.starts_with(char::is_alphabetic)
                 || text::listed(AMOUNTS, &word.to_lowercase())
         };
-        let may_know_one =
-            self.at > 0 && self.task().origin == Origin::User && self.task().walk.is_none()
-                || self.request.split_whitespace().map(mention::bare).any(is_amount);
+        let may_know_one = self.at > 0 && self.task().is_plain()
+            || self.request.split_whitespace().map(mention::bare).any(is_amount);
         let is_small = self.cso.capability_profile == CapabilityProfile::SmallLocal;
         if is_small && !may_know_one && Effect::of_tool(tool) == Some(Effect::Read) {
             let is_number =

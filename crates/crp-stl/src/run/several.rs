@@ -7,8 +7,8 @@ use crp_core::{CapabilityDescriptor, Effect, ToolCall, text};
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Advance, Environment, Run, push_recent, tasks::Origin};
-use crate::{Desk, plan::unquoted, question::pattern};
+use super::{Advance, Environment, Run, push_recent};
+use crate::{plan::unquoted, question::pattern};
 
 /// A reply with this many may have been cut short, and is refused. A longer job is an `each` step.
 pub(super) const MAX_CALLS: usize = 12;
@@ -21,61 +21,52 @@ static AGAIN: LazyLock<Regex> = LazyLock::new(|| {
         r"\b(again|twice|(?:[0-9]+|two|three|four|five) times|once more|one more|repeat|and another \w+\W*$)\b",
     )
 });
+/// Words that set a whole beside a part of it: "all orders and the open ones".
+static CONTRAST: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\b(all|both|ones|overall|without|only|just|as well|too)\b"));
 
 impl Run {
     /// Whether the step's words may ask for more than one call.
     pub(super) fn may_be_several(&self) -> bool {
         let task = self.task();
-        task.origin == Origin::User
-            && task.walk.is_none()
+        task.is_plain()
             && (task.progress.tried.is_empty()
                 || (self.demand().needs_a_tool() && task.progress.setback.is_none()))
             && (task.is_joined || PLURAL.is_match(&unquoted(&task.step.clause)))
     }
 
     /// In the user's own files and rows, each call depends on what the last one found.
-    pub(super) fn max_calls(&self, desk: &Desk, tools: &[CapabilityDescriptor]) -> usize {
+    pub(super) fn max_calls(&self, is_for_a_store: bool) -> usize {
         let has_dependants =
             self.task().progress.offered.iter().any(|tool| !tool.dependencies.is_empty());
-        let is_several = self.may_be_several()
-            && !has_dependants
-            && !tools.iter().any(|tool| desk.keeps_things(tool));
-        if is_several { MAX_CALLS } else { 1 }
+        if self.may_be_several() && !has_dependants && !is_for_a_store { MAX_CALLS } else { 1 }
     }
 
-    /// Drops a call that the reply has twice, or that it copies from an earlier step, unless the
-    /// step asks for that.
-    pub(super) fn drop_echoes(&self, calls: &mut Vec<ToolCall>, env: &Environment<'_>) {
+    /// The calls of a reply that the step asks for. A small model also writes a call twice, copies
+    /// one from an earlier step, and writes one again with an option that it forgot.
+    pub(super) fn meant_calls(&self, calls: &[ToolCall], env: &Environment<'_>) -> Vec<ToolCall> {
         let task = self.task();
-        if task.walk.is_some() || task.origin != Origin::User || !task.progress.tried.is_empty() {
-            return;
+        if !task.is_fresh() {
+            return calls.to_vec();
         }
-        let said: Vec<_> = text::words(&task.step.clause).collect();
-        let is_spelt_out = |call: &ToolCall| {
-            let values =
-                call.arguments.as_object().into_iter().flat_map(|arguments| arguments.values());
-            values
-                .filter(|value| !value.is_boolean())
-                .map(Value::to_string)
-                .all(|value| text::words(&value).any(|word| said.contains(&word)))
+        let wants_again = AGAIN.is_match(&task.step.clause);
+        let may_have_drafts = !task.is_joined && !CONTRAST.is_match(&task.step.clause);
+        let is_meant = |&(at, call): &(usize, &ToolCall)| {
+            let is_draft = may_have_drafts && calls.iter().any(|other| is_draft_of(call, other));
+            !is_draft && (wants_again || !(calls[..at].contains(call) || self.is_copied(call, env)))
         };
-        let (wants_again, mut seen) = (AGAIN.is_match(&task.step.clause), Vec::new());
-        // The model may write a call, and then write it again with an option that it forgot.
-        let all = calls.clone();
-        let is_draft_of = |call: &ToolCall, other: &ToolCall| {
-            let mut arguments = call.arguments.as_object().into_iter().flatten();
-            call != other
-                && call.tool == other.tool
-                && arguments.all(|(name, value)| other.arguments[name] == *value)
+        calls.iter().enumerate().filter(is_meant).map(|(_, call)| call.clone()).collect()
+    }
+
+    /// Whether an earlier step made the call, and this one does not give its values.
+    fn is_copied(&self, call: &ToolCall, env: &Environment<'_>) -> bool {
+        let said: Vec<_> = text::words(&self.task().step.clause).collect();
+        let is_given = |value: &Value| {
+            value.is_boolean() || text::words(&value.to_string()).any(|word| said.contains(&word))
         };
-        calls.retain(|call| task.is_joined || !all.iter().any(|other| is_draft_of(call, other)));
-        calls.retain(|call| {
-            let is_stored = self.offered(call).is_some_and(|tool| env.desk.keeps_things(tool));
-            let is_echo = seen.contains(call)
-                || (self.made.contains(call) && !is_stored && !is_spelt_out(call));
-            seen.push(call.clone());
-            wants_again || !is_echo
-        });
+        self.made.contains(call)
+            && !self.offered(call).is_some_and(|tool| env.desk.keeps_things(tool))
+            && !call.arguments.as_object().into_iter().flatten().all(|(_, value)| is_given(value))
     }
 
     /// Notes a call that succeeded. After a change, another tool's earlier call is worth making again.
@@ -104,4 +95,14 @@ impl Run {
         progress.offered.push(tool);
         Some(self.select(call))
     }
+}
+
+/// Whether `other` is `call` with further options. A call with no arguments asks for the whole.
+fn is_draft_of(call: &ToolCall, other: &ToolCall) -> bool {
+    let arguments = call.arguments.as_object().filter(|arguments| !arguments.is_empty());
+    call != other
+        && call.tool == other.tool
+        && arguments.is_some_and(|arguments| {
+            arguments.iter().all(|(name, value)| other.arguments[name] == *value)
+        })
 }

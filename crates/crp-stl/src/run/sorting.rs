@@ -6,7 +6,7 @@
 
 use std::sync::LazyLock;
 
-use crp_core::{CapabilityDescriptor, CapabilityId, Operation, mention, text};
+use crp_core::{CapabilityDescriptor, CapabilityId, Effect, Operation, mention, text};
 use crp_tcf::{Query, Selection};
 use regex::Regex;
 
@@ -14,6 +14,8 @@ use super::{
     Advance, Environment, Phase, Run,
     findings::Finding,
     fitting::shared_terms,
+    mending::AMOUNT,
+    offering::AMOUNTS,
     tasks::{Origin, Task},
 };
 use crate::{Desk, demand::Demand, question::pattern};
@@ -58,10 +60,14 @@ impl Run {
             .filter(|tool| task.may_be_joined() && !env.desk.keeps_things(tool));
         let label = best.and_then(|tool| {
             let clause = &task.step.clause;
-            let is_fragment = !Demand(&task.step).wants_change() && shared_terms(clause, tool) == 0;
+            let is_about_it = shared_terms(clause, tool) > 0;
+            // "And what about Wick?" only has new values for the step before.
+            let is_fragment = !is_about_it
+                && task.has_values()
+                && Effect::of_request(clause) == Some(Effect::Read);
             match is_fragment || LIKEWISE.is_match(clause) {
                 true => labels.last().cloned().flatten(),
-                false => Some(tool.capability_id.clone()),
+                false => is_about_it.then(|| tool.capability_id.clone()),
             }
         });
         labels.push(label);
@@ -106,16 +112,14 @@ impl Run {
                     text::name_words(&seen.evidence.reading.text).iter().any(|word| word == "id")
                 })
         };
-        task.origin == Origin::User
-            && task.walk.is_none()
-            && task.progress.tried.is_empty()
+        task.is_fresh()
             && self.tasks.iter().all(|task| task.origin == Origin::User)
             && task.has_values()
             && !task.waits_for_a_result()
             && (task.is_joined
                 || !LEANS_BACK
                     .is_match(text::sentences(&task.step.clause).next().unwrap_or_default()))
-            && !tools.is_empty()
+            && tools.first().is_some_and(|best| task.has_numbers_for(best))
             && !tools.iter().any(|tool| {
                 desk.keeps_things(tool)
                     || !tool.dependencies.is_empty()
@@ -137,6 +141,18 @@ impl Task {
         clause.contains(|c: char| c.is_ascii_digit())
             || clause.contains(" '")
             || !mention::mentions(clause).is_empty()
+    }
+
+    /// Whether its words have as many numbers as `tool` needs.
+    fn has_numbers_for(&self, tool: &CapabilityDescriptor) -> bool {
+        let takes_one = |name: &&str| {
+            let kind = &tool.input_schema["properties"][*name]["type"];
+            kind == "number" || kind == "integer"
+        };
+        let is_spelt = |word: &String| text::listed(AMOUNTS, word);
+        let clause = &self.step.clause;
+        AMOUNT.find_iter(clause).count() + text::words(clause).filter(is_spelt).count()
+            >= tool.required().filter(takes_one).count()
     }
 
     fn waits_for_a_result(&self) -> bool {

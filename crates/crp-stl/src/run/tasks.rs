@@ -142,6 +142,16 @@ impl Task {
         self.stage != Stage::Done
     }
 
+    /// Whether it is a step of the user's, and not over a list.
+    pub(super) fn is_plain(&self) -> bool {
+        self.origin == Origin::User && self.walk.is_none()
+    }
+
+    /// Whether it is plain, and has made no call yet.
+    pub(super) fn is_fresh(&self) -> bool {
+        self.is_plain() && self.progress.tried.is_empty()
+    }
+
     pub(super) fn is_optional(&self) -> bool {
         matches!(self.origin, Origin::Hunch | Origin::Lead)
     }

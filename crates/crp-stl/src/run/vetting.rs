@@ -113,10 +113,7 @@ impl Run {
         if let Some(name) = tool.required().find(is_unnamed) {
             return Some(format!("What {} do you want?", text::name_words(name).join(" ")));
         }
-        let statement = ["query", "sql"]
-            .iter()
-            .find_map(|name| call.arguments[name].as_str())
-            .filter(|_| changes)?;
+        let statement = statement(call).filter(|_| changes)?;
         let literals: Vec<_> = statement.split('\'').skip(1).step_by(2).collect();
         let is_all_invented =
             literals.len() > 1 && !literals.iter().any(|literal| is_known(literal));
@@ -145,8 +142,7 @@ impl Run {
 
     /// Whether an SQL statement adds or removes a row, when the step is to alter one.
     pub(super) fn misses_the_update(&self, call: &ToolCall) -> bool {
-        let statement = ["query", "sql"].iter().find_map(|name| call.arguments[name].as_str());
-        let opening = statement.and_then(|statement| text::words(statement).next());
+        let opening = statement(call).and_then(|statement| text::words(statement).next());
         opening.is_some_and(|word| text::listed("insert delete", &word))
             && self
                 .demand()
@@ -198,6 +194,11 @@ fn invented_amount<'a>(
     let has_digits = known.contains(|c: char| c.is_ascii_digit());
     let is_invented = !is_spelt && !names.iter().any(is_given) && (names.len() > 1 || !has_digits);
     names.first().copied().filter(|_| is_invented)
+}
+
+/// The argument that would hold SQL.
+fn statement(call: &ToolCall) -> Option<&str> {
+    ["query", "sql"].iter().find_map(|name| call.arguments[name].as_str())
 }
 
 /// An array's members, or the value alone.

@@ -2,7 +2,7 @@
 
 use crp_core::{SafetyClass::*, *};
 use crp_policy::Resolution;
-use crp_stl::Status;
+use crp_stl::{Classifier, CueClassifier, Status};
 use serde_json::json;
 
 use crate::harness::*;
@@ -40,6 +40,82 @@ fn one_reply_makes_each_of_its_calls_once() {
         "{}",
         trace.prompt(1)
     );
+}
+
+#[test]
+fn a_call_and_its_narrower_twin_both_run_when_both_are_asked_for() {
+    let mut world = tides();
+    world.tools[0].input_schema["properties"]["spring"] = json!({"type": "boolean"});
+    let twins = json!([
+        {"name": "tides", "arguments": {"harbour": "Oban"}},
+        {"name": "tides", "arguments": {"harbour": "Oban", "spring": true}},
+    ]);
+    let ran = |request| world.run(request, [say(&twins.to_string()), say("06:52")]).ran().len();
+    assert_eq!(ran("List all tides at Oban and the spring ones"), 2);
+    assert_eq!(ran("List the tides at Oban, and spring tides at that"), 1);
+}
+
+#[test]
+fn a_reply_that_was_cut_short_is_refused_though_it_has_a_repeat() {
+    let names = ["A", "A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "K"];
+    assert!(tides().run(BOTH, [harbours(&names)]).ran().is_empty());
+}
+
+#[test]
+fn a_step_that_no_tool_is_about_is_not_joined_to_a_look_up() {
+    let trace = tides().run("Find the tide at Oban, then fax it to 555", [harbours(&["Oban"])]);
+    assert!(!trace.prompt(0).contains("fax"), "{}", trace.prompt(0));
+}
+
+#[test]
+fn the_second_of_a_pair_is_looked_up_when_the_model_forgets_it() {
+    let made = |request| {
+        let trace = tides().run(request, [harbours(&["Oban"]), say("06:52")]);
+        values(&trace).join(" ")
+    };
+    assert_eq!(made("When is high tide at Oban and Port Ellen?"), "Oban Port Ellen");
+    assert_eq!(made("When is high tide between Oban and Wick?"), "Oban");
+}
+
+#[test]
+fn choices_and_options_that_the_step_spells_out_are_filled_in() {
+    let mut world = tides();
+    let properties = &mut world.tools[0].input_schema["properties"];
+    properties["water"] = json!({"enum": ["high", "low", "slack"]});
+    properties["show_height"] = json!({"type": "boolean"});
+    let made = |request| {
+        let reply = call("tides", json!({"harbour": "Oban", "water": "high"}));
+        let calls = world.run(request, [reply, say("06:52")]).outcome.calls;
+        json!(
+            calls
+                .iter()
+                .map(|call| [&call.arguments["water"], &call.arguments["show_height"]])
+                .collect::<Vec<_>>()
+        )
+    };
+    assert_eq!(
+        made("Show the height of the high and low tide at Oban"),
+        json!([["high", true], ["low", true]])
+    );
+    assert_eq!(
+        made("Show the high and not the low tide at Oban, without height"),
+        json!([["high", null]])
+    );
+}
+
+#[test]
+fn a_later_step_with_an_empty_pronoun_still_gets_its_tool() {
+    let request = "Find the tide at Oban. After that, tell me the tide there for harbour 7.";
+    let trace = tides().run(request, [harbours(&["Oban", "7"]), say("06:52")]);
+    assert_eq!(values(&trace), ["Oban", "7"]);
+}
+
+#[test]
+fn questions_with_subjects_of_their_own_are_steps_of_their_own() {
+    let steps = |request| CueClassifier.plan(request).steps.len();
+    assert_eq!(steps("What is the tide at Oban, and when is the ferry from Uig?"), 2);
+    assert_eq!(steps("Who is the master of Oban, and where does she sit?"), 1);
+    assert_eq!(steps("You have two boats. You drop anchor at 5. How deep is each?"), 1);
 }
 
 #[test]
@@ -114,7 +190,9 @@ fn a_hesitant_call_runs_only_if_its_tool_is_about_the_request() {
     };
     assert_eq!(ran("Who founded Oban?", Some(0.9)), 0);
     assert_eq!(ran("Who founded Oban?", None), 1);
-    assert_eq!(ran("When is high tide at Oban?", Some(0.9)), 1);
+    assert_eq!(ran("Who founded Oban?", Some(0.99)), 0);
+    assert_eq!(ran("When is high tide at Oban?", Some(0.99)), 1);
+    assert_eq!(ran("When is high tide at Oban?", Some(0.9)), 0);
 }
 
 #[test]
