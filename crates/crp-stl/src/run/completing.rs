@@ -34,10 +34,11 @@ impl Run {
             return;
         }
         switch_on_asked_options(calls, tool, clause);
-        if let [only] = &calls[..]
-            && self.may_be_several()
-        {
-            calls.extend(siblings(only, tool, clause));
+        if let [only] = &mut calls[..] {
+            tick_named_choices(only, tool, clause);
+            let others =
+                if self.may_be_several() { siblings(only, tool, clause) } else { Vec::new() };
+            calls.extend(others);
         }
     }
 }
@@ -58,6 +59,31 @@ fn switch_on_asked_options(calls: &mut [ToolCall], tool: &CapabilityDescriptor, 
             for arguments in calls.iter_mut().filter_map(|call| call.arguments.as_object_mut()) {
                 arguments.insert(name.into(), true.into());
             }
+        }
+    }
+}
+
+/// Where the step names several of a list's allowed values, the list has them all.
+fn tick_named_choices(call: &mut ToolCall, tool: &CapabilityDescriptor, clause: &str) {
+    if NEGATION.is_match(clause) {
+        return;
+    }
+    let said: Vec<_> = text::terms(clause).collect();
+    let is_named = |choice: &&Value| {
+        let terms: Vec<_> = text::terms(choice.as_str().unwrap_or_default()).collect();
+        !terms.is_empty() && terms.iter().all(|term| said.contains(term))
+    };
+    for (name, schema) in tool.parameters() {
+        let allowed = schema["items"]["enum"].as_array().into_iter().flatten();
+        let named: Vec<_> = allowed.filter(is_named).collect();
+        if named.len() > 1
+            && let Some(arguments) = call.arguments.as_object_mut()
+            && let Some(list) =
+                arguments.entry(name).or_insert(Value::Array(Vec::new())).as_array_mut()
+        {
+            let lacking: Vec<_> =
+                named.into_iter().filter(|choice| !list.contains(choice)).collect();
+            list.extend(lacking.into_iter().cloned());
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crp_core::{CapabilityDescriptor, CapabilityProfile, Effect, ToolCall};
+use crp_core::{CapabilityDescriptor, CapabilityProfile, Effect, ToolCall, mention};
 use regex::Regex;
 
 use super::{Environment, Run};
@@ -26,6 +26,10 @@ static IS_SUBUNIT: LazyLock<Regex> = LazyLock::new(|| {
         r"centi|milli[^o]|deci|(\b|_)(cents?|pence|cm|mm|ml|ms|mg|g|m|grams?|meters?|metres?|basis|minor)\b",
     )
 });
+/// What a model writes for an option that it should have left out.
+static FILLER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^(not[ _](used|specified|given|provided)|unspecified|unknown|n/a|null)$")
+});
 
 impl Run {
     /// The call's tool, if the runtime may correct calls of it.
@@ -44,12 +48,25 @@ impl Run {
 
     pub(super) fn mend_values(&self, call: &mut ToolCall, env: &Environment<'_>) {
         let Some(tool) = self.mendable(call, env) else { return };
-        for (name, value) in call.arguments.as_object_mut().into_iter().flatten() {
+        let (Some(arguments), clause) = (call.arguments.as_object_mut(), &self.task().step.clause)
+        else {
+            return;
+        };
+        arguments.retain(|name, value| {
+            let is_filler = value.as_str().is_some_and(|text| {
+                FILLER.is_match(text) && !clause.to_lowercase().contains(&text.to_lowercase())
+            });
+            !is_filler
+                || tool.required().any(|required| required == name)
+                || tool.input_schema["properties"][name].get("enum").is_some()
+        });
+        for (name, value) in arguments {
+            if let Some(path) = value.as_str().and_then(|path| home_path(path, clause)) {
+                *value = path.into();
+            }
             let schema = &tool.input_schema["properties"][name];
             let about = format!("{name} {}", schema["description"].as_str().unwrap_or_default());
-            if let Some(mended) =
-                value.as_f64().and_then(|number| mended(number, &about, &self.task().step.clause))
-            {
+            if let Some(mended) = value.as_f64().and_then(|number| mended(number, &about, clause)) {
                 *value = if mended.fract() == 0.0 && mended.abs() < 1e15 {
                     (mended as i64).into()
                 } else {
@@ -58,6 +75,13 @@ impl Run {
             }
         }
     }
+}
+
+/// The step's own `~/…` path, where the model made up a home folder for it.
+fn home_path<'a>(written: &str, clause: &'a str) -> Option<&'a str> {
+    let mut words = clause.split_whitespace().map(mention::bare);
+    let path = words.find(|word| word.starts_with("~/") && written.ends_with(&word[1..]))?;
+    (!clause.contains(written)).then_some(path)
 }
 
 /// The number that `clause` gives, where the model had its digits right and its scale wrong: a

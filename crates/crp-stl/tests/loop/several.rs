@@ -119,6 +119,25 @@ fn questions_with_subjects_of_their_own_are_steps_of_their_own() {
 }
 
 #[test]
+fn a_made_up_home_folder_a_filler_and_a_short_list_are_mended() {
+    let mut chart = tool("read_chart", "Read a tide chart.", ReadOnly, &["chart"]);
+    let properties = &mut chart.input_schema["properties"];
+    properties["datum"] = json!({"type": "string"});
+    properties["layers"] =
+        json!({"type": "array", "items": {"enum": ["Depths", "Buoys", "Wrecks"]}});
+    let written =
+        json!({"chart": "/home/user/sea/oban.kap", "datum": "not_used", "layers": ["Depths"]});
+    let trace = World::new(vec![chart], "9").run(
+        "Read the depth and buoys in the chart ~/sea/oban.kap",
+        [call("read_chart", written), say("9")],
+    );
+    assert_eq!(
+        trace.outcome.calls[0].arguments,
+        json!({"chart": "~/sea/oban.kap", "layers": ["Depths", "Buoys"]})
+    );
+}
+
+#[test]
 fn one_invalid_call_keeps_the_others_from_running() {
     let mixed = json!([{"name": "tides", "arguments": {"harbour": "Oban"}}, {"name": "tides", "arguments": {}}]);
     assert!(tides().run(BOTH, [say(&mixed.to_string())]).ran().is_empty());
