@@ -1,7 +1,7 @@
 //! The schema that constrains a reply: a choice between the offered tools and the ways out.
 //!
-//! It keeps only the keywords that every decoder handles, so it may allow more than a tool does.
-//! The gate checks the reply against the tool's own schema afterwards.
+//! Of a tool's schema it keeps only the keywords that every decoder handles,
+//! so it may allow more than the tool does. The gate checks the reply against the whole.
 
 use crp_core::Contract;
 use serde_json::{Map, Value, json};

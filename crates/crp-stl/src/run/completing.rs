@@ -36,6 +36,7 @@ impl Run {
         switch_on_asked_options(calls, tool, clause);
         if let [only] = &mut calls[..] {
             tick_named_choices(only, tool, clause);
+            pick_named_choice(only, tool, clause);
             let others =
                 if self.may_be_several() { siblings(only, tool, clause) } else { Vec::new() };
             calls.extend(others);
@@ -59,6 +60,29 @@ fn switch_on_asked_options(calls: &mut [ToolCall], tool: &CapabilityDescriptor, 
             for arguments in calls.iter_mut().filter_map(|call| call.arguments.as_object_mut()) {
                 arguments.insert(name.into(), true.into());
             }
+        }
+    }
+}
+
+/// Sets an option that was left out, where the step names just one of its allowed values.
+fn pick_named_choice(call: &mut ToolCall, tool: &CapabilityDescriptor, clause: &str) {
+    let spaced = |text: &str| format!(" {} ", text::words(text).collect::<Vec<_>>().join(" "));
+    // A word that the call or the tool's name already has was said for that.
+    let (said, used) = (spaced(clause), spaced(&format!("{} {}", tool.name(), call.arguments)));
+    let Some(arguments) = call.arguments.as_object_mut().filter(|_| !NEGATION.is_match(clause))
+    else {
+        return;
+    };
+    let is_named = |choice: &&Value| {
+        choice.as_str().map(spaced).is_some_and(|words| words.len() > 5 && said.contains(&words))
+    };
+    for (name, schema) in tool.parameters() {
+        let named: Vec<_> =
+            schema["enum"].as_array().into_iter().flatten().filter(is_named).collect();
+        if let [only] = named[..]
+            && !used.contains(&spaced(&only.to_string()))
+        {
+            arguments.entry(name).or_insert(only.clone());
         }
     }
 }

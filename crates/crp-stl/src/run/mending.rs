@@ -2,10 +2,11 @@
 
 use std::sync::LazyLock;
 
-use crp_core::{CapabilityDescriptor, CapabilityProfile, Effect, ToolCall, mention};
+use crp_core::{CapabilityDescriptor, CapabilityProfile, Effect, ToolCall, mention, text};
 use regex::Regex;
+use serde_json::Value;
 
-use super::{Environment, Run};
+use super::{Environment, Run, offering::is_id_parameter, vetting::may_be_an_amount};
 use crate::question::pattern;
 
 pub(super) static AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
@@ -56,7 +57,10 @@ impl Run {
             let is_filler = value.as_str().is_some_and(|text| {
                 FILLER.is_match(text) && !clause.to_lowercase().contains(&text.to_lowercase())
             });
-            !is_filler
+            let is_made_up = self.task().is_fresh()
+                && self.findings.is_empty()
+                && is_made_up(name, value, &self.request);
+            !(is_filler || is_made_up)
                 || tool.required().any(|required| required == name)
                 || tool.input_schema["properties"][name].get("enum").is_some()
         });
@@ -74,6 +78,17 @@ impl Run {
                 };
             }
         }
+    }
+}
+
+/// Whether nothing in `request` could have given this id or number.
+fn is_made_up(name: &str, value: &Value, request: &str) -> bool {
+    match value {
+        Value::String(id) if is_id_parameter(name) => {
+            !text::words(id).any(|word| request.to_lowercase().contains(&word))
+        }
+        Value::Number(_) => !request.split_whitespace().map(mention::bare).any(may_be_an_amount),
+        _ => false,
     }
 }
 

@@ -1,8 +1,9 @@
 //! The selected tools as a frame offers them.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 use crp_core::{CapabilityDescriptor, CapabilityId, CapabilityProfile, Effect, mention, text};
+use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::{Phase, Run, findings::Finding};
@@ -16,6 +17,14 @@ use crate::{
 /// Words that give a number without digits.
 pub(super) const AMOUNTS: &str =
     "two three four five six seven eight nine ten twenty dozen few couple first last latest top";
+
+/// A stated form, or an example that ends in the code of a state or country.
+static TWO_PARTS: LazyLock<Regex> = LazyLock::new(|| {
+    question::pattern(concat!(
+        r#"\b(format|form)( of)?:? ['"]\p{L}+, \p{L}+[^'",]*['"]"#,
+        r#"|\b(such as|e\.g\.,?) ['"](?-i:\p{Lu}\p{Ll}[\p{L} ]+, \p{Lu}{2})['"]"#,
+    ))
+});
 
 impl Run {
     /// The offered tools whose dependencies have run.
@@ -41,6 +50,7 @@ impl Run {
                 self.withhold_unasked_numbers(tool, properties);
                 self.withdraw_invented_options(tool, properties);
                 self.narrow_to_known_values(desk, tool, properties);
+                self.hold_to_described_forms(properties);
             }
             FrameCapability {
                 capability_id: tool.capability_id.clone(),
@@ -102,6 +112,19 @@ impl Run {
             properties.retain(|name, property| {
                 !is_number(property) || tool.required().any(|required| required == name)
             });
+        }
+    }
+
+    /// A small model gives only the first half of a value that is described as "City, Country".
+    fn hold_to_described_forms(&self, properties: &mut Map<String, Value>) {
+        let is_small = self.cso.capability_profile == CapabilityProfile::SmallLocal;
+        for property in properties.values_mut().filter(|_| is_small) {
+            let is_free = property["type"] == "string" && property.get("enum").is_none();
+            if is_free
+                && property["description"].as_str().is_some_and(|about| TWO_PARTS.is_match(about))
+            {
+                property["pattern"] = r#"^[^,"]{1,60}, [^"]{1,60}$"#.into();
+            }
         }
     }
 

@@ -189,11 +189,17 @@ fn invented_amount<'a>(
         let number = call.arguments[*name].to_string().replace(['.', '-'], "");
         known.replace([',', '.'], "").contains(number.trim_matches('0'))
     };
-    let is_spelt = text::words(known)
-        .any(|word| text::listed(AMOUNTS, &word) || text::listed(IMPLIED_AMOUNTS, &word));
+    let is_spelt =
+        text::words(known).any(|word| !word.contains(char::is_numeric) && may_be_an_amount(&word));
     let has_digits = known.contains(|c: char| c.is_ascii_digit());
     let is_invented = !is_spelt && !names.iter().any(is_given) && (names.len() > 1 || !has_digits);
     names.first().copied().filter(|_| is_invented)
+}
+
+pub(super) fn may_be_an_amount(word: &str) -> bool {
+    word.contains(|c: char| c.is_ascii_digit())
+        || text::words(word)
+            .any(|word| text::listed(AMOUNTS, &word) || text::listed(IMPLIED_AMOUNTS, &word))
 }
 
 /// The argument that would hold SQL.

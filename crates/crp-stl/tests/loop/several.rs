@@ -225,3 +225,17 @@ fn a_number_that_nobody_gave_is_asked_for() {
         (Status::Waiting, "What hours should I use?")
     );
 }
+
+#[test]
+fn options_are_those_that_the_request_gives() {
+    let mut tides = tool("get_tides", "Tide times at a harbour.", ReadOnly, &["harbour"]);
+    tides.input_schema["properties"] = json!({
+        "harbour": {"type": "string", "description": "In the format 'Town, Country'."},
+        "kind": {"enum": ["spring", "neap"]}, "gauge_id": {"type": "string"}, "limit": {"type": "number"},
+    });
+    let invented = json!({"harbour": "Oban, UK", "gauge_id": "G7", "limit": 5});
+    let trace = World::new(vec![tides], "06:52")
+        .run("When is the neap tide at Oban?", [call("get_tides", invented), say("06:52")]);
+    assert_eq!(trace.outcome.calls[0].arguments, json!({"harbour": "Oban, UK", "kind": "neap"}));
+    assert!(callable(trace.request(0))[0].1["properties"]["harbour"]["pattern"].is_string());
+}
