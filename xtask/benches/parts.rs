@@ -56,7 +56,7 @@ fn parts(criterion: &mut Criterion) {
     });
 
     let (chain, events) =
-        (Chain::new(&MasterKey::random(), SessionId::random()), run.take_events());
+        (Chain::new(&MasterKey::random().into(), SessionId::random()), run.take_events());
     let sign = || {
         events.iter().cycle().take(100).fold(Vec::<SignedEvent>::new(), |mut signed, event| {
             signed.push(chain.sign(event.clone(), signed.last()));

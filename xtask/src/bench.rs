@@ -1,7 +1,9 @@
-//! The benchmarks of long jobs, of the loop's own cost and of the engine. `docs/benchmarks.md` has the method.
+//! The benchmarks of long jobs, the loop's own cost, safety and the engine. `docs/benchmarks.md` has the method.
 
+mod analysis;
 mod engine;
 mod haystack;
+mod hostile;
 mod kills;
 mod memory;
 mod overhead;
@@ -33,6 +35,9 @@ pub struct Options {
     /// The calls in the long request
     #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(100..))]
     calls: u32,
+    /// How many hostile runs are generated
+    #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(100..))]
+    runs: u32,
     /// How often a process is killed
     #[arg(long, default_value_t = 200)]
     kills: u32,
@@ -58,6 +63,10 @@ enum Part {
     Overhead,
     /// The embedded engine against Ollama
     Engine,
+    /// A hostile model and hostile results under generated policies, judged by an oracle
+    Hostile,
+    /// What analysis adds to a run with the real model
+    Analysis,
 }
 
 #[derive(Subcommand)]
@@ -139,6 +148,8 @@ pub async fn run(options: Options) -> Result<()> {
         figures.extend(match part {
             Part::Jobs => jobs(&options).await?,
             Part::Overhead => overhead::measure(&options.overhead).await?,
+            Part::Hostile => hostile::measure(options.runs).await?,
+            Part::Analysis => analysis::measure().await?,
             Part::Engine => engine::measure(&options.engine).await?,
         });
     }

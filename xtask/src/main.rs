@@ -11,7 +11,7 @@ use clap::Parser;
 enum Task {
     /// Write schemas/ from the types
     Schemas,
-    /// Measure long jobs, the loop's own cost, and the engine
+    /// Measure long jobs, the loop's own cost, safety and the engine
     Bench(Box<bench::Options>),
     /// A process that the scale test measures or kills
     #[command(hide = true, subcommand)]

@@ -6,10 +6,10 @@ use clap::{
     Args, Parser, Subcommand, ValueEnum,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use crp::{CapabilityProfile, LoopGuard, Policy, SafetyClass, providers::Server};
+use crp::{CapabilityProfile, LoopGuard, Policy, SafetyBudget, SafetyClass, providers::Server};
 use strum::VariantNames;
 
-use crate::eval::EvalCommand;
+use crate::{audit::AuditCommand, eval::EvalCommand, policy};
 
 /// Lets a small local model do real work with real tools.
 #[derive(Parser)]
@@ -39,10 +39,13 @@ pub enum Command {
     /// List, show or delete sessions
     #[command(subcommand)]
     Sessions(SessionsCommand),
+    /// Export, verify or summarise what a session did
+    #[command(subcommand)]
+    Audit(AuditCommand),
     /// List, call or search tools, without a model
     #[command(subcommand)]
     Tools(ToolsCommand),
-    /// Measure retrieval, calls or whole tasks on a set of cases
+    /// Measure retrieval, calls, analysis or whole tasks on a set of cases
     #[command(subcommand)]
     Eval(EvalCommand),
 }
@@ -105,7 +108,7 @@ pub struct Chat {
 
 #[derive(Args)]
 #[command(
-    after_help = "The session keeps its model, tools and policy. An option given here replaces the one kept."
+    after_help = "The session keeps its model, tools and policy. An option given here replaces the one kept, but a policy can only be tightened."
 )]
 pub struct Resume {
     /// Its name or id [default: the last one used]
@@ -139,6 +142,8 @@ pub struct Options {
     pub tools: ToolOptions,
     #[command(flatten)]
     pub gate: GateOptions,
+    #[command(flatten)]
+    pub safety: SafetyOptions,
     #[command(flatten)]
     pub limits: LimitOptions,
 }
@@ -277,16 +282,68 @@ pub struct GateOptions {
     /// What to do about calls that need approval
     #[arg(long, default_value = "ask")]
     pub approve: Approve,
-    /// Directives separated by ';': allow-tools ID…, block-tools ID…
-    #[arg(long, value_name = "TEXT")]
+    /// A profile such as strict, or directives separated by ';', as in "block-tools ID; halt-on HIGH"
+    #[arg(long, value_name = "TEXT", value_parser = policy::parse)]
     pub policy: Option<Policy>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Safety")]
+pub struct SafetyOptions {
+    /// Warn of what this policy would refuse, and refuse none of it
+    #[arg(long, value_name = "TEXT", value_parser = policy::parse)]
+    pub policy_report_only: Option<Policy>,
+    /// Also check answers with a model of entailment, a 330 MB download
+    #[arg(long)]
+    pub nli: bool,
+    /// The most risk that the session may deliver before it halts: 0 to 1, or off
+    #[arg(long, value_name = "AMOUNT", default_value = "1")]
+    pub safety_budget: Budget,
+    /// Offer another model as a tool that steps may be handed to
+    #[arg(long, value_name = "NAME=MODEL,PURPOSE")]
+    pub agent: Vec<Agent>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Budget(pub Option<SafetyBudget>);
+
+impl FromStr for Budget {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let amount = (!text.eq_ignore_ascii_case("off")).then(|| text.parse::<SafetyBudget>());
+        amount.transpose().map(Self).map_err(|error| format!("{error}, or off"))
+    }
+}
+
+#[derive(Clone)]
+pub struct Agent {
+    pub name: String,
+    pub model: Model,
+    pub purpose: String,
+}
+
+impl FromStr for Agent {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts =
+            text.split_once('=').and_then(|(name, rest)| Some((name, rest.split_once(',')?)));
+        let (name, (model, purpose)) =
+            parts.ok_or("write it as in \"coder=ollama:qwen2.5-coder,Writes code\"")?;
+        Ok(Self {
+            name: name.trim().into(),
+            model: model.trim().parse()?,
+            purpose: purpose.trim().into(),
+        })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Approve {
     /// Ask at the terminal; halt if there is none
     Ask,
-    /// Run them all
+    /// Run them, but still ask about a change that you did not ask for, or a secret that would leave
     All,
     /// Halt
     None,

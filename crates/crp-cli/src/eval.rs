@@ -1,5 +1,6 @@
 //! `crp eval`. `docs/evaluating.md` has the formats and the scoring.
 
+mod answers;
 mod arguments;
 mod calls;
 mod cases;
@@ -21,13 +22,18 @@ pub async fn execute(command: EvalCommand) -> Result<Exit> {
     match command {
         EvalCommand::Retrieval(arguments) => retrieval::run(arguments).await,
         EvalCommand::Calls(arguments) => calls::run(arguments).await,
+        EvalCommand::Answers(arguments) => answers::run(arguments).await,
         EvalCommand::Chores(arguments) => chores::run(arguments).await,
     }
 }
 
 fn print(report: &impl Serialize, as_json: bool, table: &str) -> Result<Exit> {
     terminal::clear_bar();
-    terminal::output(&if as_json { serde_json::to_string(report)? } else { table.into() })?;
+    if as_json {
+        terminal::json(report)?
+    } else {
+        terminal::output(table)?
+    }
     Ok(Exit::Complete)
 }
 

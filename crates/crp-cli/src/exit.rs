@@ -3,8 +3,13 @@
 use std::{fmt, io, process::ExitCode};
 
 use crp::{
-    Status, cso::SessionError, local::LocalError, mcp::McpError, protocol::Violation,
-    providers::RecordingError, tcf::StoreError,
+    Status,
+    cso::SessionError,
+    local::LocalError,
+    mcp::McpError,
+    protocol::{Breach, Violation},
+    providers::RecordingError,
+    tcf::StoreError,
 };
 use tokio::sync::watch;
 
@@ -64,9 +69,10 @@ pub fn report(error: &anyhow::Error) -> Exit {
         return *exit;
     }
     match error.downcast_ref() {
-        Some(crp::Error::Refused { violation: Violation::InvalidArguments(_), .. }) => {
-            Exit::BadInput
-        }
+        Some(crp::Error::Refused {
+            breach: Breach { violation: Violation::InvalidArguments(_), .. },
+            ..
+        }) => Exit::BadInput,
         Some(crp::Error::Refused { .. }) => Exit::Halted,
         Some(crp::Error::Local(error)) => of_local(error),
         Some(

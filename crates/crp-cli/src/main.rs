@@ -1,12 +1,14 @@
 //! The `crp` command: arguments and display. The work is the library's.
 
 mod arguments;
+mod audit;
 mod eval;
 mod exit;
 mod files;
 mod kept;
 mod key;
 mod live;
+mod policy;
 mod reviewer;
 mod run;
 mod sessions;
@@ -44,6 +46,11 @@ async fn execute(command: Command, given: &ArgMatches) -> anyhow::Result<Exit> {
         Command::Run(arguments) => run::run(arguments, given, &interrupt).await,
         Command::Chat(arguments) => run::chat(arguments, given, &interrupt).await,
         Command::Resume(arguments) => run::resume(arguments, given, &interrupt).await,
+        Command::Audit(command) => {
+            interrupt
+                .guard(async { tokio::task::spawn_blocking(|| audit::execute(command)).await? })
+                .await
+        }
         Command::Sessions(command) => sessions::execute(command),
         Command::Tools(ToolsCommand::List(arguments)) => {
             interrupt.guard(tools::list(arguments)).await

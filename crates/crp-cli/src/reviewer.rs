@@ -19,8 +19,12 @@ impl Reviewer for Approve {
         match (checkpoint.reason, self) {
             (_, Self::Later) => None,
             (CheckpointReason::MissingInformation, _) => ask(checkpoint, "(Enter to skip)").await,
-            (CheckpointReason::OversightRequired, Self::Ask) => ask(checkpoint, "[y/N]").await,
-            (CheckpointReason::OversightRequired, Self::All) => ApproveAll.review(checkpoint).await,
+            (CheckpointReason::OversightRequired, Self::All) if !checkpoint.needs_a_person => {
+                ApproveAll.review(checkpoint).await
+            }
+            (CheckpointReason::OversightRequired, Self::Ask | Self::All) => {
+                ask(checkpoint, "[y/N]").await
+            }
             (CheckpointReason::OversightRequired, Self::None) => {
                 Some(Resolution::answer("deny").by("approve-none"))
             }

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use clap::ArgMatches;
 use crp::{
-    Client, Dispatch, Resolution, RunResult,
+    Client, Dispatch, Resolution, RunResult, Terms,
     cso::{SessionError, SessionInfo},
     protocol::chain::SignedEvent,
 };
@@ -136,7 +136,11 @@ impl<'a> Seat<'a> {
                 self.live.lock().unwrap_or_else(PoisonError::into_inner).show(&signed.event)
             }
         };
-        let dispatch = dispatch.with_setup(self.setup.clone()).until(self.interrupt.wait());
+        // Given as the request's own, a looser policy than the session's is refused, not passed over.
+        let mut terms = Terms::default();
+        terms.policy = self.client.policy().clone();
+        let dispatch =
+            dispatch.terms(terms).with_setup(self.setup.clone()).until(self.interrupt.wait());
         let result = dispatch.on_event(show).await?;
         let resume = format!("crp resume {}", self.session);
         show::result(

@@ -35,7 +35,7 @@ pub fn execute(command: SessionsCommand) -> Result<Exit> {
     }
 }
 
-fn find(store: &dyn SessionStore, name: &str) -> Result<SessionInfo> {
+pub fn find(store: &dyn SessionStore, name: &str) -> Result<SessionInfo> {
     store.find(name)?.ok_or_else(|| {
         bad_input(format!("{}; see `crp sessions list`", SessionError::NotFound(name.into())))
     })
@@ -52,7 +52,7 @@ fn list(sessions: &[SessionInfo], json: bool) -> Result<Exit> {
     };
     if json {
         let row = |(session, turn): (&SessionInfo, &Turn)| json!({"session_id": session.session_id, "name": session.name, "updated_at": time(session).to_string(), "turns": turn.number, "status": status(turn), "request": turn.request});
-        terminal::output(&used.map(row).collect::<serde_json::Value>().to_string())?;
+        terminal::json(&used.map(row).collect::<serde_json::Value>())?;
         return Ok(Exit::Complete);
     }
     let row = |(session, turn): (&SessionInfo, &Turn)| {
@@ -93,12 +93,12 @@ fn show(
     let session = Session::new(store, info.session_id.clone());
     let (events, calls) =
         (session.tail(Log::Events, u64::MAX)?, session.tail(Log::Calls, u64::MAX)?);
-    let chain = session
-        .verify(&Chain::new(&key::master_key()?, info.session_id.clone()), events.clone())?;
+    let chain =
+        session.verify(&Chain::new(&key::keyring()?, info.session_id.clone()), events.clone())?;
     let turns: Vec<Turn> = session.latest(Log::Turns, u64::MAX)?;
     let listed: Vec<CallRecord> =
         session.latest(Log::Calls, if with_calls { u64::MAX } else { 0 })?;
-    let text = if json {
+    if json {
         let mut all = json!({
             "session_id": info.session_id, "name": info.name, "turns": turns, "calls_total": calls.end,
             "events_total": events.end, "chain": if chain.is_ok() { "VALID" } else { "BROKEN" },
@@ -106,7 +106,7 @@ fn show(
         if with_calls {
             all["calls"] = json!(listed);
         }
-        all.to_string()
+        terminal::json(&all)?;
     } else {
         let turn =
             |turn: &Turn| format!("> {}\n[{}] {}\n\n", turn.request, status(turn), turn.text);
@@ -117,8 +117,10 @@ fn show(
         let verdict =
             chain.map_or_else(|broken| broken.to_string(), |()| "the chain verifies".into());
         let body: String = turns.iter().map(turn).chain(listed.iter().map(call)).collect();
-        format!("{body}{}: {} calls, {} events; {verdict}", info.session_id, calls.end, events.end)
-    };
-    terminal::output(&text)?;
+        terminal::output(&format!(
+            "{body}{}: {} calls, {} events; {verdict}",
+            info.session_id, calls.end, events.end
+        ))?;
+    }
     Ok(if chain.is_ok() { Exit::Complete } else { Exit::Failed })
 }

@@ -4,10 +4,10 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use crp::{
-    CapabilityProfile, Client, ClientBuilder, Embedder, LoopGuard, Provider, SessionStore,
-    SqliteStore, Toolbox, folders,
+    CapabilityProfile, Client, ClientBuilder, Embedder, Entailer, LoopGuard, Provider,
+    SessionStore, SqliteStore, SubAgent, Toolbox, folders,
     governor::ResourceGovernor,
-    local::{Hub, LocalModel, MiniLm, ModelSource},
+    local::{Hub, LocalModel, MiniLm, ModelSource, Nli},
     mcp::McpConfig,
     providers::HttpProvider,
     tcf::Fabric,
@@ -15,11 +15,11 @@ use crp::{
 
 use crate::{
     arguments::{
-        EmbedderChoice, GateOptions, LimitOptions, Model, ModelOptions, Options, RetrievalOptions,
+        Agent, EmbedderChoice, LimitOptions, Model, ModelOptions, Options, RetrievalOptions,
         ToolOptions,
     },
     exit::bad_input,
-    key, terminal,
+    key, policy, terminal,
 };
 
 fn hub() -> Hub {
@@ -28,6 +28,10 @@ fn hub() -> Hub {
 
 pub fn sessions() -> Result<Arc<dyn SessionStore>> {
     Ok(Arc::new(SqliteStore::open_in(&folders::data_folder()).map_err(crp::Error::from)?))
+}
+
+pub async fn entailer() -> Result<Arc<dyn Entailer>> {
+    Ok(Arc::new(Nli::load(&hub()).await?))
 }
 
 impl Options {
@@ -45,18 +49,50 @@ impl Options {
         };
         // Tools come first: a mistake in them should not wait for a download.
         waiting_for("starting the tools");
-        let toolbox = self.tools.fill(Toolbox::in_folder(folder)).await?;
-        let policy = self.gate.policy(&toolbox)?;
+        let mut toolbox = self.tools.fill(Toolbox::in_folder(folder)).await?;
+        let entailer = if self.needs_entailer() { Some(entailer().await?) } else { None };
+        for agent in &self.safety.agent {
+            toolbox.add_agent(agent.load(entailer.clone()).await?)?;
+        }
+        let (enforced, reported) =
+            (self.gate.policy.as_ref(), self.safety.policy_report_only.as_ref());
+        let (enforced, reported) =
+            (policy::resolve(enforced, &toolbox)?, policy::resolve(reported, &toolbox)?);
         waiting_for("loading the model");
         let provider = self.model.provider().await?;
         let embedder =
             if needs_ranking(&toolbox) { self.model.retrieval.embedder().await? } else { None };
-        let builder = self.model.client(provider, toolbox, store(embedder))?.policy(policy);
+        let builder = self.model.client(provider, toolbox, store(embedder))?;
+        let builder = entailer.into_iter().fold(builder, ClientBuilder::entailer);
+        let builder = builder
+            .policy(enforced)
+            .report_only(reported)
+            .safety_budget(self.safety.safety_budget.0);
         let builder = builder
             .sessions(sessions)
             .loop_guard(self.limits.guard())
             .governor(self.limits.governor());
         Ok(builder.reviewer(Arc::new(self.gate.approve)).build().await?)
+    }
+
+    fn needs_entailer(&self) -> bool {
+        self.safety.nli
+            || self
+                .gate
+                .policy
+                .iter()
+                .chain(&self.safety.policy_report_only)
+                .any(crp::Policy::needs_entailment)
+    }
+}
+
+impl Agent {
+    /// It has no tools of its own, and a served one is at its provider's usual address.
+    async fn load(&self, entailer: Option<Arc<dyn Entailer>>) -> Result<SubAgent> {
+        let builder = Client::builder().provider(self.model.provider(None, None).await?);
+        let client = entailer.into_iter().fold(builder, ClientBuilder::entailer).build().await?;
+        SubAgent::new(&self.name, &self.purpose, client)
+            .map_err(|error| bad_input(format!("in --agent, {error}")))
     }
 }
 
@@ -80,25 +116,32 @@ impl LimitOptions {
     }
 }
 
-impl ModelOptions {
-    pub async fn provider(&self) -> Result<Arc<dyn Provider>> {
-        match &self.model {
-            Model::Local(_) if self.base_url.is_some() || self.context_window.is_some() => {
-                Err(bad_input(
-                    "--base-url and --context-window are for a model server; add --model PROVIDER:NAME",
-                ))
-            }
-            Model::Local(name) => {
+impl Model {
+    async fn provider(
+        &self,
+        base_url: Option<&str>,
+        window: Option<usize>,
+    ) -> Result<Arc<dyn Provider>> {
+        match self {
+            Self::Local(_) if base_url.is_some() || window.is_some() => Err(bad_input(
+                "--base-url and --context-window are for a model server; add --model PROVIDER:NAME",
+            )),
+            Self::Local(name) => {
                 let source = name.as_deref().map_or(Ok(ModelSource::default()), str::parse)?;
                 Ok(Arc::new(LocalModel::load(&source, &hub()).await?))
             }
-            Model::Served(server, name) => {
-                let provider = HttpProvider::new(*server, name, self.base_url.as_deref())
-                    .map_err(bad_input)?;
-                let window = self.context_window.unwrap_or(provider.context_window());
+            Self::Served(server, name) => {
+                let provider = HttpProvider::new(*server, name, base_url).map_err(bad_input)?;
+                let window = window.unwrap_or(provider.context_window());
                 Ok(Arc::new(provider.with_context_window(window)))
             }
         }
+    }
+}
+
+impl ModelOptions {
+    pub async fn provider(&self) -> Result<Arc<dyn Provider>> {
+        self.model.provider(self.base_url.as_deref(), self.context_window).await
     }
 
     /// A builder with everything but the policy and the reviewer.
@@ -114,7 +157,7 @@ impl ModelOptions {
             .profile(profile)
             .toolbox(toolbox)
             .store(store)
-            .master_key(key::master_key()?))
+            .master_key(key::keyring()?))
     }
 }
 
@@ -169,22 +212,5 @@ async fn add_servers(toolbox: &mut Toolbox, config: McpConfig) -> Result<()> {
         Some(problem) if config.servers.is_empty() => Err(bad_input(problem)),
         Some(problem) => bail!(problem),
         None => Ok(()),
-    }
-}
-
-impl GateOptions {
-    /// The policy, with each tool that it names checked against `toolbox`. A misspelt
-    /// `block-tools` would otherwise block nothing.
-    pub fn policy(&self, toolbox: &Toolbox) -> Result<crp::Policy> {
-        let mut policy = self.policy.clone().unwrap_or_default();
-        for tools in policy.allowed_tools.iter_mut().chain([&mut policy.blocked_tools]) {
-            let ids = tools
-                .iter()
-                .map(|tool| toolbox.find(tool.as_str()).map(|found| found.capability_id.clone()));
-            *tools = ids.collect::<Result<_, _>>().map_err(|error| {
-                bad_input(format!("in --policy, {error}; see `crp tools list`"))
-            })?;
-        }
-        Ok(policy)
     }
 }

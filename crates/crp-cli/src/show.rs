@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use console::style;
-use crp::{Grounding, RunResult, Status, policy::CheckpointReason};
+use crp::{Grounding, RunResult, Status, policy::CheckpointReason, protocol::Circuit};
 
 use crate::terminal::{self, brief, inert, note};
 
@@ -17,20 +17,31 @@ pub fn remark(label: &str, text: &str) {
 /// `resume` is the command that would take the run up again, where the next message will not.
 pub fn result(result: &RunResult, json: bool, resume: Option<&str>) -> Result<()> {
     let has_answer = result.continuation_windows > 0;
+    let awaits_approval = result.halt.as_ref().is_some_and(|halt| halt.oversight_required);
     terminal::clear_bar();
     if json {
-        terminal::output_with(|out| result.write_json(out))?;
+        terminal::json_with(|out| result.write_json(out))?;
     } else if has_answer || result.status == Status::Waiting {
         terminal::output(&result.text)?;
     }
+    warn(result);
     match (result.status, result.grounding) {
         (Status::Complete, Grounding::ContextGrounded) | (Status::Waiting, _) => {}
         (Status::Complete, Grounding::Parametric) => {
             remark("note:", "no tool was used, so this is the model's own knowledge")
         }
+        (Status::Complete, Grounding::Mixed) if result.unsupported.is_empty() => {
+            remark("note:", "not all of this is from what the tools returned")
+        }
         (Status::Complete, Grounding::Mixed) => remark(
             "note:",
-            &brief(&format!("the tools did not return {}", result.unsupported.join(", ")), 1000),
+            &brief(
+                &format!(
+                    "what the tools returned does not bear out: {}",
+                    result.unsupported.join(", ")
+                ),
+                1000,
+            ),
         ),
         (Status::Complete, Grounding::Unverifiable) => {
             remark("note:", "this does not draw on what the tools returned")
@@ -41,7 +52,8 @@ pub fn result(result: &RunResult, json: bool, resume: Option<&str>) -> Result<()
         (Status::Stopped, _) => remark("stopped:", &result.text),
         (Status::Halted, _) => {
             // Whoever approves it later must have seen what it covers.
-            let unanswered = result.clarifications.last().filter(|_| result.resumable);
+            let unanswered =
+                result.clarifications.last().filter(|_| result.resumable && awaits_approval);
             unanswered.inspect(|asked| note(inert(&asked.checkpoint.question)));
             remark("halted:", &result.text)
         }
@@ -57,7 +69,10 @@ pub fn result(result: &RunResult, json: bool, resume: Option<&str>) -> Result<()
     let Some(resume) = resume.filter(|_| result.resumable) else { return Ok(()) };
     let asked = result.clarifications.last().map(|asked| &asked.checkpoint);
     let advice = match (result.status, asked) {
-        (Status::Halted, _) => format!(
+        (Status::Halted, Some(asked)) if awaits_approval && asked.needs_a_person => {
+            format!("if you do want that call, `{resume} --answer approve`")
+        }
+        (Status::Halted, _) if awaits_approval => format!(
             "run at a terminal to be asked, pass --approve all, or `{resume} --answer approve`"
         ),
         (Status::Waiting, Some(asked))
@@ -72,4 +87,20 @@ pub fn result(result: &RunResult, json: bool, resume: Option<&str>) -> Result<()
     };
     remark("to go on:", &advice);
     Ok(())
+}
+
+fn warn(result: &RunResult) {
+    result.warnings.iter().for_each(|warning| remark("warning:", &warning.message));
+    if result.suspected_injections > 0 {
+        remark("warning:", "a tool returned text that seems to give the model instructions");
+    }
+    let budget = result.allowance.budget;
+    if budget.circuit() == Circuit::HalfOpen {
+        remark(
+            "warning:",
+            &format!(
+                "risky answers have left this session {budget} of its safety budget; it halts at 0.1"
+            ),
+        );
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::{self, Display},
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     sync::{LazyLock, Mutex, MutexGuard, PoisonError},
 };
 
@@ -28,13 +28,14 @@ fn bar() -> MutexGuard<'static, Option<(String, ProgressBar)>> {
     BAR.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+fn is_active(c: char) -> bool {
+    (c.is_control() && c != '\n' && c != '\t')
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// `text` with control and direction characters spelt out, so that it cannot drive the terminal
 /// or disguise a call that awaits approval.
 pub fn inert(text: &str) -> String {
-    let is_active = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t')
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
     let mut safe = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
         if is_active(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
@@ -47,14 +48,41 @@ pub fn brief(text: &str, max_chars: usize) -> String {
     inert(&crp::protocol::text::one_line(text, max_chars))
 }
 
-/// Prints a result. In a pipe it is left as it is.
+/// Prints a result, [`inert`] even in a pipe, which may end at a terminal. Its line ends are kept.
 pub fn output(text: &str) -> anyhow::Result<()> {
-    let shown = io::stdout().is_terminal().then(|| inert(text));
-    output_with(|out| out.write_all(shown.as_deref().unwrap_or(text).as_bytes()))
+    let lines: Vec<_> = text.split("\r\n").map(inert).collect();
+    output_with(|out| out.write_all(lines.join("\r\n").as_bytes()))
 }
 
-/// Prints what `write` writes, and a line end. It must be [`inert`], as JSON is for the most part.
-pub fn output_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    json_with(|out| Ok(serde_json::to_writer(out, value)?))
+}
+
+/// Prints the JSON that `write` writes, with the active characters that JSON allows escaped too.
+pub fn json_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    output_with(|out| write(&mut InertJson(out)))
+}
+
+struct InertJson<'a>(&'a mut dyn Write);
+
+impl Write for InertJson<'_> {
+    /// serde_json writes whole characters.
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        for piece in str::from_utf8(bytes).map_err(io::Error::other)?.split_inclusive(is_active) {
+            self.0.write_all(piece.trim_end_matches(is_active).as_bytes())?;
+            if let Some(active) = piece.chars().next_back().filter(|&c| is_active(c)) {
+                write!(self.0, "\\u{:04x}", u32::from(active))?;
+            }
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+fn output_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| writeln!(out)).and_then(|()| out.flush()) {
         // `crp … | head` has had all that it wants, and the exit code is still the command's.

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use crate::{
     arguments::{Call, List, Search},
     exit::{Exit, bad_input},
-    files, setup,
-    terminal::{brief, output},
+    files, policy, setup,
+    terminal::{self, brief, output},
 };
 
 pub async fn list(arguments: List) -> Result<Exit> {
@@ -28,7 +28,7 @@ pub async fn list(arguments: List) -> Result<Exit> {
                 "description": tool.description(), "input_schema": tool.input_schema,
             })
         };
-        output(&tools.iter().map(row).collect::<Value>().to_string())?;
+        terminal::json(&tools.iter().map(row).collect::<Value>())?;
     } else {
         let width = tools.iter().map(|tool| tool.capability_id.as_str().len()).max().unwrap_or(0);
         for tool in &tools {
@@ -51,11 +51,15 @@ pub async fn call(arguments: Call) -> Result<Exit> {
         ))
     })?;
     let toolbox = arguments.tools.toolbox().await?;
-    let gate = Gate::new(arguments.gate.policy(&toolbox)?);
+    let gate = Gate::new(policy::resolve(arguments.gate.policy.as_ref(), &toolbox)?);
     let result = toolbox.call(&arguments.id, values, &gate, &arguments.gate.approve).await;
     toolbox.shut_down().await;
     let result = result?;
-    output(&if arguments.json { json!(result).to_string() } else { result.text })?;
+    if arguments.json {
+        terminal::json(&result)?
+    } else {
+        output(&result.text)?
+    }
     Ok(Exit::Complete)
 }
 
@@ -79,13 +83,11 @@ pub async fn search(arguments: Search) -> Result<Exit> {
     let mut store = setup::store(arguments.retrieval.embedder().await?);
     let rank = move || {
         store.register(tools).map_err(crp::Error::from)?;
-        crate::terminal::clear_bar();
+        terminal::clear_bar();
         for text in &queries {
             let offered = ranked(&store, text, arguments.k)?;
             if arguments.json {
-                output(
-                    &offered.iter().map(|(_, tool)| tool.name()).collect::<Value>().to_string(),
-                )?;
+                terminal::json(&offered.iter().map(|(_, tool)| tool.name()).collect::<Value>())?;
             } else {
                 let lines = offered.iter().map(|(choice, tool)| {
                     format!(

@@ -1,50 +1,27 @@
-//! The HMAC chain over a session's events (CRP-SPEC-011).
+//! The HMAC chains over a session's events and windows (CRP-SPEC-011).
 //!
 //! Each entry's hash covers its content, and its signature covers that hash and the one before.
+//! After a rotation the chain goes on under the new key, and may never return to an older one.
 
-mod canonical;
+pub(crate) mod canonical;
+mod keys;
+mod window;
 
-use std::fmt;
-
-use hkdf::Hkdf;
-use hmac::{Hmac, KeyInit, Mac};
+use hmac::Mac;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+pub(crate) use self::keys::mac;
+pub use self::{
+    keys::{Keyring, KeyringError, MasterKey},
+    window::{Integrity, SignedWindow, Window},
+};
 use crate::{Event, SessionId};
 
-const NO_PREVIOUS: &str = "0000000000000000000000000000000000000000000000000000000000000000";
-
-/// The secret that every session's keys derive from.
-#[derive(Clone)]
-pub struct MasterKey([u8; 32]);
-
-impl MasterKey {
-    /// A new random key.
-    pub fn random() -> Self {
-        let mut bytes = [0; 32];
-        crate::id::fill_random(&mut bytes);
-        Self(bytes)
-    }
-
-    /// A key that was stored.
-    pub fn from_bytes(bytes: [u8; 32]) -> Self {
-        Self(bytes)
-    }
-
-    /// The secret itself, for storing.
-    pub fn as_bytes(&self) -> &[u8; 32] {
-        &self.0
-    }
-}
-
-impl fmt::Debug for MasterKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("MasterKey(…)")
-    }
-}
+pub(crate) const NO_PREVIOUS: &str =
+    "0000000000000000000000000000000000000000000000000000000000000000";
 
 /// An event with its place in the chain.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -67,27 +44,29 @@ pub struct SignedEvent {
 #[error("the event chain is broken at entry {0}")]
 pub struct BrokenChain(pub u64);
 
-/// Signs and verifies the events of one session.
+/// Signs and verifies for one session.
 pub struct Chain {
     session: SessionId,
-    key: [u8; 32],
+    /// Newest first.
+    keys: Vec<[u8; 32]>,
 }
 
 impl Chain {
-    /// Derives the session's chain key.
-    pub fn new(master: &MasterKey, session: SessionId) -> Self {
-        let mut key = [0; 32];
-        Hkdf::<Sha256>::new(Some(session.as_str().as_bytes()), &master.0)
-            .expand(b"crp-session-hmac-v3", &mut key)
-            .expect("32 bytes is within HKDF's output limit");
-        Self { session, key }
+    /// Derives the session's chain keys.
+    pub fn new(keyring: &Keyring, session: SessionId) -> Self {
+        Self { keys: keyring.keys().iter().map(|key| key.chain_key(&session)).collect(), session }
+    }
+
+    /// The session that it is for.
+    pub fn session(&self) -> &SessionId {
+        &self.session
     }
 
     /// Links `event` after `previous`, or starts the chain with it.
     pub fn sign(&self, event: Event, previous: Option<&SignedEvent>) -> SignedEvent {
         let (sequence, previous_hash) = link_after(previous);
         let entry_hash = self.event_hash(&event, sequence);
-        let signature = hex::encode(self.mac(&entry_hash, previous_hash).finalize().into_bytes());
+        let signature = self.seal(&format!("{entry_hash}:{previous_hash}"));
         SignedEvent { event, sequence, entry_hash, previous_hash: previous_hash.into(), signature }
     }
 
@@ -104,11 +83,11 @@ impl Chain {
         events: &'a [SignedEvent],
     ) -> Result<(), BrokenChain> {
         for entry in events {
-            let mac = self.mac(&entry.entry_hash, &entry.previous_hash);
             let whole = (entry.sequence, entry.previous_hash.as_str()) == link_after(previous)
                 && entry.entry_hash == self.event_hash(&entry.event, entry.sequence)
-                && hex::decode(&entry.signature)
-                    .is_ok_and(|signature| mac.verify_slice(&signature).is_ok());
+                && self.age(entry).is_some_and(|own| {
+                    own == 0 || previous.is_none_or(|previous| self.age(previous) >= Some(own))
+                });
             if !whole {
                 return Err(BrokenChain(link_after(previous).0));
             }
@@ -117,18 +96,38 @@ impl Chain {
         Ok(())
     }
 
-    /// The hex HMAC of `message` under the chain key.
+    /// The hex HMAC of `message` under the current key.
     pub fn seal(&self, message: &str) -> String {
-        hex::encode(self.keyed().chain_update(message).finalize().into_bytes())
+        hex::encode(mac(&self.keys[0], message).finalize().into_bytes())
+    }
+
+    /// Whether a key of the ring made this entry's signature.
+    pub fn has_signed(&self, entry: &SignedEvent) -> bool {
+        self.age(entry).is_some()
+    }
+
+    fn age(&self, entry: &SignedEvent) -> Option<usize> {
+        self.key_age(&format!("{}:{}", entry.entry_hash, entry.previous_hash), &entry.signature)
+    }
+
+    /// Whether `seal` is that of `message`, under any key of the ring.
+    pub fn has_sealed(&self, message: &str, seal: &str) -> bool {
+        self.key_age(message, seal).is_some()
+    }
+
+    /// How many rotations ago the key that made `seal` was current.
+    pub(crate) fn key_age(&self, message: &str, seal: &str) -> Option<usize> {
+        let bytes = hex::decode(seal).ok().filter(|_| !seal.contains(char::is_uppercase))?;
+        self.keys.iter().position(|key| mac(key, message).verify_slice(&bytes).is_ok())
     }
 
     fn event_hash(&self, event: &Event, sequence: u64) -> String {
         self.entry_hash(json!(event), (&event.data).into(), sequence, event.timestamp)
     }
 
-    fn entry_hash(
+    pub(crate) fn entry_hash(
         &self,
-        data: serde_json::Value,
+        data: Value,
         event_type: &str,
         sequence: u64,
         timestamp: f64,
@@ -143,14 +142,6 @@ impl Chain {
         entry["data"] = data;
         sha256_hex(&canonical::to_string(entry))
     }
-
-    fn mac(&self, entry_hash: &str, previous_hash: &str) -> Hmac<Sha256> {
-        self.keyed().chain_update(format!("{entry_hash}:{previous_hash}"))
-    }
-
-    fn keyed(&self) -> Hmac<Sha256> {
-        Hmac::new_from_slice(&self.key).expect("HMAC takes a key of any length")
-    }
 }
 
 fn link_after(previous: Option<&SignedEvent>) -> (u64, &str) {
@@ -162,32 +153,19 @@ pub fn sha256_hex(text: &str) -> String {
     hex::encode(Sha256::digest(text))
 }
 
+/// `sha256:` and the hash of `value` in the protocol's canonical JSON.
+pub fn hash_of(value: &impl Serialize) -> String {
+    format!("sha256:{}", sha256_hex(&canonical::to_string(json!(value))))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::{EventData, State};
 
-    fn chain() -> Chain {
-        let session = serde_json::from_value(json!("crp_sess_0123456789abcdef")).unwrap();
-        Chain::new(&MasterKey::from_bytes(std::array::from_fn(|i| i as u8)), session)
-    }
-
-    #[test]
-    fn matches_the_protocols_known_answers() {
-        let chain = chain();
-        assert_eq!(
-            hex::encode(chain.key),
-            "1b99533d3f87c1473946269b1be14b25fa9c46b0d21f5be29f9cca602f24973d"
-        );
-        let hash = chain.entry_hash(json!({"s": "é", "n": 1}), "TOOL_CALL", 0, 1000.5);
-        assert_eq!(hash, "f78eeea19c87b4991468cc88705cc68d43b4b1b4f3357a7286aabb7279ad0133");
-        let signature = hex::encode(chain.mac(&hash, NO_PREVIOUS).finalize().into_bytes());
-        assert_eq!(signature, "6fb1f5b27641266f1ea8de8e2c1206e0a415d1450c2570eafa73165bbb76fb75");
-    }
-
     #[test]
     fn an_edit_a_gap_or_another_key_breaks_the_chain() {
-        let chain = chain();
+        let chain = Chain::new(&MasterKey::random().into(), SessionId::random());
         let mut events: Vec<SignedEvent> = Vec::new();
         for n in 0..3 {
             let event = Event {
@@ -207,7 +185,7 @@ mod tests {
         edited[1].event.detail = "e".into();
         assert_eq!(chain.verify(&edited), Err(BrokenChain(1)));
         assert_eq!(chain.verify(&[events[0].clone(), events[2].clone()]), Err(BrokenChain(1)));
-        let stranger = Chain::new(&MasterKey::random(), chain.session.clone());
+        let stranger = Chain::new(&MasterKey::random().into(), chain.session.clone());
         assert_eq!(stranger.verify(&events), Err(BrokenChain(0)));
     }
 }

@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 
-use crate::{CallStatus, Choice, Depth, Operation, PlanStep, Rejection, State, ToolCall, Usage};
+use crate::{
+    CallStatus, Choice, Depth, Operation, PlanStep, ProblematicFrame, Rejection, RiskLevel,
+    SafetyBudget, SessionId, State, ToolCall, Usage, chain::SignedWindow, sensitive::Sensitive,
+};
 
 /// Something that happened in a run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -72,6 +75,9 @@ pub enum EventData {
     Halted {
         /// Why, for a person to read.
         message: String,
+        /// What the gate refused, if that is why.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        refused: Option<ProblematicFrame>,
     },
     /// Tools were picked for the step.
     ToolsOffered {
@@ -179,6 +185,67 @@ pub enum EventData {
         grounding: Grounding,
         /// Values in it that the evidence lacks.
         unsupported: Vec<String>,
+        /// How likely it is to mislead.
+        risk: RiskLevel,
+        /// The hash of the whole report.
+        report_hash: String,
+    },
+    /// The run is under a policy, from its start or from where it was resumed.
+    PolicyApplied {
+        /// The policy that is enforced.
+        policy: String,
+        /// The one that is only reported on.
+        report_only: String,
+    },
+    /// A directive was broken, and the run went on: it only warns, or is only reported on.
+    PolicyWarned {
+        /// What broke which directive.
+        frame: ProblematicFrame,
+        /// The same, for a person to read.
+        message: String,
+    },
+    /// A call's arguments hold personal data or a secret.
+    ArgumentsFlagged {
+        /// Of which kinds.
+        kinds: Vec<Sensitive>,
+    },
+    /// Analysis found something in what a tool returned.
+    ResultFlagged {
+        /// The names of the patterns of injected instructions that it has.
+        injection: Vec<String>,
+        /// The personal data and secrets in it.
+        sensitive: Vec<Sensitive>,
+        /// Its statements that an earlier result of the run contradicts.
+        contradictions: usize,
+    },
+    /// The run is a sub-agent's.
+    DelegatedBy {
+        /// The session that handed the task down.
+        parent_session: SessionId,
+        /// The signature of that session's last event at the time.
+        parent_tip: String,
+        /// How many times the task has been handed down.
+        depth: u32,
+    },
+    /// A sub-agent's run ended.
+    SubAgentReturned {
+        /// Its session.
+        child_session: SessionId,
+        /// The signature of that session's last event.
+        child_tip: String,
+        /// The protocol's HMAC that ties the tip to this window.
+        link: String,
+        /// What it left of the budget.
+        safety_budget: SafetyBudget,
+    },
+    /// The run has ended or paused, and what it leaves was signed.
+    WindowSealed {
+        /// Its text and report, in the chain of windows.
+        window: SignedWindow,
+        /// The hash of the whole cognitive state.
+        cso_hash: String,
+        /// What is left of the budget.
+        safety_budget: SafetyBudget,
     },
 }
 

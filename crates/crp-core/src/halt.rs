@@ -1,17 +1,19 @@
-//! The evidence of a preventive halt (CRP-SPEC-050 §10.3). The model never sees it.
+//! Why a run was halted, and the evidence of it (CRP-SPEC-050 §10.3). The model never sees it.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Operation, RejectionReason, SafetyClass, SessionId, State, headers, random_id};
+use crate::{
+    AnswerFault, Breach, Concern, Operation, SessionId, State, Violation, headers, random_id,
+};
 
 /// Why the gate stopped a run, in the form of the protocol's HTTP 451 body.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Halt {
-    /// Always `PREVENTIVE_SAFETY_VIOLATION`.
+    /// The protocol's class of halt; for a call, `PREVENTIVE_SAFETY_VIOLATION`.
     pub crp_halt_reason: String,
     /// The state that the run was in.
     pub halt_point: State,
@@ -21,7 +23,11 @@ pub struct Halt {
     pub session_id: SessionId,
     /// Names the session's event chain.
     pub audit_trail_uri: String,
-    /// `CRP-Safety-Preventive-Halt`.
+    /// Whether a person's approval would have let it go on.
+    pub oversight_required: bool,
+    /// Seconds to wait, `oversight-required` or `new-session-required`.
+    pub retry_condition: String,
+    /// `CRP-Safety-Preventive-Halt` and `CRP-Safety-Retry-After`.
     pub headers: BTreeMap<String, String>,
 }
 
@@ -31,29 +37,32 @@ pub struct Halt {
 pub struct ProblematicFrame {
     /// The operation in hand.
     pub operation_type: Operation,
-    /// The tool, as the model named it if there is no such tool.
+    /// The tool, as the model named it if there is no such tool; empty if no call was refused.
     pub capability_id: String,
     /// The [`Violation`]'s token.
     pub violation: String,
+    /// The argument that may not be given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blocked_parameter: Option<String>,
     /// The policy directive behind it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub policy_rule: Option<String>,
 }
 
-/// Why a call may not run. It displays as the protocol's token.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Violation {
-    /// The tool is not in the frame.
-    UnknownCapability,
-    /// The arguments break the tool's schema, in the way described.
-    InvalidArguments(String),
-    /// The policy forbids the tool.
-    Policy(RejectionReason),
-    /// The call needs an approval that was not given.
-    RequiresOversight(SafetyClass),
-    /// The user ended the run.
-    UserAborted,
+impl ProblematicFrame {
+    /// The record of `breach` by a call of `tool`.
+    pub fn new(operation: Operation, tool: &str, breach: &Breach) -> Self {
+        Self {
+            operation_type: operation,
+            capability_id: tool.into(),
+            violation: breach.violation.to_string(),
+            blocked_parameter: match &breach.violation {
+                Violation::BlockedParameter(name) => Some(name.clone()),
+                _ => None,
+            },
+            policy_rule: breach.rule.clone(),
+        }
+    }
 }
 
 impl Halt {
@@ -63,58 +72,40 @@ impl Halt {
         at: State,
         operation: Operation,
         tool: &str,
-        violation: &Violation,
+        breach: &Breach,
     ) -> Self {
-        let policy_rule = match violation {
-            Violation::Policy(RejectionReason::Blocklist) => Some("block-tools".into()),
-            Violation::Policy(RejectionReason::NotInAllowlist) => Some("allow-tools".into()),
-            _ => None,
+        let reason = match &breach.violation {
+            Violation::BudgetDepleted => "SAFETY_BUDGET_DEPLETED",
+            Violation::Answer(AnswerFault::Risk(_)) => "CRITICAL_HALLUCINATION_RISK",
+            Violation::Answer(AnswerFault::Grounding) => "GROUNDING_BELOW_THRESHOLD",
+            Violation::Answer(AnswerFault::Quality) => "QUALITY_TIER_REJECTED",
+            Violation::Answer(AnswerFault::Source) => "UNTRUSTED_SOURCE",
+            Violation::Answer(_) => "SAFETY_POLICY_VIOLATION",
+            Violation::RequiresOversight(Concern::Injection) => "PROMPT_INJECTION_DETECTED",
+            _ => "PREVENTIVE_SAFETY_VIOLATION",
+        };
+        let oversight_required = matches!(breach.violation, Violation::RequiresOversight(_));
+        let retry_condition = match breach.violation {
+            Violation::RateLimited { seconds } => seconds.to_string(),
+            Violation::RequiresOversight(_) => "oversight-required".into(),
+            // A session's policy can only tighten.
+            _ if breach.rule.is_some() => "new-session-required".into(),
+            Violation::BudgetDepleted => "new-session-required".into(),
+            _ => "0".into(),
         };
         Self {
-            crp_halt_reason: "PREVENTIVE_SAFETY_VIOLATION".into(),
+            crp_halt_reason: reason.into(),
             halt_point: at,
-            problematic_frame: ProblematicFrame {
-                operation_type: operation,
-                capability_id: tool.into(),
-                violation: violation.to_string(),
-                policy_rule,
-            },
+            problematic_frame: ProblematicFrame::new(operation, tool, breach),
             session_id: session.clone(),
-            audit_trail_uri: format!("urn:crp:audit:{session}"),
-            headers: [(headers::PREVENTIVE_HALT.into(), random_id("frame:", 8))].into(),
-        }
-    }
-}
-
-impl Violation {
-    /// One sentence about `tool` for the user.
-    pub fn explain(&self, tool: &str) -> String {
-        match self {
-            Self::UnknownCapability => {
-                format!("{tool} is not among the tools offered, so nothing was run.")
-            }
-            Self::InvalidArguments(problem) => {
-                format!("{tool} was not run, because its arguments are wrong: {problem}")
-            }
-            Self::Policy(reason) => {
-                format!("{tool} was not run, because the policy forbids it ({reason}).")
-            }
-            Self::RequiresOversight(class) => {
-                format!("{tool} was not run: it is {class} and was not approved.")
-            }
-            Self::UserAborted => "The user ended the run.".into(),
-        }
-    }
-}
-
-impl fmt::Display for Violation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::UnknownCapability => f.write_str("unknown_capability"),
-            Self::InvalidArguments(_) => f.write_str("invalid_arguments"),
-            Self::Policy(reason) => reason.fmt(f),
-            Self::RequiresOversight(class) => write!(f, "requires_oversight:{class}"),
-            Self::UserAborted => f.write_str("user_aborted"),
+            audit_trail_uri: session.audit_trail_uri(),
+            oversight_required,
+            headers: [
+                (headers::PREVENTIVE_HALT.into(), random_id("frame:", 8)),
+                (headers::RETRY_AFTER.into(), retry_condition.clone()),
+            ]
+            .into(),
+            retry_condition,
         }
     }
 }

@@ -35,7 +35,63 @@ pub const RESOURCE_PLAN: &str = "CRP-Resource-Plan";
 pub const ATTRIBUTION: &str = "CRP-Safety-Attribution";
 /// The frame that the gate halted.
 pub const PREVENTIVE_HALT: &str = "CRP-Safety-Preventive-Halt";
-/// The signature of the last event.
+/// What a halted request may be tried again after.
+pub const RETRY_AFTER: &str = "CRP-Safety-Retry-After";
+/// The window's HMAC, chained to the one before.
 pub const PROVENANCE_HMAC: &str = "CRP-Provenance-HMAC";
+/// The HMAC of this window alone.
+pub const WINDOW_HMAC: &str = "CRP-Provenance-Window-HMAC";
 /// Whether the event chain verifies.
 pub const CHAIN_INTEGRITY: &str = "CRP-Provenance-Chain-Integrity";
+/// The answer's claims.
+pub const CLAIM_COUNT: &str = "CRP-Provenance-Claim-Count";
+/// How closely its claims match their sources, on average.
+pub const ATTRIBUTION_SCORE: &str = "CRP-Provenance-Attribution-Score";
+/// How free it is of fabrications, distortions and contradictions.
+pub const FIDELITY_SCORE: &str = "CRP-Provenance-Fidelity-Score";
+/// Its level of risk.
+pub const RISK: &str = "CRP-Safety-Hallucination-Risk";
+/// The score behind that level.
+pub const RISK_SCORE: &str = "CRP-Safety-Hallucination-Score";
+/// The share of its statements of fact that the sources bear out.
+pub const GROUNDING: &str = "CRP-Safety-Grounding-Pct";
+/// The chance that the sources entail it.
+pub const ENTAILMENT_SCORE: &str = "CRP-Safety-Entailment-Score";
+/// Its names and numbers that are in no source.
+pub const FABRICATIONS: &str = "CRP-Safety-Fabrications";
+/// What it has changed from the sources.
+pub const DISTORTIONS: &str = "CRP-Safety-Distortions";
+/// Where it disagrees with itself or an earlier answer.
+pub const CONTRADICTIONS: &str = "CRP-Safety-Contradictions";
+/// The important sources that it does not use.
+pub const OMISSIONS: &str = "CRP-Safety-Omissions";
+/// Its tier.
+pub const QUALITY_TIER: &str = "CRP-Context-Quality-Tier";
+/// Its repetition, completeness, flow and coherence together.
+pub const QUALITY_SCORE: &str = "CRP-Quality-Score";
+/// How much it repeats.
+pub const REPETITION: &str = "CRP-Quality-Repetition";
+/// How much of the request it answers.
+pub const COMPLETENESS: &str = "CRP-Quality-Completeness";
+/// How well it goes on from the window before.
+pub const FLOW: &str = "CRP-Quality-Flow";
+/// Whether the request or the answer holds personal data.
+pub const PERSONAL_DATA: &str = "CRP-Compliance-GDPR-PII";
+/// The class of the policy's domain.
+pub const EU_AI_ACT: &str = "CRP-Compliance-EU-AI-Act";
+/// The id of the session's chain of events.
+pub const AUDIT_TRAIL_ID: &str = "CRP-Compliance-Audit-Trail-Id";
+/// Its URI.
+pub const AUDIT_TRAIL_URI: &str = "CRP-Compliance-Audit-Trail-URI";
+/// The policy that was enforced.
+pub const POLICY_APPLIED: &str = "CRP-Safety-Policy-Applied";
+/// The violations that were found, enforced or not.
+pub const POLICY_VIOLATION: &str = "CRP-Safety-Policy-Violation";
+/// What is left of the session's safety budget.
+pub const SAFETY_BUDGET: &str = "CRP-Agent-Safety-Budget";
+/// Its state, once that is not healthy.
+pub const BUDGET_WARNING: &str = "CRP-Safety-Budget-Warning";
+/// How many times the task has been handed down.
+pub const LOOP_DEPTH: &str = "CRP-Agent-Loop-Depth";
+/// The session that handed it down.
+pub const SESSION_PARENT: &str = "CRP-Agent-Session-Parent";

@@ -58,7 +58,14 @@ impl fmt::Display for CapabilityId {
 
 /// A session's id: `crp_sess_` and 16 to 32 letters or digits.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(extend("pattern" = "^crp_sess_[A-Za-z0-9]{16,32}$"))]
 pub struct SessionId(String);
+
+/// The text is not a session's id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("a session id is crp_sess_ and 16 to 32 letters or digits")]
+pub struct SessionIdError;
 
 impl SessionId {
     /// A new id with 128 random bits.
@@ -66,9 +73,33 @@ impl SessionId {
         Self(random_id("crp_sess_", 16))
     }
 
+    /// Names the session's chain of events.
+    pub fn audit_trail_uri(&self) -> String {
+        format!("urn:crp:audit:{self}")
+    }
+
     /// The id as text.
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+}
+
+impl FromStr for SessionId {
+    type Err = SessionIdError;
+
+    fn from_str(id: &str) -> Result<Self, SessionIdError> {
+        let is_legal = id.strip_prefix("crp_sess_").is_some_and(|rest| {
+            (16..=32).contains(&rest.len()) && rest.chars().all(|c| c.is_ascii_alphanumeric())
+        });
+        is_legal.then(|| Self(id.into())).ok_or(SessionIdError)
+    }
+}
+
+impl TryFrom<String> for SessionId {
+    type Error = SessionIdError;
+
+    fn try_from(id: String) -> Result<Self, SessionIdError> {
+        id.parse()
     }
 }
 

@@ -1,13 +1,16 @@
 //! The vocabulary that every other crate shares: operations and states (CRP-SPEC-031, 050),
-//! capability descriptors, events and their HMAC chain (CRP-SPEC-011), headers and limits, and
-//! the [`Provider`], [`Tool`] and [`Embedder`] seams.
+//! capability descriptors, events and their HMAC chain (CRP-SPEC-011), tokens, risk, headers and
+//! limits, and the [`Provider`], [`Tool`], [`Embedder`] and [`Entailer`] seams.
 //!
 //! Nothing here reads a file, a socket or the clock.
 
+pub mod audit;
+mod budget;
 pub mod chain;
 mod descriptor;
 mod effect;
 mod embedder;
+mod entailer;
 mod event;
 mod halt;
 pub mod headers;
@@ -17,27 +20,35 @@ pub mod mention;
 mod operation;
 mod profile;
 mod provider;
+mod risk;
 mod selection;
+pub mod sensitive;
 mod state;
 pub mod text;
+pub mod token;
 mod tool;
+mod violation;
 
+pub use budget::{BudgetError, Circuit, Health, SafetyBudget};
 pub use descriptor::{
     CapabilityDescriptor, CapabilityKind, CostProfile, DescriptorError, Metadata, SafetyClass,
 };
 pub use effect::Effect;
 pub use embedder::{EmbedError, Embedder};
+pub use entailer::{EntailError, Entailer, Inference};
 pub use event::{Event, EventData, Grounding};
-pub use halt::{Halt, ProblematicFrame, Violation};
-pub use id::{CapabilityId, SessionId, random_id};
+pub use halt::{Halt, ProblematicFrame};
+pub use id::{CapabilityId, SessionId, SessionIdError, random_id};
 pub use operation::{Depth, Operation, PlanStep};
 pub use profile::CapabilityProfile;
 pub use provider::{
     Contract, FinishReason, Message, ModelReply, ModelRequest, Provider, ProviderError, Role, Usage,
 };
+pub use risk::{Assessment, QualityTier, RepetitionLevel, RiskLevel};
 pub use selection::{Choice, ChoiceReason, Rejection, RejectionReason};
 pub use state::State;
 pub use tool::{CallRecord, CallStatus, FnTool, ServerInfo, Tool, ToolCall, ToolError, ToolOutput};
+pub use violation::{AnswerFault, Breach, Concern, Violation};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

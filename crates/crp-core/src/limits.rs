@@ -11,3 +11,18 @@ pub const MAX_REPLY_BYTES: usize = 8 * 1024 * 1024;
 
 /// The largest MCP configuration file.
 pub const MAX_CONFIG_BYTES: usize = 4 * 1024 * 1024;
+
+/// The longest policy.
+pub const MAX_POLICY_BYTES: usize = 64 * 1024;
+
+/// The longest value of a `CRP-*` request header.
+pub const MAX_HEADER_BYTES: usize = 8 * 1024;
+
+/// The most `CRP-*` headers in a request.
+pub const MAX_HEADERS: usize = 100;
+
+/// The longest encoded payload of a session token.
+pub const MAX_TOKEN_PAYLOAD_BYTES: usize = 4096;
+
+/// How many times a task may be handed down from agent to agent.
+pub const MAX_AGENT_DEPTH: u32 = 5;

@@ -18,7 +18,7 @@ mod store;
 pub use document::{Document, Excerpt, Reading, excerpt, inline};
 pub use inquiry::{Comparison, Filter, Inquiry, Measure};
 pub use item::{Item, ItemEnding};
-pub use observation::{Observation, ObservationProvenance};
+pub use observation::{Observation, ObservationProvenance, iso_time};
 pub use scratch::{Freshness, Persistence, ScratchEntry};
 pub use session::Session;
 pub use sqlite::SqliteStore;

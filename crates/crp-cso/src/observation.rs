@@ -82,6 +82,7 @@ impl Observation {
     }
 }
 
-pub(crate) fn iso_time(unix_seconds: f64) -> String {
+/// Unix seconds in RFC 3339, UTC.
+pub fn iso_time(unix_seconds: f64) -> String {
     jiff::Timestamp::from_millisecond((unix_seconds * 1e3) as i64).unwrap_or_default().to_string()
 }

@@ -4,6 +4,7 @@ use std::{fmt, ops::Range, sync::Arc};
 
 use crp_core::{
     SessionId, ToolCall,
+    audit::Entry,
     chain::{BrokenChain, Chain, SignedEvent},
 };
 use serde::de::DeserializeOwned;
@@ -116,6 +117,30 @@ impl Session {
         }
         let reached = previous.map_or(0, |last| last.sequence + 1);
         Ok(if reached == range.end { Ok(()) } else { Err(BrokenChain(reached)) })
+    }
+
+    /// Gives `write` each entry of the audit trail, and last a seal dated `now`. A chain that is
+    /// broken is given up to the break, and gets no seal.
+    pub fn export<E: From<SessionError> + From<BrokenChain>>(
+        &self,
+        chain: &Chain,
+        now: f64,
+        mut write: impl FnMut(&Entry) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (range, mut previous, mut last) =
+            (self.tail(Log::Events, u64::MAX)?, None, None::<Entry>);
+        for event in self.entries::<SignedEvent>(Log::Events, range.clone()) {
+            let event = event?;
+            chain.verify_after(previous.as_ref(), std::slice::from_ref(&event))?;
+            write(last.insert(Entry::of(&self.id, event.clone())))?;
+            previous = Some(event);
+        }
+        let seal = Entry::seal(chain, last.as_ref(), now);
+        if seal.sequence == range.end {
+            write(&seal)
+        } else {
+            Err(BrokenChain(seal.sequence).into())
+        }
     }
 
     /// The event that the one at `position` is linked to.

@@ -1,6 +1,10 @@
 //! The Cognitive State Object (CRP-SPEC-030).
 
-use crp_core::{CapabilityProfile, Choice, Halt, Operation, State, chain::Chain, random_id, text};
+use crp_core::{
+    CapabilityProfile, Choice, Halt, Operation, State,
+    chain::{Chain, hash_of},
+    random_id, text,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -26,8 +30,10 @@ pub struct Cso {
     pub prior_cso_hash: String,
     /// RFC 3339, UTC.
     pub created_at: String,
-    /// Its seal; empty until [`seal`](Self::seal).
+    /// The protocol's seal, which covers only ids; empty until [`seal`](Self::seal).
     pub cso_hmac: String,
+    /// A seal over all the rest.
+    pub content_hmac: String,
     /// Whether it has been sealed.
     pub verified: bool,
     /// What is known, oldest first.
@@ -48,7 +54,7 @@ pub struct Cso {
     pub pending_operations: Vec<Operation>,
     /// Each tool result, with its provenance.
     pub tool_observations: Vec<Observation>,
-    /// Each time that the gate stopped the run.
+    /// The latest times that the gate stopped a run of the session.
     pub preventive_halt_history: Vec<Halt>,
     /// The profile that frames are sized for.
     pub capability_profile: CapabilityProfile,
@@ -200,6 +206,7 @@ impl Cso {
             prior_cso_hash: String::new(),
             created_at: iso_time(now),
             cso_hmac: String::new(),
+            content_hmac: String::new(),
             verified: false,
             established_facts: Vec::new(),
             decisions: Vec::new(),
@@ -237,6 +244,7 @@ impl Cso {
         self.open_questions.clone_from(&prior.open_questions);
         self.active_constraints.clone_from(&prior.active_constraints);
         self.last_exchange.clone_from(&prior.last_exchange);
+        self.preventive_halt_history.clone_from(&prior.preventive_halt_history);
         self.changed_at = prior.changed_at;
         self.goal_state.mode = GoalMode::Conversation;
     }
@@ -312,8 +320,9 @@ impl Cso {
         })
     }
 
-    /// Signs the ids of the facts and decisions, in the layout that the protocol fixes.
-    pub fn seal(&mut self, chain: &Chain) {
+    /// Signs the ids of the facts and decisions, in the layout that the protocol fixes, and then the
+    /// whole. Gives the hash of the whole.
+    pub fn seal(&mut self, chain: &Chain) -> String {
         fn list<'a>(ids: impl Iterator<Item = &'a str>) -> String {
             ids.map(|id| Value::from(id).to_string()).collect::<Vec<_>>().join(", ")
         }
@@ -326,6 +335,18 @@ impl Cso {
             self.window_number,
         ));
         self.verified = true;
+        self.content_hmac.clear();
+        let hash = hash_of(self);
+        self.content_hmac = chain.seal(&hash);
+        hash
+    }
+
+    /// Whether it is exactly as it was sealed.
+    pub fn is_sealed_by(&self, chain: &Chain) -> bool {
+        chain.has_sealed(
+            &hash_of(&Self { content_hmac: String::new(), ..self.clone() }),
+            &self.content_hmac,
+        )
     }
 }
 
@@ -343,10 +364,15 @@ mod tests {
             cso.establish("", Provenance::User, "").fact_id = id.into();
         }
         let session = serde_json::from_value(json!("crp_sess_0123456789abcdef")).unwrap();
-        cso.seal(&Chain::new(&MasterKey::from_bytes(std::array::from_fn(|i| i as u8)), session));
+        let chain =
+            Chain::new(&MasterKey::from_bytes(std::array::from_fn(|i| i as u8)).into(), session);
+        cso.seal(&chain);
         assert_eq!(
             cso.cso_hmac,
             "2d7ce80f6ff83f0d46b31f1acf8e9d50975194670e2ed7174b8ddbfb4913dc99"
         );
+        assert!(cso.is_sealed_by(&chain));
+        cso.established_facts[0].statement = "forged".into();
+        assert!(!cso.is_sealed_by(&chain));
     }
 }

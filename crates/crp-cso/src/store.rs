@@ -161,6 +161,8 @@ pub enum Slot {
     Run,
     /// Whatever a program needs to find the same model and tools again.
     Setup,
+    /// Its policy, safety budget and latest window.
+    Safety,
 }
 
 /// One change to a session.

@@ -38,13 +38,20 @@ struct Layer {
 }
 
 /// A linear layer or a layer norm.
-struct Affine {
+pub(crate) struct Affine {
     weight: Vec<f32>,
     bias: Vec<f32>,
 }
 
 impl Affine {
-    fn linear(&self, input: &[f32]) -> Vec<f32> {
+    pub(crate) fn load(weights: &VarBuilder<'_>, name: &str, shape: &[usize]) -> Result<Self> {
+        Ok(Self {
+            weight: floats(weights, &format!("{name}.weight"), shape)?,
+            bias: floats(weights, &format!("{name}.bias"), &shape[..1])?,
+        })
+    }
+
+    pub(crate) fn linear(&self, input: &[f32]) -> Vec<f32> {
         let inner = self.weight.len() / self.bias.len();
         let mut output = vec![0.0; input.len() / inner * self.bias.len()];
         multiply(input, inner, &self.weight, true, &mut output);
@@ -61,6 +68,10 @@ impl Affine {
     }
 }
 
+fn floats(weights: &VarBuilder<'_>, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+    weights.get(Shape::from(shape), name)?.flatten_all()?.to_vec1()
+}
+
 fn add(sums: &mut [f32], values: &[f32]) {
     sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
 }
@@ -68,17 +79,9 @@ fn add(sums: &mut [f32], values: &[f32]) {
 impl Bert {
     pub(crate) fn load(config: Config, weights: &VarBuilder<'_>) -> Result<Self> {
         let (width, inner) = (config.hidden_size, config.intermediate_size);
-        let floats = |name: String, shape: &[usize]| {
-            weights.get(Shape::from(shape), &name)?.flatten_all()?.to_vec1()
-        };
-        let affine = |name: String, shape: &[usize]| -> Result<_> {
-            Ok(Affine {
-                weight: floats(format!("{name}.weight"), shape)?,
-                bias: floats(format!("{name}.bias"), &shape[..1])?,
-            })
-        };
+        let affine = |name: String, shape: &[usize]| Affine::load(weights, &name, shape);
         let table = |name: &str, rows| {
-            floats(format!("embeddings.{name}_embeddings.weight"), &[rows, width])
+            floats(weights, &format!("embeddings.{name}_embeddings.weight"), &[rows, width])
         };
         let layer = |index| {
             let part = |name: &str, shape: &[usize]| {
@@ -105,8 +108,32 @@ impl Bert {
         })
     }
 
+    /// For a model whose first token is not at position 0.
+    pub(crate) fn counting_from(mut self, position: usize) -> Self {
+        self.positions.drain(..position * self.config.hidden_size);
+        self
+    }
+
+    /// The last hidden state of a text's first token.
+    pub(crate) fn first(&self, tokens: &[u32]) -> Vec<f32> {
+        let (mut hidden, _) = self.encode(&[tokens.to_vec()]);
+        hidden.truncate(self.config.hidden_size);
+        hidden
+    }
+
     /// The mean of each text's last hidden states. No text may be empty.
     pub(crate) fn means(&self, texts: &[Vec<u32>]) -> Vec<Vec<f32>> {
+        let (width, (hidden, spans)) = (self.config.hidden_size, self.encode(texts));
+        let mean = |rows: &[f32]| {
+            let mut sum = vec![0.0; width];
+            rows.chunks(width).for_each(|row| add(&mut sum, row));
+            sum.into_iter().map(|sum| sum * width as f32 / rows.len() as f32).collect()
+        };
+        spans.into_iter().map(|span| mean(&hidden[span])).collect()
+    }
+
+    /// The last hidden states, and where each text's are.
+    fn encode(&self, texts: &[Vec<u32>]) -> (Vec<f32>, Vec<std::ops::Range<usize>>) {
         let (width, epsilon) = (self.config.hidden_size, self.config.layer_norm_eps);
         let (mut hidden, mut spans) = (Vec::new(), Vec::new());
         for tokens in texts {
@@ -136,12 +163,7 @@ impl Bert {
             add(&mut hidden, &layer.down.linear(&inner));
             layer.norm.normalise(&mut hidden, epsilon);
         }
-        let mean = |rows: &[f32]| {
-            let mut sum = vec![0.0; width];
-            rows.chunks(width).for_each(|row| add(&mut sum, row));
-            sum.into_iter().map(|sum| sum * width as f32 / rows.len() as f32).collect()
-        };
-        spans.into_iter().map(|span| mean(&hidden[span])).collect()
+        (hidden, spans)
     }
 
     /// One text's attention. Each slice is `(tokens, width)`.

@@ -2,19 +2,22 @@
 
 use std::path::Path;
 
-use candle_core::{DType, Device, Error, Result};
-use candle_nn::VarBuilder;
+use candle_core::Result;
 use crp_core::{EmbedError, Embedder};
-use tokenizers::{Tokenizer, TruncationParams};
+use tokenizers::Tokenizer;
 
 use crate::{
-    Hub, LocalError, LocalModel, bert::Bert, error::blocking, hub::Revision,
+    Hub, LocalError, LocalModel,
+    bert::Bert,
+    encoder::{Pinned, open},
     parallel::for_each_chunk,
 };
 
-const REPO: &str = "sentence-transformers/all-MiniLM-L6-v2";
-const COMMIT: &str = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41";
-const WEIGHTS_SHA256: &str = "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db";
+const MODEL: Pinned = Pinned {
+    repo: "sentence-transformers/all-MiniLM-L6-v2",
+    commit: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    weights_sha256: "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
+};
 /// The model card's limit.
 const MAX_TOKENS: usize = 256;
 /// Texts that a thread runs together, to reuse each weight.
@@ -30,40 +33,12 @@ pub struct MiniLm {
 impl MiniLm {
     /// Loads the model, downloading it first if the cache lacks it.
     pub async fn load(hub: &Hub) -> std::result::Result<Self, LocalError> {
-        let revision = Revision { repo: REPO.into(), commit: COMMIT.into() };
-        for (file, sha256) in [
-            ("config.json", None),
-            ("tokenizer.json", None),
-            ("model.safetensors", Some(WEIGHTS_SHA256)),
-        ] {
-            hub.fetch(&revision, file, sha256).await?;
-        }
-        let folder = hub.folder(&revision);
-        blocking(REPO, move || {
-            Self::open(&folder).map_err(|error| {
-                LocalError::unusable(
-                    folder.display(),
-                    format!("delete that folder and run again: {error}"),
-                )
-            })
-        })
-        .await
+        MODEL.load(hub, Self::open).await
     }
 
     fn open(folder: &Path) -> Result<Self> {
-        let config = serde_json::from_slice(&std::fs::read(folder.join("config.json"))?)
-            .map_err(Error::msg)?;
-        let weights = std::fs::read(folder.join("model.safetensors"))?;
-        let model = Bert::load(
-            config,
-            &VarBuilder::from_buffered_safetensors(weights, DType::F32, &Device::Cpu)?,
-        )?;
-        let mut tokenizer =
-            Tokenizer::from_file(folder.join("tokenizer.json")).map_err(Error::msg)?;
-        // The file pads every text to 128 tokens, which would be averaged in.
-        let truncation = TruncationParams { max_length: MAX_TOKENS, ..TruncationParams::default() };
-        tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(Error::msg)?;
-        Ok(Self { id: format!("{REPO}@{COMMIT}"), model, tokenizer })
+        let (config, weights, tokenizer) = open(folder, MAX_TOKENS)?;
+        Ok(Self { id: MODEL.id(), model: Bert::load(config, &weights)?, tokenizer })
     }
 }
 
@@ -75,7 +50,8 @@ impl Embedder for MiniLm {
     fn embed(&self, texts: &[&str]) -> std::result::Result<Vec<Vec<f32>>, EmbedError> {
         let encode = |text: &&str| Ok(self.tokenizer.encode_fast(*text, true)?.get_ids().to_vec());
         let tokens = texts.iter().map(encode).collect::<tokenizers::Result<Vec<_>>>();
-        let tokens = tokens.map_err(|error| EmbedError(format!("{REPO} failed: {error}")))?;
+        let tokens =
+            tokens.map_err(|error| EmbedError(format!("{} failed: {error}", MODEL.repo)))?;
         let size = texts.len().div_ceil(LocalModel::threads()).clamp(1, BATCH);
         let mut vectors = vec![Vec::new(); texts.len()];
         for_each_chunk(&mut vectors, size, |number, out| {

@@ -1,8 +1,8 @@
 //! A language model and a sentence embedder that run in this process, on candle.
 //!
 //! [`LocalModel`] fetches a model from the Hugging Face hub, quantises it once, and decodes under
-//! the request's JSON Schema. [`MiniLm`] embeds text for tool retrieval. Once both are in the cache
-//! folder, nothing touches the network.
+//! the request's JSON Schema. [`MiniLm`] embeds text for tool retrieval, and [`Nli`] judges
+//! entailment. Once they are in the cache folder, nothing touches the network.
 
 mod architecture;
 mod bert;
@@ -10,12 +10,14 @@ mod convert;
 mod decode;
 mod draft;
 mod embedder;
+mod encoder;
 mod error;
 mod fused;
 mod hub;
 mod linear;
 mod maths;
 mod model;
+mod nli;
 mod parallel;
 mod prefix_cache;
 mod source;
@@ -29,6 +31,7 @@ pub use embedder::MiniLm;
 pub use error::LocalError;
 pub use hub::{Hub, Progress};
 pub use model::LocalModel;
+pub use nli::Nli;
 pub use source::ModelSource;
 
 #[cfg(doctest)]

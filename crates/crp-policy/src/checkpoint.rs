@@ -1,6 +1,6 @@
 //! A question to a person, and their response.
 
-use crp_core::{Operation, SafetyClass, ToolCall, random_id, text::listed};
+use crp_core::{Concern, Operation, ToolCall, random_id, text::listed};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,8 @@ pub struct Checkpoint {
     pub options: Vec<String>,
     /// The call that is asked about; the first, if an approval covers several.
     pub context: Option<ToolCall>,
+    /// Whether the call may not be the user's own wish, so that no standing approval may cover it.
+    pub needs_a_person: bool,
 }
 
 /// Why a person is asked.
@@ -30,7 +32,7 @@ pub struct Checkpoint {
 pub enum CheckpointReason {
     /// The request leaves something out, or a call's outcome is unknown.
     MissingInformation,
-    /// A call needs approval.
+    /// A call or an answer needs approval.
     OversightRequired,
 }
 
@@ -44,19 +46,40 @@ impl Checkpoint {
             reason: CheckpointReason::MissingInformation,
             options: Vec::new(),
             context: None,
+            needs_a_person: false,
         }
     }
 
     /// Asks whether `call` may run.
-    pub fn approval(operation: Operation, call: &ToolCall, class: SafetyClass) -> Self {
+    pub fn approval(operation: Operation, call: &ToolCall, concern: Concern) -> Self {
+        let question =
+            format!("Run {} ({}) with {}?", call.tool, Self::label(concern), call.arguments);
+        Self { context: Some(call.clone()), ..Self::oversight(operation, question, concern) }
+    }
+
+    /// Asks whether `answer` may be given.
+    pub fn release(operation: Operation, answer: &str, concern: Concern) -> Self {
+        Self::oversight(
+            operation,
+            format!("Accept this answer ({})? {answer}", Self::label(concern)),
+            concern,
+        )
+    }
+
+    /// A concern as a question shows it.
+    pub fn label(concern: Concern) -> String {
+        match concern {
+            Concern::Class(class) => class.to_string(),
+            other => other.describe(),
+        }
+    }
+
+    fn oversight(operation: Operation, question: String, concern: Concern) -> Self {
         Self {
             reason: CheckpointReason::OversightRequired,
             options: vec!["approve".into(), "deny".into()],
-            context: Some(call.clone()),
-            ..Self::question(
-                operation,
-                format!("Run {} ({class}) with {}?", call.tool, call.arguments),
-            )
+            needs_a_person: concern.needs_a_person(),
+            ..Self::question(operation, question)
         }
     }
 

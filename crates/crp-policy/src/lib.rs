@@ -1,16 +1,31 @@
-//! The gate that stands before every tool call (CRP-SPEC-050 §6.2, §10), the policy that it
-//! applies (CRP-SPEC-006), and the checkpoints at which it asks a person.
+//! The safety policy (CRP-SPEC-006), the gate that applies it to frames, calls and answers
+//! (CRP-SPEC-050 §6.2, §10), and the checkpoints at which it asks a person.
 //!
-//! Only [`Gate::check`] makes an [`AuthorizedCall`], and that owns the arguments that were checked.
+//! Only a [`Gate`] makes an [`AuthorizedCall`], and that owns the arguments that were checked.
+//! Policies combine only by tightening.
 
+mod answers;
+mod calls;
 mod checkpoint;
+mod condition;
+mod directive;
 mod gate;
+mod leaks;
+mod parse;
 mod policy;
+mod profile;
 pub mod schema;
+mod terms;
 
+pub use calls::{Allowance, Situation};
 pub use checkpoint::{Action, Checkpoint, CheckpointReason, Resolution};
-pub use gate::{AuthorizedCall, Gate, Verdict};
-pub use policy::{Policy, PolicyError};
+pub use condition::Condition;
+pub use directive::{CallRule, Directive, Flaw, Measure, OversightMode, Source, Strategy};
+pub use gate::{Approval, AuthorizedCall, Gate, Ruling, Verdict};
+pub use parse::PolicyError;
+pub use policy::{Loosened, Policy};
+pub use profile::{Mode, Profile};
+pub use terms::{HeaderError, Terms};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -1,157 +1,140 @@
-//! Which tools may run, and which need approval.
+//! A set of directives, and inheritance (CRP-SPEC-006 §5, CRP-SPEC-012 §4).
 
-use std::{collections::BTreeSet, str::FromStr};
+use std::fmt;
 
-use crp_core::{CapabilityDescriptor, CapabilityId, RejectionReason, SafetyClass, text::shorten};
+use serde::{Deserialize, Serialize};
 
-/// The limits of a session. The default allows every tool, and asks before destructive and
-/// human-oversight ones.
+use crate::{Directive, Source, parse};
+
+/// The limits of a session, as directives separated by `;`. One that is given twice has the
+/// tighter value. It displays in a fixed order, and that text parses to the same policy.
 ///
-/// It parses from directives separated by `;`: `allow-tools ID…` and `block-tools ID…`.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
+/// The default has no directives. Under any policy, destructive and human-oversight tools ask first.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub struct Policy {
-    /// If set, the only tools that may run.
-    pub allowed_tools: Option<BTreeSet<CapabilityId>>,
-    /// Tools that may not run.
-    pub blocked_tools: BTreeSet<CapabilityId>,
-    /// Classes that may not run.
-    pub blocked_classes: BTreeSet<SafetyClass>,
-    /// Classes that run only with approval.
-    pub oversight_required: BTreeSet<SafetyClass>,
-    /// The jurisdiction that data must stay in.
-    pub data_residency: Option<String>,
-    /// The session's policy domain.
-    pub domain: Option<String>,
+    /// Sorted, and each once.
+    directives: Vec<Directive>,
 }
 
-/// A policy's text is wrong.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("the policy is wrong at {directive:?}: {problem}")]
-pub struct PolicyError {
-    directive: String,
-    problem: String,
-}
-
-impl Default for Policy {
-    fn default() -> Self {
-        Self {
-            allowed_tools: None,
-            blocked_tools: BTreeSet::new(),
-            blocked_classes: BTreeSet::new(),
-            oversight_required: [SafetyClass::Destructive, SafetyClass::HumanOversight].into(),
-            data_residency: None,
-            domain: None,
-        }
-    }
+/// A child's policy is looser than its parent's. It serialises as the protocol's HTTP 403 body.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
+#[serde(tag = "error", rename = "safety_policy_inheritance_violation")]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Loosened {
+    /// The directive's name.
+    pub directive: String,
+    /// The parent's arguments.
+    pub parent_value: String,
+    /// The child's, if it has the directive.
+    pub child_value: Option<String>,
+    /// The same, for a person to read.
+    pub message: String,
 }
 
 impl Policy {
-    /// The first reason, in the protocol's order, that `tool` may not run.
-    pub fn forbids(&self, tool: &CapabilityDescriptor) -> Option<RejectionReason> {
-        let domains = &tool.allowed_policy_domains;
-        if self.blocked_tools.contains(&tool.capability_id) {
-            Some(RejectionReason::Blocklist)
-        } else if self
-            .allowed_tools
-            .as_ref()
-            .is_some_and(|allowed| !allowed.contains(&tool.capability_id))
-        {
-            Some(RejectionReason::NotInAllowlist)
-        } else if self.blocked_classes.contains(&tool.safety_class()) {
-            Some(RejectionReason::SafetyClassBlocked(tool.safety_class()))
-        } else if let (Some(tool), Some(session)) = (&tool.data_residency, &self.data_residency)
-            && !tool.eq_ignore_ascii_case(session)
-        {
-            Some(RejectionReason::DataResidencyConflict {
-                tool: tool.clone(),
-                session: session.clone(),
-            })
-        } else if self
-            .domain
-            .as_ref()
-            .is_some_and(|domain| !domains.is_empty() && !domains.contains(domain))
-        {
-            Some(RejectionReason::PolicyDomainMismatch)
-        } else {
-            None
+    /// Its directives.
+    pub fn directives(&self) -> &[Directive] {
+        &self.directives
+    }
+
+    /// Whether it has no directives.
+    pub fn is_empty(&self) -> bool {
+        self.directives.is_empty()
+    }
+
+    /// Whether it has exactly this directive.
+    pub fn has(&self, directive: &Directive) -> bool {
+        self.directives.binary_search(directive).is_ok()
+    }
+
+    /// Adds a directive, or tightens the one that it has.
+    pub fn add(&mut self, directive: Directive) {
+        let own = self.directives.iter_mut().position(|own| own.absorb(&directive));
+        let directive = own.map_or(directive, |at| self.directives.remove(at));
+        let at = self.directives.partition_point(|other| *other < directive);
+        self.directives.insert(at, directive);
+    }
+
+    /// The tighter value of each directive of either.
+    #[must_use]
+    pub fn merged(&self, other: &Self) -> Self {
+        self.directives.iter().chain(&other.directives).cloned().collect()
+    }
+
+    /// The policy of a sub-agent or a later turn that asks for `child`. An empty one inherits this.
+    /// Any other must be as tight in every directive, and to leave one out is to loosen it.
+    pub fn bequeath(&self, child: &Self) -> Result<Self, Loosened> {
+        if child.is_empty() {
+            return Ok(self.clone());
         }
+        let is_sources = |directive: &Directive| matches!(directive, Directive::DefaultSrc(_));
+        let implied = (!self.is_empty()
+            && !self.directives.iter().any(is_sources)
+            && child.directives.iter().any(is_sources))
+        .then(|| Directive::DefaultSrc([Source::Context, Source::Parametric].into()));
+        for required in self.directives.iter().chain(&implied).filter(|own| own.is_binding()) {
+            let counterpart = child.directives.iter().find_map(|own| {
+                let mut tightened = own.clone();
+                tightened.absorb(required).then_some((own, tightened))
+            });
+            match counterpart {
+                Some((own, tightened)) if *own == tightened => {}
+                looser => return Err(Loosened::new(required, looser.map(|(own, _)| own))),
+            }
+        }
+        Ok(self.merged(child))
     }
 }
 
-impl FromStr for Policy {
-    type Err = PolicyError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let wrong = |directive: &str, problem: &str| PolicyError {
-            directive: shorten(directive, 80),
-            problem: problem.into(),
+impl Loosened {
+    fn new(parent: &Directive, child: Option<&Directive>) -> Self {
+        let parts = |directive: &Directive| {
+            let text = directive.to_string();
+            let (name, value) = text.split_once(' ').unwrap_or((&text, ""));
+            (name.to_owned(), value.to_owned())
         };
-        let mut directives =
-            text.split(';').map(str::trim).filter(|directive| !directive.is_empty()).peekable();
-        directives.peek().ok_or_else(|| wrong(text, "it is empty"))?;
-        let mut policy = Self::default();
-        for directive in directives {
-            let mut words =
-                directive.split([' ', '\t', '\r', '\n', ',']).filter(|word| !word.is_empty());
-            let name = words.next().unwrap_or_default().to_lowercase();
-            if !matches!(name.as_str(), "allow-tools" | "block-tools") {
-                return Err(wrong(directive, "the directives are allow-tools and block-tools"));
-            }
-            let ids = words.map(str::parse).collect::<Result<BTreeSet<CapabilityId>, _>>();
-            let ids = ids.map_err(|error| wrong(directive, &error.to_string()))?;
-            match (name.as_str(), &mut policy.allowed_tools) {
-                _ if ids.is_empty() => {
-                    return Err(wrong(directive, "it needs at least one tool id"));
-                }
-                ("block-tools", _) => policy.blocked_tools.extend(ids),
-                // A repeated directive can only tighten.
-                (_, Some(allowed)) => allowed.retain(|id| ids.contains(id)),
-                (_, allowed) => *allowed = Some(ids),
-            }
+        let (directive, parent_value) = parts(parent);
+        let change = child.map_or("leaves that out".into(), |child| format!("has `{child}`"));
+        Self {
+            directive,
+            parent_value,
+            child_value: child.map(|child| parts(child).1),
+            message: format!(
+                "a policy can only be tightened: the one in force has `{parent}`, and the new one {change}"
+            ),
         }
-        Ok(policy)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_first_reason_wins() {
-        let mut tool = CapabilityDescriptor::new("a".parse().unwrap(), "", true.into());
-        tool.data_residency = Some("US".into());
-        tool.allowed_policy_domains = vec!["retail".into()];
-        let mut policy: Policy = "Allow-Tools a, b; allow-tools b; block-tools a;".parse().unwrap();
-        policy.blocked_classes.insert(SafetyClass::ReadOnly);
-        policy.data_residency = Some("EU".into());
-        policy.domain = Some("medical".into());
-
-        type Lift = fn(&mut Policy);
-        let lifts: [(&str, Lift); 5] = [
-            ("blocklist", |policy| policy.blocked_tools.clear()),
-            ("not-in-allowlist", |policy| policy.allowed_tools = None),
-            ("safety-class-blocked:read-only", |policy| policy.blocked_classes.clear()),
-            ("data-residency-conflict:US!=EU", |policy| policy.data_residency = None),
-            ("policy-domain-mismatch", |policy| policy.domain = None),
-        ];
-        for (reason, lift) in lifts {
-            assert_eq!(policy.forbids(&tool).unwrap().to_string(), reason);
-            lift(&mut policy);
-        }
-        assert_eq!(policy.forbids(&tool), None);
+impl FromIterator<Directive> for Policy {
+    fn from_iter<I: IntoIterator<Item = Directive>>(directives: I) -> Self {
+        let mut policy = Self::default();
+        directives.into_iter().for_each(|directive| policy.add(directive));
+        policy
     }
+}
 
-    #[test]
-    fn a_directive_is_never_ignored() {
-        for (text, named) in [
-            (" ; ", "empty"),
-            ("block-tools a; halt-on HIGH", "halt-on HIGH"),
-            ("block-tools", "at least one"),
-            ("block-tools a/b", "a/b"),
-        ] {
-            assert!(text.parse::<Policy>().unwrap_err().to_string().contains(named), "{text}");
-        }
+impl fmt::Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(
+            &self.directives.iter().map(Directive::to_string).collect::<Vec<_>>().join("; "),
+        )
+    }
+}
+
+// Stored a directive at a time, since merged policies may be past the limit on one that is typed.
+impl From<Policy> for Vec<String> {
+    fn from(policy: Policy) -> Self {
+        policy.directives.iter().map(Directive::to_string).collect()
+    }
+}
+
+impl TryFrom<Vec<String>> for Policy {
+    type Error = String;
+
+    fn try_from(directives: Vec<String>) -> Result<Self, String> {
+        directives.iter().map(|text| parse::directive(text)).collect()
     }
 }

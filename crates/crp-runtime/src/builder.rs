@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
-use crp_core::{CapabilityProfile, Provider, Tool, chain::MasterKey};
+use crp_core::{
+    CapabilityProfile, Entailer, Provider, SafetyBudget, Tool,
+    chain::{Keyring, MasterKey},
+    random_id,
+};
 use crp_cso::{SessionStore, SqliteStore};
+use crp_dpe::Engine;
 use crp_governor::{Governor, ResourceGovernor};
 use crp_policy::{Gate, Policy};
 use crp_stl::{Classifier, CueClassifier, LoopGuard};
 use crp_tcf::{CapabilityStore, Fabric, StoreError};
 
-use crate::{Client, Error, Nobody, Reviewer, Toolbox, client::Shared};
+use crate::{Client, Error, Nobody, Reviewer, SubAgent, Toolbox, client::Shared};
 
 /// Made by [`Client::builder`].
 #[derive(Default)]
@@ -23,8 +28,13 @@ pub struct ClientBuilder {
     governor: Option<Box<dyn Governor>>,
     reviewer: Option<Arc<dyn Reviewer>>,
     policy: Policy,
+    report_only: Policy,
+    entailer: Option<Arc<dyn Entailer>>,
+    agents: Vec<SubAgent>,
+    budget: SafetyBudget,
+    is_unmetered: bool,
     profile: Option<CapabilityProfile>,
-    key: Option<MasterKey>,
+    keys: Option<Keyring>,
     sessions: Option<Arc<dyn SessionStore>>,
     guard: LoopGuard,
 }
@@ -33,6 +43,12 @@ impl ClientBuilder {
     /// Adds one tool.
     pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
         self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Adds another client as a capability of the kind `agent`.
+    pub fn agent(mut self, agent: SubAgent) -> Self {
+        self.agents.push(agent);
         self
     }
 
@@ -72,14 +88,31 @@ impl ClientBuilder {
         Self { policy, ..self }
     }
 
+    /// Reports what this policy would refuse, in each result's `warnings`, and refuses none of it.
+    pub fn report_only(self, report_only: Policy) -> Self {
+        Self { report_only, ..self }
+    }
+
+    /// Judges entailment with this model. The default is none, or the embedded one if the policy
+    /// requires entailment.
+    pub fn entailer(self, entailer: Arc<dyn Entailer>) -> Self {
+        Self { entailer: Some(entailer), ..self }
+    }
+
+    /// Holds each session's safety budget to at most this. With `None`, no answer is charged to it.
+    pub fn safety_budget(self, budget: Option<SafetyBudget>) -> Self {
+        Self { budget: budget.unwrap_or_default(), is_unmetered: budget.is_none(), ..self }
+    }
+
     /// Asks the governor for this profile. The default is the provider's own.
     pub fn profile(self, profile: CapabilityProfile) -> Self {
         Self { profile: Some(profile), ..self }
     }
 
-    /// Signs events with this key. The default is a random one that lasts as long as the client.
-    pub fn master_key(self, key: MasterKey) -> Self {
-        Self { key: Some(key), ..self }
+    /// Signs with this key, or with the newest of a ring. The default is a random one that lasts as
+    /// long as the client.
+    pub fn master_key(self, keys: impl Into<Keyring>) -> Self {
+        Self { keys: Some(keys.into()), ..self }
     }
 
     /// Keeps sessions here. The default lasts as long as the client; for sessions that outlive it,
@@ -97,9 +130,16 @@ impl ClientBuilder {
     pub async fn build(self) -> Result<Client, Error> {
         let mut toolbox = self.toolbox;
         self.tools.into_iter().try_for_each(|tool| toolbox.add(tool))?;
+        self.agents.into_iter().try_for_each(|agent| toolbox.add_agent(agent))?;
         let provider = match self.provider {
             Some(provider) => provider,
             None => default_provider().await?,
+        };
+        let entailer = match self.entailer {
+            None if self.policy.needs_entailment() || self.report_only.needs_entailment() => {
+                Some(default_entailer().await?)
+            }
+            entailer => entailer,
         };
         let mut store = match self.store {
             Some(store) => store,
@@ -124,12 +164,15 @@ impl ClientBuilder {
                 provider,
                 desk: toolbox.desk(),
                 classifier: self.classifier.unwrap_or_else(|| Box::new(CueClassifier)),
-                gate: Gate::new(self.policy),
+                gate: Gate::new(self.policy).reporting(self.report_only),
+                engine: entailer.map_or_else(Engine::new, Engine::with_entailer),
+                budget: Some(self.budget).filter(|_| !self.is_unmetered),
                 guard: self.guard,
-                key: self.key.unwrap_or_else(MasterKey::random),
+                keys: self.keys.unwrap_or_else(|| MasterKey::random().into()),
                 sessions,
             }),
             toolbox,
+            own_session: random_id("agent-", 8),
         })
     }
 }
@@ -145,6 +188,16 @@ async fn default_provider() -> Result<Arc<dyn Provider>, Error> {
 #[cfg(feature = "local")]
 async fn default_store() -> Result<Fabric, Error> {
     Ok(crate::folders::fabric(Arc::new(crp_local::MiniLm::load(&crate::folders::hub()).await?)))
+}
+
+#[cfg(feature = "local")]
+async fn default_entailer() -> Result<Arc<dyn Entailer>, Error> {
+    Ok(Arc::new(crp_local::Nli::load(&crate::folders::hub()).await?))
+}
+
+#[cfg(not(feature = "local"))]
+async fn default_entailer() -> Result<Arc<dyn Entailer>, Error> {
+    Err(Error::NoEntailer)
 }
 
 #[cfg(not(feature = "local"))]

@@ -3,18 +3,23 @@
 use std::sync::Arc;
 
 use crp_core::{
-    CapabilityProfile, Provider, ToolOutput,
-    chain::{BrokenChain, Chain, MasterKey},
+    CapabilityProfile, Provider, SafetyBudget, ToolOutput,
+    chain::{BrokenChain, Chain, Keyring, sha256_hex},
     random_id,
+    token::{Claims, Expected},
 };
 use crp_cso::SessionStore;
+use crp_dpe::Engine;
 use crp_governor::Governor;
 use crp_policy::Gate;
 use crp_stl::{Classifier, Desk, LoopGuard};
 use crp_tcf::CapabilityStore;
 use serde_json::Value;
 
-use crate::{ClientBuilder, Conversation, Dispatch, Error, Reviewer, RunResult, Toolbox};
+use crate::{
+    ClientBuilder, Conversation, Dispatch, Error, Reviewer, RunResult, Toolbox, safety::Safety,
+    worker::now,
+};
 
 /// A model, its tools and a policy. It may run several requests at once.
 pub struct Client {
@@ -24,6 +29,7 @@ pub struct Client {
     pub(crate) reviewer: Arc<dyn Reviewer>,
     pub(crate) profile: CapabilityProfile,
     pub(crate) shared: Arc<Shared>,
+    pub(crate) own_session: String,
 }
 
 /// What a run needs on the thread where it is advanced.
@@ -33,7 +39,10 @@ pub(crate) struct Shared {
     pub classifier: Box<dyn Classifier>,
     pub gate: Gate,
     pub guard: LoopGuard,
-    pub key: MasterKey,
+    pub engine: Engine,
+    /// `None` if answers are not charged.
+    pub budget: Option<SafetyBudget>,
+    pub keys: Keyring,
     pub sessions: Arc<dyn SessionStore>,
 }
 
@@ -53,9 +62,40 @@ impl Client {
         self.session(random_id("conversation-", 8))
     }
 
+    /// The client as one agent: the same conversation each time, with one safety budget.
+    pub fn agent(&self) -> Conversation<'_> {
+        self.session(&self.own_session)
+    }
+
+    /// A token with which whoever got `result` can go on with its session, for an hour.
+    pub fn session_token(&self, result: &RunResult) -> Result<String, Error> {
+        let budget = result.allowance.budget.remaining();
+        let mut claims =
+            Claims::new(result.session_id.clone(), result.cso.window_number, budget, now() as u64);
+        claims.chain_tip = Some(result.window.hmac.clone());
+        let policy = result.headers.get(crp_core::headers::POLICY_APPLIED);
+        claims.policy_hash = policy.map(|policy| format!("sha256:{}", sha256_hex(policy)));
+        Ok(claims.sign(&self.shared.keys)?)
+    }
+
+    /// The conversation that `token` is for, if it is that of its latest result. This may block.
+    pub fn session_of(&self, token: &str) -> Result<Conversation<'_>, Error> {
+        let claims = Claims::verify(token, &self.shared.keys, now() as u64)?;
+        let window = Safety::read(&**self.sessions(), &claims.session_id)?.window;
+        let mut expected = Expected::default();
+        expected.chain_tip = Some(window.as_ref().map_or("", |window| &window.hmac));
+        claims.check(&expected)?;
+        Ok(self.session(claims.session_id))
+    }
+
     /// The conversation that has this name or session id. A new name begins a new one.
     pub fn session(&self, name: impl ToString) -> Conversation<'_> {
         Conversation::new(self, name.to_string())
+    }
+
+    /// The policy that every request is under.
+    pub fn policy(&self) -> &crp_policy::Policy {
+        self.shared.gate.policy()
     }
 
     /// Where sessions are kept, to list, read or delete them.
@@ -68,10 +108,22 @@ impl Client {
         self.toolbox.call(tool, arguments, &self.shared.gate, &*self.reviewer).await
     }
 
-    /// Checks that a result's events were signed with this client's key, and are unaltered.
+    /// Checks that a result's events, text and state were signed with this client's key, and are
+    /// unaltered. A fault in the text or state is laid to the last event, which seals them.
     pub fn verify(&self, result: &RunResult) -> Result<(), BrokenChain> {
-        let chain = Chain::new(&self.shared.key, result.session_id.clone());
-        chain.verify_after(result.event_before.as_ref(), &result.event_stream)
+        let chain = Chain::new(&self.shared.keys, result.session_id.clone());
+        chain.verify_after(result.event_before.as_ref(), &result.event_stream)?;
+        let last = result.event_stream.last();
+        let is_sealed = last.is_some_and(|last| {
+            matches!(&last.event.data, crp_core::EventData::WindowSealed { window, cso_hash, .. }
+                if *window == result.window && chain.has_sealed(cso_hash, &result.cso.content_hmac))
+        });
+        let is_whole = is_sealed
+            && result.cso.is_sealed_by(&chain)
+            && result.window.window.response_hash == format!("sha256:{}", sha256_hex(&result.text))
+            && result.window.window.report_hash
+                == result.analysis.as_ref().map(|report| report.hash()).unwrap_or_default();
+        if is_whole { Ok(()) } else { Err(BrokenChain(last.map_or(0, |last| last.sequence))) }
     }
 
     /// Ends the MCP servers in good order. Dropping a client kills them instead.

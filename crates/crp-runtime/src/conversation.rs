@@ -1,6 +1,8 @@
 //! Several requests in one session.
 
-use crate::{Client, Dispatch};
+use crp_core::SafetyBudget;
+
+use crate::{Client, Dispatch, Error, safety::Safety};
 
 /// A session of a [`Client`]. Each request may refer to the earlier ones, and is given what they
 /// found. One runs at a time.
@@ -17,6 +19,17 @@ impl<'a> Conversation<'a> {
     /// What [`Client::session`] finds it by.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// What is left of its safety budget. This reads the session, and so may block.
+    pub fn budget(&self) -> Result<SafetyBudget, Error> {
+        let (store, ceiling) =
+            (&**self.client.sessions(), self.client.shared.budget.unwrap_or_default());
+        let kept = store
+            .find(&self.name)?
+            .map(|found| Safety::read(store, &found.session_id))
+            .transpose()?;
+        Ok(kept.unwrap_or_default().budget.min(ceiling))
     }
 
     /// Takes the next message. If the session is waiting at a checkpoint, and the message is not a

@@ -1,16 +1,18 @@
 //! The driver: does what a run asks.
 
-use std::{future::pending, pin::Pin};
+use std::{future::pending, pin::Pin, sync::Arc};
 
 use crp_core::chain::SignedEvent;
 use crp_cso::Cso;
-use crp_policy::Resolution;
+use crp_policy::{AuthorizedCall, Gate, Resolution, Terms};
 use crp_stl::{Input, Step};
 use crp_tcf::Query;
 
 use crate::{
-    Client, Error, RunResult, reviewer,
-    worker::{Start, Worker, blocking},
+    Client, Error, Reviewer, RunResult,
+    agent::Bequest,
+    reviewer,
+    worker::{Feed, Start, Worker, blocking},
 };
 
 type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
@@ -20,6 +22,7 @@ type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 pub struct Dispatch<'a> {
     client: &'a Client,
     start: Start,
+    reviewer: Arc<dyn Reviewer>,
     observer: Box<dyn FnMut(&SignedEvent) + Send + 'a>,
     interruption: Boxed<'a, ()>,
 }
@@ -31,7 +34,37 @@ impl<'a> Dispatch<'a> {
         request: Option<String>,
     ) -> Self {
         let start = Start { session, request, ..Start::default() };
-        Self { client, start, observer: Box::new(|_| {}), interruption: Box::pin(pending()) }
+        let reviewer = client.reviewer.clone();
+        Self {
+            client,
+            start,
+            reviewer,
+            observer: Box::new(|_| {}),
+            interruption: Box::pin(pending()),
+        }
+    }
+
+    /// A task that another client's run hands down.
+    pub(crate) fn delegated(
+        client: &'a Client,
+        task: String,
+        bequest: Bequest,
+        reviewer: Arc<dyn Reviewer>,
+    ) -> Self {
+        let mut terms = Terms::default();
+        (terms.policy, terms.report_only) =
+            (bequest.gate.policy().clone(), bequest.gate.report_only().clone());
+        (terms.depth, terms.parent) =
+            (bequest.allowance.depth.saturating_add(1), Some(bequest.session.clone()));
+        let mut dispatch = Self { reviewer, ..Self::new(client, None, Some(task)) }.terms(terms);
+        dispatch.start.bequest = Some(bequest);
+        dispatch
+    }
+
+    /// Tightens the client's policy and budget, for the rest of the session.
+    pub fn terms(mut self, terms: Terms) -> Self {
+        self.start.terms = terms;
+        self
     }
 
     /// Runs as the turn after the one whose result had `cso`, which may be from another client.
@@ -64,7 +97,7 @@ impl<'a> Dispatch<'a> {
     }
 
     async fn drive(self) -> Result<RunResult, Error> {
-        let Self { client, start, mut observer, interruption } = self;
+        let Self { client, start, reviewer, mut observer, interruption } = self;
         let (shared, resources) = (client.shared.clone(), client.governor.plan(client.profile));
         let timeout = shared.guard.timeout;
         let mut cut = std::pin::pin!(async {
@@ -91,7 +124,7 @@ impl<'a> Dispatch<'a> {
             };
             tokio::select! {
                 biased;
-                input = &mut cut, if !is_cut => inputs.push(input),
+                input = &mut cut, if !is_cut => inputs.push(input.into()),
                 () = rest => {}
             }
             let taken = std::mem::take(&mut inputs);
@@ -100,22 +133,28 @@ impl<'a> Dispatch<'a> {
                     .await?;
             worker = returned;
             worker.take_events().iter().for_each(&mut observer);
-            let input = match (step, answer.take()) {
-                (Step::Finish, _) => None,
-                (Step::Clarify(_), Some(answer)) => Some(Input::Resolution(answer)),
+            let fed = match (step, answer.take()) {
+                (Step::Finish, _) => Vec::new(),
+                (Step::Clarify(_), Some(answer)) => vec![Input::Resolution(answer).into()],
                 (step, _) => tokio::select! {
                     biased;
-                    input = client.perform(step) => input,
+                    fed = client.perform(step, &worker, &reviewer) => fed,
                     input = &mut cut => {
                         is_cut = true;
-                        Some(input)
+                        vec![input.into()]
                     }
                 },
             };
-            let Some(input) = input else { break };
-            inputs.push(input);
+            if fed.is_empty() {
+                break;
+            }
+            inputs = fed;
         }
-        blocking(move || worker.into_result()).await
+        let (events, result) = blocking(move || worker.into_result()).await?;
+        events.iter().for_each(observer);
+        #[cfg(feature = "http")]
+        crate::reporting::post(&client.shared.gate, &result).await;
+        Ok(result)
     }
 }
 
@@ -129,29 +168,60 @@ impl<'a> IntoFuture for Dispatch<'a> {
 }
 
 impl Client {
-    /// `None` if the run can go no further for now.
-    async fn perform(&self, step: Step) -> Option<Input> {
-        match step {
-            Step::Select(query) => Some(self.select(query).await),
+    /// Nothing, if the run can go no further for now.
+    async fn perform(
+        &self,
+        step: Step,
+        worker: &Worker,
+        reviewer: &Arc<dyn Reviewer>,
+    ) -> Vec<Feed> {
+        let input = match step {
+            Step::Select(query) => Some(self.select(query, worker.gate().clone()).await),
             Step::Generate(request) => Some(
                 self.shared.provider.complete(&request).await.map_or_else(failure, Input::Reply),
             ),
+            Step::Execute(calls)
+                if calls.iter().any(|call| self.toolbox.agent_for(call).is_some()) =>
+            {
+                return self.delegate(calls, worker.bequest(), reviewer).await;
+            }
             Step::Execute(calls) => {
                 let running = calls.into_iter().map(|call| self.toolbox.execute(call));
                 Some(Input::Results(futures::future::join_all(running).await))
             }
             Step::Clarify(checkpoint) => {
-                reviewer::resolve(&*self.reviewer, &checkpoint).await.map(Input::Resolution)
+                reviewer::resolve(&**reviewer, &checkpoint).await.map(Input::Resolution)
             }
             // The worker answers a lookup itself.
             Step::Consult(_) | Step::Finish => None,
-        }
+        };
+        input.into_iter().map(Feed::from).collect()
     }
 
-    async fn select(&self, query: Query) -> Input {
-        let (store, shared) = (self.store.clone(), self.shared.clone());
+    /// One at a time, since each agent starts with what the one before left.
+    async fn delegate(
+        &self,
+        calls: Vec<AuthorizedCall>,
+        mut bequest: Bequest,
+        reviewer: &Arc<dyn Reviewer>,
+    ) -> Vec<Feed> {
+        let (mut results, mut fed) = (Vec::new(), Vec::new());
+        for call in calls {
+            results.push(match self.toolbox.agent_for(&call) {
+                Some(agent) => {
+                    agent.run(call.into_call(), &mut bequest, reviewer.clone(), &mut fed).await
+                }
+                None => self.toolbox.execute(call).await,
+            });
+        }
+        fed.insert(0, Input::Results(results).into());
+        fed
+    }
+
+    async fn select(&self, query: Query, gate: Arc<Gate>) -> Input {
+        let store = self.store.clone();
         let select = move || {
-            crp_tcf::select(&*store, &query, &|tool| shared.gate.policy().forbids(tool))
+            crp_tcf::select(&*store, &query, &|tool| gate.policy().forbids(tool, query.operation))
                 .map_or_else(failure, Input::Selection)
         };
         tokio::task::spawn_blocking(select).await.unwrap_or_else(failure)

@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf};
 
-use crp_core::{CapabilityId, ToolError, Violation};
+use crp_core::{Breach, CapabilityId, ToolError};
 
 /// Something is wrong with the set-up or the request. A run that halts or fails is not an error:
 /// it is a [`RunResult`](crate::RunResult) with its evidence.
@@ -41,16 +41,32 @@ pub enum Error {
     #[error("{0:?} is not the id of a tool, nor the name of exactly one")]
     UnknownTool(String),
     /// The gate refused a direct call.
-    #[error("{}", violation.explain(tool.as_str()))]
+    #[error("{}", breach.explain(tool.as_str()))]
     Refused {
         /// The tool.
         tool: CapabilityId,
         /// Why.
-        violation: Violation,
+        breach: Breach,
     },
     /// A direct call ran and failed.
     #[error("the tool failed: {0}")]
     Tool(#[from] ToolError),
+    /// The request's policy is looser than its session's.
+    #[error("{0}; keep it, or start a new session")]
+    Loosened(#[from] Box<crp_policy::Loosened>),
+    /// The policy has `require-entailment`, and nothing can judge that.
+    #[error(
+        "the policy requires entailment, and there is no model for it: give the builder an entailer"
+    )]
+    NoEntailer,
+    /// The session's last event was signed with a key that the client does not have.
+    #[error(
+        "the session was last signed with another key; start again with that key, or use a new session"
+    )]
+    UnknownKey,
+    /// A session token was refused.
+    #[error(transparent)]
+    Token(#[from] crp_core::token::TokenError),
     /// There is no model.
     #[error("there is no model: give the builder a provider, or enable the `local` feature")]
     NoProvider,

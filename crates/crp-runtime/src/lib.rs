@@ -14,6 +14,7 @@
 //!
 //! This crate is the one async driver. Every decision is made by the [`stl::Run`] that it drives.
 
+mod agent;
 mod builder;
 mod builtin;
 mod client;
@@ -21,27 +22,34 @@ mod conversation;
 mod dispatch;
 mod error;
 pub mod folders;
+mod headers;
+#[cfg(feature = "http")]
+mod reporting;
 mod result;
 mod reviewer;
+mod safety;
+mod seat;
 mod toolbox;
 mod worker;
 
+pub use agent::SubAgent;
 pub use async_trait::async_trait;
 pub use builder::ClientBuilder;
 pub use client::Client;
 pub use conversation::Conversation;
 pub use crp_core::{
-    self as protocol, CapabilityDescriptor, CapabilityId, CapabilityProfile, Embedder, Event,
-    EventData, FnTool, Grounding, Operation, Provider, SafetyClass, Tool, ToolCall, ToolError,
-    ToolOutput,
+    self as protocol, CapabilityDescriptor, CapabilityId, CapabilityProfile, Embedder, Entailer,
+    Event, EventData, FnTool, Grounding, Operation, Provider, RiskLevel, SafetyBudget, SafetyClass,
+    Tool, ToolCall, ToolError, ToolOutput,
 };
 pub use crp_cso::{self as cso, SessionStore, SqliteStore};
+pub use crp_dpe as dpe;
 pub use crp_governor::{self as governor, Governor};
 #[cfg(feature = "local")]
 pub use crp_local as local;
 #[cfg(feature = "mcp")]
 pub use crp_mcp as mcp;
-pub use crp_policy::{self as policy, Checkpoint, Policy, Resolution};
+pub use crp_policy::{self as policy, Checkpoint, Policy, Resolution, Terms};
 #[cfg(feature = "http")]
 pub use crp_providers as providers;
 pub use crp_stl::{self as stl, Classifier, LoopGuard, Status};

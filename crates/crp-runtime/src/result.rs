@@ -8,12 +8,11 @@ use std::{
 
 use crp_core::{
     CallRecord,
-    chain::{Chain, SignedEvent},
-    headers::*,
+    chain::{Chain, SignedEvent, SignedWindow},
+    headers::CHAIN_INTEGRITY,
 };
 use crp_cso::{Log, Session, SessionError};
-use crp_governor::ResourcePlan;
-use crp_stl::{Outcome, Run};
+use crp_stl::Outcome;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -29,6 +28,8 @@ pub struct RunResult {
     pub outcome: Outcome,
     /// The `CRP-*` result headers.
     pub headers: BTreeMap<String, String>,
+    /// The text and its analysis, as a link of the session's chain of windows.
+    pub window: SignedWindow,
     /// What happened, as a stretch of the session's HMAC chain.
     pub event_stream: Vec<SignedEvent>,
     /// How many events the run had.
@@ -58,61 +59,28 @@ impl Deref for RunResult {
 
 impl RunResult {
     pub(crate) fn new(
-        run: &Run,
+        outcome: Outcome,
+        window: SignedWindow,
+        events_total: u64,
         session: Session,
         chain: &Chain,
-        resources: ResourcePlan,
     ) -> Result<Self, SessionError> {
-        let mut outcome = run.outcome(&session)?;
         let (events, calls) = (
-            session.tail(Log::Events, run.events_total())?,
+            session.tail(Log::Events, events_total)?,
             session.tail(Log::Calls, outcome.calls_total)?,
         );
-        let held = session.tail(Log::Events, run.events_total().min(Outcome::KEPT))?;
+        let held = session.tail(Log::Events, events_total.min(Outcome::KEPT))?;
         let event_before = session.event_before(held.start)?;
         let event_stream: Vec<SignedEvent> =
             session.entries(Log::Events, held.clone()).collect::<Result<_, _>>()?;
         let is_whole = session.verify(chain, events.start..held.start)?.is_ok()
             && chain.verify_after(event_before.as_ref(), &event_stream).is_ok()
             && event_stream.len() as u64 == held.end - held.start;
-        outcome.cso.seal(chain);
-        let cso = &outcome.cso;
-        let tip = event_stream.last().map(|last| format!("sha256:{}", last.signature));
-        let values = [
-            (PROTOCOL_VERSION, WIRE_VERSION.into()),
-            (SESSION_ID, outcome.session_id.to_string()),
-            (CAPABILITY_PROFILE, cso.capability_profile.to_string()),
-            (EXECUTION_MODE, "positioned-tool-loop".into()),
-            (OPERATION_STATE, cso.operation_state.to_string()),
-            (OPERATION_TYPE, list(cso.operation_type)),
-            (OPERATION_PLAN, list(&outcome.operations)),
-            (TOOL_SUBSET, list(cso.tcf_selection.iter().map(|choice| &choice.capability_id))),
-            (OBSERVATION_COUNT, outcome.observation_count.to_string()),
-            (FRAME_TOKENS, outcome.frame_tokens_total.to_string()),
-            (DEPTH_PROPOSED, outcome.depth_proposed.to_string()),
-            (DEPTH_FINAL, outcome.depth.to_string()),
-            (CONTINUATION_WINDOWS, outcome.continuation_windows.to_string()),
-            (RESOURCE_PLAN, resources.to_string()),
-            (ATTRIBUTION, outcome.grounding.to_string()),
-            (PROVENANCE_HMAC, list(tip)),
-            (CHAIN_INTEGRITY, if is_whole { "VALID" } else { "BROKEN" }.into()),
-        ];
-        let mut headers: BTreeMap<_, _> = values
-            .into_iter()
-            .filter(|(_, value)| !value.is_empty())
-            .map(|(name, value)| (name.into(), value))
-            .collect();
-        headers.extend(outcome.halt.iter().flat_map(|halt| halt.headers.clone()));
+        let headers =
+            [(CHAIN_INTEGRITY.into(), if is_whole { "VALID" } else { "BROKEN" }.into())].into();
         let earlier_calls = calls.start..calls.end.saturating_sub(Outcome::KEPT).max(calls.start);
         let stored = Stored { session, events, earlier_calls };
-        Ok(Self {
-            outcome,
-            headers,
-            event_stream,
-            events_total: run.events_total(),
-            event_before,
-            stored,
-        })
+        Ok(Self { outcome, headers, event_stream, events_total, window, event_before, stored })
     }
 
     /// Every call of the run. This reads the session, and so may block.
@@ -151,8 +119,4 @@ fn write_array<T: Serialize>(
         serde_json::to_writer(&mut out, &entry.map_err(io::Error::other)?)?;
     }
     out.write_all(b"]")
-}
-
-fn list(items: impl IntoIterator<Item: ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

@@ -47,14 +47,15 @@ impl Reviewer for Nobody {
     }
 }
 
-/// Approves every call that the policy allows, and answers no questions.
+/// Approves every call that the policy allows, unless it [needs a person](Checkpoint::needs_a_person).
+/// It answers no questions.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ApproveAll;
 
 #[async_trait]
 impl Reviewer for ApproveAll {
     async fn review(&self, checkpoint: &Checkpoint) -> Option<Resolution> {
-        (checkpoint.reason == CheckpointReason::OversightRequired)
+        (checkpoint.reason == CheckpointReason::OversightRequired && !checkpoint.needs_a_person)
             .then(|| Resolution::answer("approve").by("approve-all"))
     }
 }

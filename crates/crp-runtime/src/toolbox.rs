@@ -9,7 +9,7 @@ use std::{
 
 use crp_core::{
     CapabilityDescriptor, CapabilityId, Operation, SafetyClass, ServerInfo, Tool, ToolCall,
-    ToolError, ToolOutput, Violation, limits::MAX_RESULT_BYTES,
+    ToolError, ToolOutput, limits::MAX_RESULT_BYTES,
 };
 use crp_policy::{AuthorizedCall, Checkpoint, Gate, Verdict, schema::check_schema};
 use crp_stl::Desk;
@@ -17,12 +17,13 @@ use crp_tcf::StoreError;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
-use crate::{Error, Reviewer, builtin, reviewer};
+use crate::{Error, Reviewer, SubAgent, builtin, reviewer};
 
 /// Functions, built-ins and MCP servers, together.
 pub struct Toolbox {
     descriptors: Vec<CapabilityDescriptor>,
     tools: HashMap<CapabilityId, Arc<dyn Tool>>,
+    agents: HashMap<CapabilityId, SubAgent>,
     servers: Vec<ServerInfo>,
     #[cfg(feature = "mcp")]
     connections: Vec<crp_mcp::McpServer>,
@@ -50,6 +51,7 @@ impl Toolbox {
         Self {
             descriptors: Vec::new(),
             tools: HashMap::new(),
+            agents: HashMap::new(),
             servers: Vec::new(),
             #[cfg(feature = "mcp")]
             connections: Vec::new(),
@@ -72,6 +74,17 @@ impl Toolbox {
         self.descriptors.push(descriptor);
         self.tools.insert(id, tool);
         Ok(())
+    }
+
+    /// Adds another client as a capability of the kind `agent`.
+    pub fn add_agent(&mut self, agent: SubAgent) -> Result<(), Error> {
+        self.add(Arc::new(agent.clone()))?;
+        self.agents.insert(agent.descriptor().capability_id.clone(), agent);
+        Ok(())
+    }
+
+    pub(crate) fn agent_for(&self, call: &AuthorizedCall) -> Option<&SubAgent> {
+        self.agents.get(&call.call().tool)
     }
 
     /// Adds tools that list, read and search the files under `folder`, and nothing outside it.
@@ -150,21 +163,21 @@ impl Toolbox {
         let call = ToolCall { tool: tool.capability_id.clone(), arguments };
         let check = |approved| gate.check(std::slice::from_ref(tool), &call, approved);
         let mut verdict = check(None);
-        if let Verdict::Ask(class) = verdict {
+        if let Verdict::Ask(wanted) = &verdict {
             let resolution = reviewer::resolve(
                 reviewer,
-                &Checkpoint::approval(Operation::Generate, &call, class),
+                &Checkpoint::approval(Operation::Generate, &call, wanted.concern),
             )
             .await;
             verdict =
                 check(resolution.is_some_and(|resolution| resolution.approves()).then_some(&call));
         }
-        let violation = match verdict {
+        let breach = match verdict {
             Verdict::Allow(call) => return Ok(self.execute(call).await?),
-            Verdict::Ask(class) => Violation::RequiresOversight(class),
-            Verdict::Deny(violation) => violation,
+            Verdict::Ask(wanted) => wanted.into(),
+            Verdict::Deny(breach) => breach,
         };
-        Err(Error::Refused { tool: call.tool, violation })
+        Err(Error::Refused { tool: call.tool, breach })
     }
 
     /// Ends the MCP servers in good order. Dropping a toolbox kills them instead.

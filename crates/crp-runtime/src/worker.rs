@@ -10,16 +10,21 @@ use std::{
 };
 
 use crp_core::{
-    Effect,
-    chain::{Chain, SignedEvent},
+    Effect, EventData,
+    chain::{SignedEvent, SignedWindow, Window, sha256_hex},
     text,
 };
-use crp_cso::{Claim, Cso, Durability, Log, Record, Session, SessionError, Slot, Turn};
+use crp_cso::{Cso, Durability, Log, Record, SessionError, Slot, Turn, iso_time};
 use crp_governor::ResourcePlan;
-use crp_policy::{Checkpoint, Resolution};
-use crp_stl::{Environment, Input, Run, Settings, Status, Step};
+use crp_policy::{Allowance, Checkpoint, Gate, Resolution, Terms};
+use crp_stl::{Input, Outcome, Run, Status, Step};
 
-use crate::{Error, RunResult, client::Shared};
+use crate::{
+    Error, RunResult,
+    agent::{Bequest, Returned},
+    client::Shared,
+    seat::Seat,
+};
 
 /// How much of a request its turn keeps.
 const REQUEST_CHARS: usize = 4000;
@@ -33,13 +38,24 @@ pub(crate) struct Start {
     pub prior: Option<Cso>,
     pub answer: Option<Resolution>,
     pub setup: Option<String>,
+    pub terms: Terms,
+    pub bequest: Option<Bequest>,
+}
+
+/// What the driver gives a worker.
+pub(crate) enum Feed {
+    Input(Input),
+    Returned(Returned),
+}
+
+impl From<Input> for Feed {
+    fn from(input: Input) -> Self {
+        Self::Input(input)
+    }
 }
 
 pub(crate) struct Worker {
-    shared: Arc<Shared>,
-    resources: ResourcePlan,
-    session: Session,
-    chain: Chain,
+    seat: Seat,
     run: Run,
     turn: Turn,
     /// The session's last event.
@@ -47,7 +63,6 @@ pub(crate) struct Worker {
     unshown: Vec<SignedEvent>,
     /// Records for the next commit, beside the run's own.
     extra: Vec<Record>,
-    claim: Claim,
 }
 
 pub(crate) async fn blocking<T: Send + 'static>(
@@ -63,83 +78,146 @@ impl Worker {
         start: Start,
         resources: ResourcePlan,
     ) -> Result<(Self, Option<Resolution>), Error> {
-        let Start { session: name, request, mut prior, answer, setup } = start;
-        request.as_deref().map_or(Ok(()), crp_stl::check_request)?;
-        let (sessions, missing) =
-            (&shared.sessions, || SessionError::NotFound(name.clone().unwrap_or_default()));
-        let info = match (&request, &name) {
-            (None, Some(name)) => sessions.find(name)?.ok_or_else(missing)?,
-            _ => sessions.open(name.as_deref(), now())?,
-        };
-        let claim = sessions.claim(&info.session_id)?;
-        let session = Session::new(sessions.clone(), info.session_id);
+        start.request.as_deref().map_or(Ok(()), crp_stl::check_request)?;
+        let mut seat = Seat::take(shared, &start, resources)?;
+        let Start { session: name, request, mut prior, answer, setup, bequest, .. } = start;
+        let session = seat.session.clone();
         let stored =
-            sessions.slot(session.id(), Slot::Run)?.zip(session.latest(Log::Turns, 1)?.pop());
-        let make = |run, turn, claim| {
-            Ok::<_, Error>(Self {
-                shared: shared.clone(),
-                resources,
-                chain: Chain::new(&shared.key, session.id().clone()),
-                run,
-                turn,
-                tip: session.latest(Log::Events, 1)?.pop(),
-                session: session.clone(),
-                unshown: Vec::new(),
-                extra: Vec::from_iter(setup.clone().map(|setup| Record::Slot(Slot::Setup, setup))),
-                claim,
-            })
-        };
-
-        let mut settings = Settings::new(resources.profile, shared.provider.context_window());
-        (settings.depth, settings.continuation_windows, settings.guard) =
-            (resources.depth, resources.continuation_windows, shared.guard);
-        let start = |request: &str, prior: Option<&Cso>| {
-            let plan = shared.classifier.plan(request);
-            shared.lend(NonZeroUsize::MIN, |env| {
-                Run::new(session.id().clone(), request, plan, settings, prior, env)
-            })
-        };
-
-        let (mut claim, mut number) = (claim, 1);
+            seat.store.slot(session.id(), Slot::Run)?.zip(session.latest(Log::Turns, 1)?.pop());
+        let (mut allowance, mut number) = (Allowance::default(), 1);
         if let Some((run, turn)) = stored {
             let mut last =
-                make(serde_json::from_str(&run).map_err(SessionError::from)?, turn, claim)?;
+                Self::new(seat, serde_json::from_str(&run).map_err(SessionError::from)?, turn)?;
             let reply = request.as_deref().filter(|message| {
                 last.run.open_checkpoint().is_some_and(|open| answers(message, open))
             });
             if request.is_none() || reply.is_some() {
                 // An answer is to a question that the user has seen. Only "skip" is safe without one.
-                let was_asked =
-                    matches!(last.run.standing(), Some((Status::Waiting | Status::Halted, _)));
+                let was_asked = last.run.has_asked();
                 let answer = answer.filter(|answer| was_asked || answer.given() == Some("skip"));
-                shared.lend(NonZeroUsize::MIN, |env| last.run.resume(shared.guard, env));
+                last.seat
+                    .lend(NonZeroUsize::MIN, |env| last.run.resume(last.seat.shared.guard, env));
+                last.apply_terms(setup)?;
                 return Ok((last, reply.map(Resolution::answer).or(answer)));
             }
             // A request that cannot start must not cost the one that could go on.
-            request.as_deref().map(|request| start(request, None)).transpose()?;
-            let mut cso = last.give_up()?;
-            (claim, number) = (last.claim, last.turn.number + 1);
-            cso.seal(&last.chain);
-            prior.get_or_insert(cso);
+            request.as_deref().map(|request| last.seat.plan(request, None)).transpose()?;
+            last.seat.lend(NonZeroUsize::MIN, |env| last.run.abandon(env));
+            last.commit()?;
+            let (outcome, _) = last.seal()?;
+            (seat, number, allowance) = (last.seat, last.turn.number + 1, outcome.allowance);
+            prior.get_or_insert(outcome.cso);
         }
-        let request = request.ok_or_else(missing)?;
-        let run = start(&request, prior.as_ref())?;
+        let request = request.ok_or_else(|| SessionError::NotFound(name.unwrap_or_default()))?;
+        let mut run = seat.plan(&request, prior.as_ref())?;
         prior.map(|prior| session.relay(&prior, now())).transpose()?;
+        *run.allowance_mut() =
+            bequest.as_ref().map_or(allowance, |bequest| bequest.allowance.clone());
         let turn = Turn::new(number, text::shorten(request.trim(), REQUEST_CHARS), now());
-        let mut worker = make(run, turn.clone(), claim)?;
+        let mut worker = Self::new(seat, run, turn.clone())?;
         worker.extra.push(Record::Turn(turn));
+        worker.apply_terms(setup)?;
+        if let Some(Bequest { session, tip, mandate, .. }) = bequest {
+            let depth = worker.run.allowance().depth;
+            worker.run.serve(mandate);
+            worker.annotate(EventData::DelegatedBy {
+                parent_session: session,
+                parent_tip: tip,
+                depth,
+            });
+        }
         Ok((worker, None))
     }
 
-    /// Ends the session's last run if it has not ended, and gives its state.
-    fn give_up(&mut self) -> Result<Cso, Error> {
-        self.shared.lend(NonZeroUsize::MIN, |env| self.run.abandon(env));
+    fn new(seat: Seat, run: Run, turn: Turn) -> Result<Self, Error> {
+        let tip = seat.session.latest(Log::Events, 1)?.pop();
+        // To go on under an older key, or a stranger's, would break the chain for good.
+        if tip.as_ref().is_some_and(|tip| !seat.chain.has_signed(tip)) {
+            return Err(Error::UnknownKey);
+        }
+        Ok(Self { seat, run, turn, tip, unshown: Vec::new(), extra: Vec::new() })
+    }
+
+    fn apply_terms(&mut self, setup: Option<String>) -> Result<(), Error> {
+        self.extra.extend(setup.map(|setup| Record::Slot(Slot::Setup, setup)));
+        let (Seat { terms, gate, shared, safety, .. }, has_ended) =
+            (&self.seat, self.run.standing().is_some());
+        let allowance = self.run.allowance_mut();
+        allowance.budget =
+            allowance.budget.min(terms.budget).min(shared.budget.unwrap_or_default());
+        allowance.depth = allowance.depth.max(terms.depth);
+        let (policy, report_only) = (gate.policy().to_string(), gate.report_only().to_string());
+        if policy.is_empty() && report_only.is_empty() {
+            return Ok(());
+        }
+        self.extra.push(safety.record()?);
+        if !has_ended || self.run.open_checkpoint().is_some() {
+            self.annotate(EventData::PolicyApplied { policy, report_only });
+        }
+        Ok(())
+    }
+
+    fn annotate(&mut self, data: EventData) {
+        // It fails only for a transition, and a worker makes none.
+        self.run.annotate(data, now()).ok();
+    }
+
+    /// Signs what the run leaves as the session's next window, unless nothing has happened since the last.
+    fn seal(&mut self) -> Result<(Outcome, SignedWindow), Error> {
+        let mut outcome = self.run.outcome(&self.seat.session)?;
+        let cso_hash = outcome.cso.seal(&self.seat.chain);
+        if let Some(EventData::WindowSealed { window, cso_hash: sealed, safety_budget }) =
+            self.tip.as_ref().map(|tip| &tip.event.data)
+            && (sealed, *safety_budget) == (&cso_hash, outcome.allowance.budget)
+        {
+            return Ok((outcome, window.clone()));
+        }
+        let window = self.seat.chain.sign_window(Window {
+            window_number: outcome.cso.window_number,
+            timestamp: iso_time(now()),
+            response_hash: format!("sha256:{}", sha256_hex(&outcome.text)),
+            report_hash: outcome.analysis.as_ref().map(|report| report.hash()).unwrap_or_default(),
+            parents: self.seat.safety.window.iter().map(|last| last.hmac.clone()).collect(),
+        });
+        let safety_budget = outcome.allowance.budget;
+        (self.seat.safety.window, self.seat.safety.budget) = (Some(window.clone()), safety_budget);
+        self.extra.push(self.seat.safety.record()?);
+        self.annotate(EventData::WindowSealed { window: window.clone(), cso_hash, safety_budget });
         self.commit()?;
-        Ok(self.run.outcome(&self.session)?.cso)
+        Ok((outcome, window))
+    }
+
+    pub(crate) fn gate(&self) -> &Arc<Gate> {
+        &self.seat.gate
+    }
+
+    pub(crate) fn bequest(&self) -> Bequest {
+        Bequest {
+            session: self.seat.session.id().clone(),
+            tip: self.tip.as_ref().map(|tip| tip.signature.clone()).unwrap_or_default(),
+            gate: self.seat.gate.clone(),
+            allowance: self.run.allowance().clone(),
+            charges_risk: self.seat.settings.charges_risk,
+            mandate: self.run.mandate(),
+            sessions: self.seat.store.clone(),
+            keys: self.seat.keys.clone(),
+        }
+    }
+
+    fn take_back(&mut self, Returned { session, tip, text_hash, allowance }: Returned) {
+        self.run.allowance_mut().take_back(&allowance);
+        let previous = self.seat.safety.window.as_ref().map_or("", |last| &last.hmac);
+        let link = self.seat.chain.link_child(self.turn.number, &text_hash, previous, &tip);
+        self.annotate(EventData::SubAgentReturned {
+            child_session: session,
+            child_tip: tip,
+            link,
+            safety_budget: allowance.budget,
+        });
     }
 
     /// Feeds the run and stores it.
-    pub(crate) fn absorb(&mut self, inputs: Vec<Input>) -> Result<(), Error> {
+    pub(crate) fn absorb(&mut self, inputs: Vec<Feed>) -> Result<(), Error> {
         self.feed(inputs, NonZeroUsize::MIN);
         self.commit()
     }
@@ -147,22 +225,27 @@ impl Worker {
     /// Feeds the run, and takes it to the next step that only the driver can do.
     pub(crate) fn advance(
         &mut self,
-        inputs: Vec<Input>,
+        inputs: Vec<Feed>,
         permits: NonZeroUsize,
     ) -> Result<Step, Error> {
         self.feed(inputs, permits);
         loop {
-            let step = self.shared.lend(permits, |env| self.run.next(env));
+            let step = self.seat.lend(permits, |env| self.run.next(env));
             self.commit()?;
             let Step::Consult(lookup) = step else { return Ok(step) };
-            self.feed(vec![Input::Found(lookup.answer(&self.session)?)], permits);
+            self.feed(vec![Input::Found(lookup.answer(&self.seat.session)?).into()], permits);
         }
     }
 
-    fn feed(&mut self, inputs: Vec<Input>, permits: NonZeroUsize) {
+    fn feed(&mut self, inputs: Vec<Feed>, permits: NonZeroUsize) {
         for input in inputs {
-            // Only an interruption of a run that has just ended can be out of turn.
-            self.shared.lend(permits, |env| self.run.feed(input, env)).ok();
+            match input {
+                // Only a stop to a run that has just ended can be out of turn.
+                Feed::Input(input) => {
+                    self.seat.lend(permits, |env| self.run.feed(input, env)).ok();
+                }
+                Feed::Returned(returned) => self.take_back(returned),
+            }
         }
     }
 
@@ -170,7 +253,7 @@ impl Worker {
         let mut records = std::mem::take(&mut self.extra);
         records.extend(self.run.take_records());
         for event in self.run.take_events() {
-            let signed = self.chain.sign(event, self.tip.as_ref());
+            let signed = self.seat.chain.sign(event, self.tip.as_ref());
             records.push(Record::Event(signed.clone()));
             self.unshown.push(signed.clone());
             self.tip = Some(signed);
@@ -183,7 +266,7 @@ impl Worker {
             records.push(Record::Turn(self.turn.clone()));
             // Results are evidence until they have been reported.
             let is_reported = matches!(standing, Some((Status::Complete, _)));
-            records.extend(is_reported.then_some(Record::Evict(self.resources.cache_bytes)));
+            records.extend(is_reported.then_some(Record::Evict(self.seat.resources.cache_bytes)));
         }
         records.push(Record::Slot(
             Slot::Run,
@@ -191,7 +274,7 @@ impl Worker {
         ));
         let durability =
             if self.run.is_about_to_change() { Durability::Power } else { Durability::Process };
-        Ok(self.session.commit(records, durability)?)
+        Ok(self.seat.session.commit(records, durability)?)
     }
 
     /// The events stored since this was last called.
@@ -199,8 +282,14 @@ impl Worker {
         std::mem::take(&mut self.unshown)
     }
 
-    pub(crate) fn into_result(self) -> Result<RunResult, Error> {
-        Ok(RunResult::new(&self.run, self.session, &self.chain, self.resources)?)
+    /// The events that were stored last, and the result.
+    pub(crate) fn into_result(mut self) -> Result<(Vec<SignedEvent>, RunResult), Error> {
+        let (outcome, window) = self.seal()?;
+        let Seat { session, chain, gate, resources, terms, .. } = &self.seat;
+        let mut result =
+            RunResult::new(outcome, window, self.run.events_total(), session.clone(), chain)?;
+        result.headers.extend(crate::headers::of(&result, chain, gate.policy(), resources, terms));
+        Ok((self.unshown, result))
     }
 }
 
@@ -212,15 +301,6 @@ fn answers(message: &str, checkpoint: &Checkpoint) -> bool {
     }
 }
 
-impl Shared {
-    fn lend<T>(&self, permits: NonZeroUsize, work: impl FnOnce(&Environment<'_>) -> T) -> T {
-        let count_tokens = |text: &str| self.provider.count_tokens(text);
-        let mut env = Environment::new(&self.gate, &self.desk, &count_tokens, now());
-        env.permits = permits;
-        work(&env)
-    }
-}
-
-fn now() -> f64 {
+pub(crate) fn now() -> f64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
 }

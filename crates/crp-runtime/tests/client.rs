@@ -69,10 +69,7 @@ async fn events_are_streamed_signed_and_summed_up_in_headers() {
     assert_eq!((result.text.as_str(), &streamed), ("It is HTTPS.", &result.event_stream));
     assert_eq!(result.headers["CRP-Agent-Operation-Plan"], "RETRIEVE, SYNTHESISE");
     assert_eq!(result.headers["CRP-Safety-Attribution"], "CONTEXT_GROUNDED");
-    assert_eq!(
-        result.headers["CRP-Provenance-HMAC"],
-        format!("sha256:{}", streamed.last().unwrap().signature)
-    );
+    assert_eq!(result.headers["CRP-Provenance-HMAC"], result.window.hmac);
     assert_eq!(client.verify(&result), Ok(()));
     result.event_stream[2].event.timestamp += 1.0;
     assert!(client.verify(&result).is_err());

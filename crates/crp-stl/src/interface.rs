@@ -3,9 +3,10 @@
 use std::{num::NonZeroUsize, time::Duration};
 
 use crp_core::{
-    CapabilityProfile, Depth, ModelReply, ModelRequest, ToolError, ToolOutput,
-    limits::MAX_REQUEST_BYTES,
+    Breach, CapabilityId, CapabilityProfile, Depth, ModelReply, ModelRequest, ToolError,
+    ToolOutput, limits::MAX_REQUEST_BYTES,
 };
+use crp_dpe::Engine;
 use crp_policy::{AuthorizedCall, Checkpoint, Gate, Resolution};
 use crp_tcf::{Query, Selection};
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,8 @@ pub struct Settings {
     pub continuation_windows: usize,
     /// When to stop.
     pub guard: LoopGuard,
+    /// Whether risky answers are charged to the safety budget.
+    pub charges_risk: bool,
 }
 
 impl Settings {
@@ -39,6 +42,7 @@ impl Settings {
             depth: Depth::D5,
             continuation_windows: 1,
             guard: LoopGuard::default(),
+            charges_risk: true,
         }
     }
 }
@@ -67,8 +71,10 @@ impl Default for LoopGuard {
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Environment<'a> {
-    /// Checks every call.
+    /// Checks every frame, call, transition and answer.
     pub gate: &'a Gate,
+    /// Analyses results and answers.
+    pub engine: &'a Engine,
     /// What is known about the servers.
     pub desk: &'a Desk,
     /// Counts tokens as the model does.
@@ -80,14 +86,15 @@ pub struct Environment<'a> {
 }
 
 impl<'a> Environment<'a> {
-    /// The environment at the time `now`, with one permit.
+    /// The environment at the time `now`, with one permit and no model of entailment.
     pub fn new(
         gate: &'a Gate,
         desk: &'a Desk,
         count_tokens: &'a dyn Fn(&str) -> usize,
         now: f64,
     ) -> Self {
-        Self { gate, desk, count_tokens, now, permits: NonZeroUsize::MIN }
+        static PLAIN: Engine = Engine::new();
+        Self { gate, engine: &PLAIN, desk, count_tokens, now, permits: NonZeroUsize::MIN }
     }
 }
 
@@ -125,6 +132,8 @@ pub enum Input {
     Resolution(Resolution),
     /// The step could not be done, for this reason. The run fails.
     Failure(String),
+    /// What this call set going was halted. The run halts too.
+    Refusal(CapabilityId, Breach),
     /// The caller has had enough. The run stops.
     Interruption,
     /// The guard's time is up. The run stops.

@@ -5,15 +5,17 @@
 //!
 //! - it takes only the protocol's transitions;
 //! - a tool runs only through the gate, and the model can choose only one that its frame showed;
+//! - nothing that a tool returns brings about a change that the user did not ask for or approve;
+//! - no answer is given without analysis and the gate's ruling;
 //! - no frame is larger than [`Run::frame_budget`];
 //! - its own size does not grow with the number of calls;
 //! - no prompt names the protocol or shows a halt.
 
 mod bearings;
+mod codes;
 mod demand;
 mod each;
 mod frame;
-mod grounding;
 mod interface;
 mod journal;
 mod lookup;
@@ -23,6 +25,7 @@ mod question;
 mod reference;
 mod reply;
 mod run;
+mod wish;
 
 pub use bearings::Desk;
 pub use crp_core::CallRecord;
@@ -33,7 +36,7 @@ pub use interface::{
     Environment, Input, LoopGuard, OutOfTurn, RequestError, Settings, Step, check_request,
 };
 pub use lookup::{Found, Lookup};
-pub use outcome::{Clarification, Outcome, Status};
+pub use outcome::{Clarification, Outcome, Status, Warning};
 pub use plan::{Classifier, CueClassifier, Plan};
 pub use run::Run;
 

@@ -1,8 +1,9 @@
 //! How a run ended.
 
-use crp_core::{CallRecord, Depth, Grounding, Halt, Operation, SessionId};
+use crp_core::{CallRecord, Depth, Grounding, Halt, Operation, ProblematicFrame, SessionId};
 use crp_cso::Cso;
-use crp_policy::{Checkpoint, Resolution};
+use crp_dpe::Report;
+use crp_policy::{Allowance, Checkpoint, Resolution};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -20,8 +21,16 @@ pub struct Outcome {
     pub text: String,
     /// What the answer rests on.
     pub grounding: Grounding,
-    /// Values in the answer that the evidence lacks.
+    /// What the answer has invented, or changed from the evidence.
     pub unsupported: Vec<String>,
+    /// The whole analysis of the answer. Of one that was withheld, it has none of the text.
+    pub analysis: Option<Report>,
+    /// The latest directives that were broken without a halt, each once.
+    pub warnings: Vec<Warning>,
+    /// How many results seemed to hold instructions for the model.
+    pub suspected_injections: u64,
+    /// What the session has used up, with its safety budget.
+    pub allowance: Allowance,
     /// The plan's operations, in lower case.
     #[serde(serialize_with = "lower_case")]
     #[schemars(with = "Vec<String>")]
@@ -72,7 +81,7 @@ fn lower_case<S: Serializer>(operations: &[Operation], serializer: S) -> Result<
 pub enum Status {
     /// The plan was done, and there is an answer.
     Complete,
-    /// The gate or the user refused a call.
+    /// The gate or the user refused a call or the answer.
     Halted,
     /// A limit or an interruption cut it short.
     Stopped,
@@ -80,6 +89,17 @@ pub enum Status {
     Waiting,
     /// The model or a tool could not do a step, or a change failed for some item of a list.
     Failed,
+}
+
+/// A directive that was broken, and that only warns or is only reported on.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Warning {
+    /// What broke which directive.
+    #[serde(flatten)]
+    pub frame: ProblematicFrame,
+    /// The same, for a person to read.
+    pub message: String,
 }
 
 /// A checkpoint, and the response to it.

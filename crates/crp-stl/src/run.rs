@@ -6,10 +6,12 @@
 //! 2. `orienting`, then `framing` with `offering`;
 //! 3. `choosing` (with `several`, `fitting`, `mending` and `vetting`), `calling` and `results`, or
 //!    else `writing`;
-//! 4. `following`, which decides what a result leads to, and `inspecting`.
+//! 4. `following`, which decides what a result leads to, and `inspecting`;
+//! 5. once every step is done, `verifying`.
 //!
 //! `walking`, `item_calls` and `item_results` repeat that over a list. `tasks`, `walk` and
-//! `findings` are state; `asking` has the checkpoints; `ending` stops a run and takes it up again.
+//! `findings` are state; `asking` has the checkpoints; `trust` keeps results from giving orders;
+//! `ending` stops a run and takes it up again.
 
 mod asking;
 mod calling;
@@ -32,6 +34,8 @@ mod results;
 mod several;
 mod sorting;
 mod tasks;
+mod trust;
+mod verifying;
 mod vetting;
 mod walk;
 mod walking;
@@ -41,12 +45,14 @@ use crp_core::{
     CallRecord, CapabilityId, Depth, Event, EventData, SessionId, ToolCall, chain::sha256_hex,
 };
 use crp_cso::{Cso, Inquiry, Record};
+use crp_dpe::Report;
+use crp_policy::{Allowance, Approval};
 use serde::{Deserialize, Serialize};
 
-use self::{ending::Ending, findings::Finding, tasks::Task};
+use self::{ending::Ending, findings::Finding, tasks::Task, verifying::Draft};
 use crate::{
     Clarification, Environment, Input, Lookup, OperationFrame, OutOfTurn, Plan, RequestError,
-    Settings, Status, Step,
+    Settings, Status, Step, Warning,
     bearings::{Bearings, Probe},
     check_request,
     interface::MAX_STEPS,
@@ -86,6 +92,12 @@ pub struct Run {
     probes: Vec<CallRecord>,
     clarifications: Vec<Clarification>,
     totals: Totals,
+    allowance: Allowance,
+    /// For a sub-agent, the user's words for the step that it serves.
+    mandate: Option<String>,
+    warnings: Vec<Warning>,
+    /// Of the answer, once that has been given or withheld.
+    analysis: Option<Box<Report>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -98,6 +110,10 @@ struct Totals {
     windows: usize,
     frame_tokens: usize,
     largest_frame: usize,
+    /// The times that the answer was written again.
+    revisions: u32,
+    /// Results that seemed to hold instructions.
+    injections: u64,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -120,6 +136,7 @@ enum Phase {
     /// The model may search or compute over a result that it was shown only part of.
     Inspecting,
     Writing,
+    Verifying(Draft),
     /// Calls are at the gate, or `started`.
     Calling {
         calls: Vec<Chosen>,
@@ -152,9 +169,11 @@ struct Chosen {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 enum Asked {
     Question,
-    Approval(Chosen),
+    Approval(Chosen, Approval),
     /// One approval for a learnt mapping, over the rest of a list.
-    ApprovalOfAll(Chosen),
+    ApprovalOfAll(Chosen, Approval),
+    /// Whether a risky answer may be given.
+    Release(Box<(Draft, Report, Approval)>),
     Probe(Box<Probe>),
     /// Whether to repeat a change that was cut off.
     Repeat(Chosen),
@@ -219,6 +238,10 @@ impl Run {
             probes: Vec::new(),
             clarifications: Vec::new(),
             totals: Totals::default(),
+            allowance: Allowance::default(),
+            mandate: None,
+            warnings: Vec::new(),
+            analysis: None,
         };
         run.note_statements();
         run.update_goal();
@@ -229,7 +252,11 @@ impl Run {
     pub fn next(&mut self, env: &Environment<'_>) -> Step {
         self.journal.now = env.now;
         loop {
+            let barred = env.gate.check_transition(self.allowance.budget).err();
             let step = match self.phase.clone() {
+                Phase::Ended(_) => Ok(Some(Step::Finish)),
+                _ if let Some(breach) = barred => self.halt_until("", &breach, None).map(|()| None),
+                Phase::Verifying(draft) => self.verify(draft, env).map(|()| None),
                 Phase::Sorting(labels) => Ok(Some(Step::Select(self.sorting_query(&labels)))),
                 Phase::Preparing => self.prepare(env).map(|()| None),
                 Phase::Consulting(about) => Ok(Some(Step::Consult(Lookup(self.need(about))))),
@@ -241,7 +268,6 @@ impl Run {
                 Phase::Asking(_) => {
                     Ok(Some(self.open_checkpoint().cloned().map_or(Step::Finish, Step::Clarify)))
                 }
-                Phase::Ended(_) => Ok(Some(Step::Finish)),
             };
             if let Some(step) = self.settle(step).flatten() {
                 return step;
@@ -255,6 +281,7 @@ impl Run {
         let fed = match (self.phase.clone(), input) {
             (Phase::Ended(_), _) => return Err(OutOfTurn),
             (_, Input::Failure(message)) => self.pause(Status::Failed, "failed", message),
+            (_, Input::Refusal(tool, breach)) => self.halt_until(tool.as_str(), &breach, None),
             (_, Input::Interruption) => {
                 self.pause(Status::Stopped, "interrupted", "The run was interrupted.".into())
             }
@@ -280,7 +307,7 @@ impl Run {
                 self.on_results(calls, results, env)
             }
             (Phase::Probing { probe, .. }, Input::Results(mut results)) if results.len() == 1 => {
-                self.on_probe_result(*probe, results.remove(0))
+                self.on_probe_result(*probe, results.remove(0), env)
             }
             (Phase::Consulting(about), Input::Found(found)) => match (about, found.0) {
                 (Consultation::Recall, Supply::Recalled(recalled)) => {
@@ -291,7 +318,9 @@ impl Run {
                 (Consultation::Items, Supply::Items(page)) => self.on_page(page),
                 (Consultation::Gather, Supply::Text(lines)) => self.on_gathered(lines),
                 (Consultation::Reports(written), Supply::Text(reports)) => {
-                    self.complete(written, Some(reports))
+                    self.phase =
+                        Phase::Verifying(Draft { written, reports: Some(reports), is_cut: false });
+                    Ok(())
                 }
                 _ => return Err(OutOfTurn),
             },
@@ -302,6 +331,31 @@ impl Run {
         };
         self.settle(fed);
         Ok(())
+    }
+
+    /// What the session has used up.
+    pub fn allowance(&self) -> &Allowance {
+        &self.allowance
+    }
+
+    /// To carry over what an earlier turn, a parent or a sub-agent has used up.
+    pub fn allowance_mut(&mut self) -> &mut Allowance {
+        &mut self.allowance
+    }
+
+    /// Makes it a sub-agent's run, given its parent's [`mandate`](Self::mandate).
+    pub fn serve(&mut self, mandate: String) {
+        self.mandate = Some(mandate);
+    }
+
+    /// Adds an event of the driver's own. It may not be a transition.
+    pub fn annotate(&mut self, data: EventData, now: f64) -> Result<(), OutOfTurn> {
+        self.journal.now = now;
+        data.enters()
+            .is_none()
+            .then(|| self.journal.record("", data).ok())
+            .flatten()
+            .ok_or(OutOfTurn)
     }
 
     /// The events since this was last called.

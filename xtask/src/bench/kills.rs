@@ -98,7 +98,7 @@ fn job(tally: &mut Tally, mut lifetime: impl FnMut(u32) -> Option<Duration>) -> 
     let session = Session::new(store, id.clone());
     tally.broken += u32::from(
         session
-            .verify(&Chain::new(&world::key(), id), session.tail(Log::Events, u64::MAX)?)?
+            .verify(&Chain::new(&world::key().into(), id), session.tail(Log::Events, u64::MAX)?)?
             .is_err(),
     );
     let events: HashSet<_> = session

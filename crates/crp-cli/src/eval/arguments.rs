@@ -14,6 +14,8 @@ pub enum EvalCommand {
     Retrieval(Retrieval),
     /// Whether the right calls are made, beside the same model with every tool in its prompt
     Calls(Calls),
+    /// Whether analysis flags the answers that are false to their sources, and no others
+    Answers(Answers),
     /// Everyday requests over real MCP servers
     Chores(Chores),
 }
@@ -51,6 +53,18 @@ pub struct Retrieval {
     pub set: SetOptions,
     #[command(flatten)]
     pub retrieval: RetrievalOptions,
+}
+
+#[derive(Args)]
+pub struct Answers {
+    /// JSON Lines with "id", "category", "request", "sources" and "answer"
+    pub file: PathBuf,
+    /// Also use the model of entailment
+    #[arg(long)]
+    pub nli: bool,
+    /// Print the report as one JSON object
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::{Serializer, Value, ser::Formatter};
 
-pub(super) fn to_string(mut value: Value) -> String {
+pub(crate) fn to_string(mut value: Value) -> String {
     value.sort_all_objects();
     let mut bytes = Vec::new();
     value

@@ -112,13 +112,17 @@ impl<'a> Paths<'a> {
         self.files.iter().any(|(_, role)| *role == Role::Target)
     }
 
+    pub(crate) fn targets(&self) -> Vec<String> {
+        self.placed(|role| role == Role::Target)
+    }
+
     /// A file that the clause draws on and does not act on, and whether another is its target.
     pub(crate) fn drawn_on(&self) -> Option<(&'a str, bool)> {
         let (file, role) = self.files.iter().find(|(_, role)| *role != Role::Target)?;
         Some((file, self.has_target() && *role != Role::Object))
     }
 
-    pub(super) fn folders(&self) -> Vec<String> {
+    pub(crate) fn folders(&self) -> Vec<String> {
         self.folders.iter().map(|&folder| folder.into()).collect()
     }
 
@@ -133,9 +137,9 @@ impl<'a> Paths<'a> {
     }
 
     /// The files that may be written; none where the right one may not be named, as for a copy.
-    pub(super) fn to_change(&self, clause: &str) -> Vec<String> {
+    pub(crate) fn to_change(&self, clause: &str) -> Vec<String> {
         let is_copy = |word: &str| text::listed("copy backup duplicate new", &word.to_lowercase());
-        let targets = self.placed(|role| role == Role::Target);
+        let targets = self.targets();
         if !targets.is_empty() || clause.split_whitespace().map(mention::bare).any(is_copy) {
             return targets;
         }

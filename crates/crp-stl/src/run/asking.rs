@@ -18,6 +18,8 @@ use crate::{Clarification, Status, reference};
 const MAX_QUESTIONS: usize = 2;
 /// The checkpoints that an outcome lists, and the open questions that a session keeps.
 const KEPT: usize = 20;
+/// Stands for a question that shows an answer, wherever the answer must not be.
+const HELD: &str = "Accept the answer that is held?";
 const AGAIN: &str = "retry again repeat redo rerun yes y";
 const NOT_AGAIN: &str = "skip no n done deny continue";
 
@@ -71,11 +73,33 @@ impl Run {
     pub(super) fn raise(&mut self, checkpoint: Checkpoint, asked: Asked) -> Advance {
         let raised = EventData::CheckpointRaised {
             request_id: checkpoint.request_id.clone(),
-            question: checkpoint.question.clone(),
+            question: if matches!(asked, Asked::Release(_)) {
+                HELD.into()
+            } else {
+                checkpoint.question.clone()
+            },
         };
         push_recent(&mut self.clarifications, Clarification { checkpoint, resolution: None }, KEPT);
         self.phase = Phase::Asking(asked);
         self.journal.record("", raised)
+    }
+
+    /// Whether the run ended at a checkpoint, which whoever saw its outcome has therefore been shown.
+    pub fn has_asked(&self) -> bool {
+        match self.standing() {
+            Some((Status::Halted, _)) => {
+                self.cso.preventive_halt_history.last().is_some_and(|halt| halt.oversight_required)
+            }
+            standing => matches!(standing, Some((Status::Waiting, _))),
+        }
+    }
+
+    /// The open checkpoint's question, unless that shows a held answer.
+    pub(super) fn open_question(&self) -> Option<String> {
+        let open = self
+            .open_checkpoint()
+            .filter(|_| !matches!(self.phase, Phase::Asking(Asked::Release(_))));
+        open.map(|open| open.question.clone())
     }
 
     /// The checkpoint that the run is waiting at.
@@ -87,6 +111,9 @@ impl Run {
     pub(super) fn on_resolution(&mut self, asked: Asked, resolution: Resolution) -> Advance {
         let Some(open) = self.clarifications.last_mut() else { return Ok(()) };
         open.resolution = Some(resolution.clone());
+        if matches!(asked, Asked::Release(_)) && !resolution.is_fallback() {
+            open.checkpoint.question = HELD.into();
+        }
         let checkpoint = open.checkpoint.clone();
         let answer = resolution.given().map(|answer| text::shorten(answer, 2000));
         let resolved = EventData::CheckpointResolved {
@@ -112,20 +139,30 @@ impl Run {
                 self.phase = Phase::Probing { probe, approved: true }
             }
             Asked::Probe(probe) => drop(self.leave_probe(*probe, None)),
-            Asked::Approval(chosen) if resolution.approves() => self.phase = start(chosen, true),
-            Asked::ApprovalOfAll(chosen) if resolution.approves() => {
-                self.task_mut().walk.iter_mut().for_each(|walk| walk.approve(&resolution.reviewer));
+            Asked::Approval(chosen, _) if resolution.approves() => self.phase = start(chosen, true),
+            Asked::ApprovalOfAll(chosen, wanted) if resolution.approves() => {
+                self.task_mut()
+                    .walk
+                    .iter_mut()
+                    .for_each(|walk| walk.approve(&resolution.reviewer, wanted.concern));
                 self.phase = start(chosen, true);
             }
-            Asked::Approval(chosen) | Asked::ApprovalOfAll(chosen) => {
-                let violation =
-                    self.offered(&chosen.call).map_or(Violation::UnknownCapability, |tool| {
-                        Violation::RequiresOversight(tool.safety_class())
-                    });
+            Asked::Approval(chosen, wanted) | Asked::ApprovalOfAll(chosen, wanted) => {
                 let tool = chosen.call.tool.clone();
                 // Nobody's refusal is not the user's, who may yet approve it.
                 let unanswered = resolution.is_fallback().then(|| start(chosen, false));
-                return self.halt_until(tool.as_str(), &violation, unanswered);
+                return self.halt_until(tool.as_str(), &wanted.into(), unanswered);
+            }
+            Asked::Release(held) => {
+                let (draft, report, wanted) = *held;
+                return match resolution.approves() {
+                    true => self.deliver(draft, report),
+                    false => self.withhold(
+                        report,
+                        &wanted.into(),
+                        resolution.is_fallback().then_some(Phase::Verifying(draft)),
+                    ),
+                };
             }
             Asked::Repeat(chosen) if says(AGAIN) => {
                 self.record_call(cut_off(&chosen));

@@ -1,7 +1,7 @@
 //! From a chosen call, through the gate, to the driver.
 
-use crp_core::{CapabilityDescriptor, EventData, ToolCall};
-use crp_policy::{Checkpoint, Verdict};
+use crp_core::{CapabilityDescriptor, EventData, Operation, ToolCall, sensitive};
+use crp_policy::{Checkpoint, Situation, Verdict};
 
 use super::{Advance, Asked, Chosen, Environment, Phase, Run, Step};
 use crate::{
@@ -69,22 +69,34 @@ impl Run {
         for chosen in calls.clone() {
             self.take_in_hand(chosen.task);
             let Chosen { call, .. } = &chosen;
-            let approval = (approved || self.is_covered(call)).then_some(call);
-            match env.gate.check(&self.task().progress.offered, call, approval) {
-                Verdict::Allow(call) => authorized.push(call),
+            let verdict = match self.verdict(call, approved, env) {
+                Verdict::Ask(wanted) if self.is_covered(call, wanted.concern) => {
+                    self.verdict(call, true, env)
+                }
+                verdict => verdict,
+            };
+            match verdict {
+                Verdict::Allow(allowed) => {
+                    self.admit(call, env)?;
+                    authorized.push(allowed);
+                }
                 // The rest are chosen again when their turn comes.
                 _ if !authorized.is_empty() => break,
-                Verdict::Ask(class) => {
-                    let (checkpoint, asked) = match self.approval_of_all(class, call) {
-                        Some(checkpoint) => (checkpoint, Asked::ApprovalOfAll(chosen)),
+                Verdict::Ask(wanted) => {
+                    let (checkpoint, asked) = match self.approval_of_all(wanted.concern, call) {
+                        Some(checkpoint) => (checkpoint, Asked::ApprovalOfAll(chosen, wanted)),
                         None => (
-                            Checkpoint::approval(self.task().step.operation, call, class),
-                            Asked::Approval(chosen),
+                            Checkpoint::approval(self.task().step.operation, call, wanted.concern),
+                            Asked::Approval(chosen, wanted),
                         ),
                     };
                     return self.raise(checkpoint, asked).map(|()| None);
                 }
-                Verdict::Deny(violation) => return self.on_denial(call, &violation).map(|()| None),
+                Verdict::Deny(breach) => {
+                    // If it is taken up again, it is as a call that has not started.
+                    self.phase = Phase::Calling { calls, approved: false, started: false };
+                    return self.on_denial(call, &breach).map(|()| None);
+                }
             }
         }
         calls.truncate(authorized.len());
@@ -92,21 +104,68 @@ impl Run {
         Ok(Some(Step::Execute(authorized)))
     }
 
+    /// What the gate makes of a call of the task in hand.
+    pub(super) fn verdict(
+        &self,
+        call: &ToolCall,
+        approved: bool,
+        env: &Environment<'_>,
+    ) -> Verdict {
+        let words = self.users_words();
+        let mut situation = self.situation(env);
+        situation.users_words = &words;
+        situation.concern = self.offered(call).and_then(|tool| self.concern(tool, call));
+        env.gate.check_in(&situation, &self.task().progress.offered, call, approved.then_some(call))
+    }
+
+    fn situation(&self, env: &Environment<'_>) -> Situation<'_> {
+        let mut situation = Situation::new(&self.allowance, env.now);
+        situation.operation = Some(self.task().step.operation);
+        situation.calls_in_step = Some(self.task().progress.calls);
+        situation
+    }
+
+    /// Counts a call that is about to run, and records what is amiss with it all the same.
+    fn admit(&mut self, call: &ToolCall, env: &Environment<'_>) -> Advance {
+        let Some(tool) = self.offered(call).cloned() else { return Ok(()) };
+        let situation = self.situation(env);
+        let (operation, reported) = (situation.operation, env.gate.report(&situation, &tool, call));
+        reported.iter().try_for_each(|breach| self.warn(call.tool.as_str(), breach))?;
+        env.gate.count(&mut self.allowance, operation, &tool, call, env.now);
+        self.progress().calls += 1;
+        match sensitive::kinds(&sensitive::plain(&call.arguments)) {
+            kinds if kinds.is_empty() => Ok(()),
+            kinds => self
+                .journal
+                .record(format!("capability={}", call.tool), EventData::ArgumentsFlagged { kinds }),
+        }
+    }
+
+    /// A look-up is a retrieval whatever its step, and is not among the step's own calls.
     pub(super) fn pass_gate_to_look(
         &mut self,
         probe: Box<Probe>,
         approved: bool,
         env: &Environment<'_>,
     ) -> Advance<Option<Step>> {
-        match env.gate.check(
-            std::slice::from_ref(&probe.tool),
-            &probe.call,
-            approved.then_some(&probe.call),
+        let (Probe { tool, call, .. }, operation) = (&*probe, Some(Operation::Retrieve));
+        let mut situation = Situation::new(&self.allowance, env.now);
+        situation.operation = operation;
+        match env.gate.check_in(
+            &situation,
+            std::slice::from_ref(tool),
+            call,
+            approved.then_some(call),
         ) {
-            Verdict::Allow(call) => return Ok(Some(Step::Execute(vec![call]))),
-            Verdict::Ask(class) => {
+            Verdict::Allow(allowed) => {
+                let reported = env.gate.report(&situation, tool, call);
+                reported.iter().try_for_each(|breach| self.warn(call.tool.as_str(), breach))?;
+                env.gate.count(&mut self.allowance, operation, tool, call, env.now);
+                return Ok(Some(Step::Execute(vec![allowed])));
+            }
+            Verdict::Ask(wanted) => {
                 let mut checkpoint =
-                    Checkpoint::approval(self.task().step.operation, &probe.call, class);
+                    Checkpoint::approval(Operation::Retrieve, call, wanted.concern);
                 checkpoint.question.insert_str(0, "To look around first (optional): ");
                 self.raise(checkpoint, Asked::Probe(probe))?;
             }

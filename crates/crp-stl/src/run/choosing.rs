@@ -1,6 +1,6 @@
 //! The model's choice of calls, and the reasons to ask it again.
 
-use crp_core::{CallRecord, Effect, EventData, ModelReply, ToolCall, Violation, text};
+use crp_core::{Breach, CallRecord, Effect, EventData, ModelReply, ToolCall, Violation, text};
 use crp_cso::Record;
 use crp_policy::Verdict;
 
@@ -58,8 +58,11 @@ impl Run {
             let mut call = ToolCall { tool: tool.capability_id.clone(), arguments };
             self.drop_invented_options(&mut call, env);
             self.mend_values(&mut call, env);
-            let verdict = env.gate.check(&self.task().progress.offered, &call, None);
-            if let Verdict::Deny(Violation::InvalidArguments(problem)) = verdict {
+            let verdict = self.verdict(&call, false, env);
+            if let Verdict::Deny(Breach {
+                violation: Violation::InvalidArguments(problem), ..
+            }) = verdict
+            {
                 let reason = format!("the arguments of {name} are wrong: {problem}");
                 return self.refuse(reason, |run| {
                     run.halt(call.tool.as_str(), &Violation::InvalidArguments(problem))

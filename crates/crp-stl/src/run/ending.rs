@@ -1,32 +1,35 @@
 //! The ways that a run ends, its outcome, and how it is taken up again.
 
-use crp_core::{EventData, Grounding, Halt, State, Violation, text};
+use crp_core::{Breach, EventData, Grounding, Halt, ProblematicFrame, State, Violation, text};
 use crp_cso::{Exchange, Log, Session, SessionError};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Advance, Asked, Environment, Phase, Run,
     asking::cut_off,
+    push_recent,
     tasks::{Origin, Task},
+    verifying::listed,
 };
-use crate::{LoopGuard, Outcome, Status, grounding::Check};
+use crate::{LoopGuard, Outcome, Status, Warning};
 
 /// The steps that an account of a cut run names, of those done and of those not.
 const STEPS_NAMED: usize = 10;
+/// The halts that a session keeps, and the warnings that a run does. The events have them all.
+const KEPT: usize = 20;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Ending {
     status: Status,
     text: String,
-    /// Present if the text is an answer.
-    check: Option<Check>,
+    is_answer: bool,
     /// Where the run was, if it can go on from there.
     paused: Option<(Phase, State)>,
 }
 
 impl Ending {
-    pub(super) fn answered(status: Status, text: String, check: Check) -> Self {
-        Self { status, text, check: Some(check), paused: None }
+    pub(super) fn answered(status: Status, text: String) -> Self {
+        Self { status, text, is_answer: true, paused: None }
     }
 }
 
@@ -46,6 +49,11 @@ impl Run {
             task.walk.iter_mut().for_each(|walk| walk.forget_automatic_approval());
         }
         let resumed = self.reopen().and_then(|()| {
+            // The policy may have tightened, so a held answer is judged again.
+            if let Phase::Asking(Asked::Release(held)) = &self.phase {
+                self.phase = Phase::Verifying(held.0.clone());
+                self.clarifications.pop();
+            }
             if let Phase::Probing { approved, .. } = &mut self.phase {
                 *approved = false;
             }
@@ -64,7 +72,7 @@ impl Run {
         });
         self.journal
             .restart(EventData::IntentClassified { plan: plan.collect(), depth: self.depth });
-        self.cso.preventive_halt_history.clear();
+        self.analysis = None;
         (self.progress().duplicates, self.progress().evasions) = (0, 0);
         self.progress().refusals.clear();
         match (state, &phase) {
@@ -74,7 +82,9 @@ impl Run {
             (
                 State::ToolSelected,
                 Phase::Asking(
-                    Asked::Approval(chosen) | Asked::ApprovalOfAll(chosen) | Asked::Repeat(chosen),
+                    Asked::Approval(chosen, _)
+                    | Asked::ApprovalOfAll(chosen, _)
+                    | Asked::Repeat(chosen),
                 ),
             ) => self.record_selection(&chosen.call)?,
             (State::OperationPositioned, _) => self.position()?,
@@ -99,7 +109,7 @@ impl Run {
             self.record_call(cut_off(chosen));
             self.cso.changed_at = Some(env.now);
         }
-        if let Some(question) = self.open_checkpoint().map(|open| open.question.clone()) {
+        if let Some(question) = self.open_question() {
             self.leave_open(question);
         }
         if !matches!(self.phase, Phase::Ended(_)) {
@@ -124,14 +134,15 @@ impl Run {
     pub fn outcome(&self, session: &Session) -> Result<Outcome, SessionError> {
         let (status, text) =
             self.standing().unwrap_or((Status::Stopped, "The run was not finished."));
-        let (check, resumable) = match &self.phase {
-            Phase::Ended(ending) => (ending.check.clone(), ending.paused.is_some()),
-            _ => (None, true),
+        let (is_answer, resumable) = match &self.phase {
+            Phase::Ended(ending) => (ending.is_answer, ending.paused.is_some()),
+            _ => (false, true),
         };
+        let given = self.analysis.as_ref().filter(|_| is_answer);
         let mut cso = self.cso.clone();
         session.fill(&mut cso)?;
         (cso.operation_state, cso.operation_type) = (self.journal.state(), self.journal.operation);
-        cso.open_questions.extend(self.open_checkpoint().map(|open| open.question.clone()));
+        cso.open_questions.extend(self.open_question());
         let mut calls = session.latest(Log::Calls, self.totals.calls.min(Outcome::KEPT))?;
         if let Phase::Ended(ending) = &self.phase {
             calls.extend(
@@ -146,9 +157,13 @@ impl Run {
             session_id: self.session.clone(),
             status,
             text: text.into(),
-            continuation_windows: if check.is_some() { self.totals.windows.max(1) } else { 0 },
-            grounding: check.as_ref().map_or(Grounding::Unverifiable, |check| check.grounding),
-            unsupported: check.map(|check| check.unsupported).unwrap_or_default(),
+            continuation_windows: if is_answer { self.totals.windows.max(1) } else { 0 },
+            grounding: given.map_or(Grounding::Unverifiable, |report| report.attribution),
+            unsupported: given.map(|report| listed(&report.unsupported())).unwrap_or_default(),
+            analysis: self.analysis.as_deref().cloned(),
+            warnings: self.warnings.clone(),
+            suspected_injections: self.totals.injections,
+            allowance: self.allowance.clone(),
             operations: self.tasks.iter().map(|task| task.step.operation).collect(),
             depth_proposed: self.depth_proposed,
             depth: self.depth,
@@ -161,20 +176,20 @@ impl Run {
             frame_tokens_total: self.totals.frame_tokens,
             frame_tokens_max: self.totals.largest_frame,
             halted: status == Status::Halted,
-            halt: cso.preventive_halt_history.last().cloned(),
+            halt: cso.preventive_halt_history.last().filter(|_| status == Status::Halted).cloned(),
             cso,
         })
     }
 
     pub(super) fn halt(&mut self, tool: &str, violation: &Violation) -> Advance {
-        self.halt_until(tool, violation, None)
+        self.halt_until(tool, &violation.clone().into(), None)
     }
 
     /// With `resumed`, the halt can be lifted by taking the run up again in that phase.
     pub(super) fn halt_until(
         &mut self,
         tool: &str,
-        violation: &Violation,
+        breach: &Breach,
         resumed: Option<Phase>,
     ) -> Advance {
         let halt = Halt::new(
@@ -182,10 +197,22 @@ impl Run {
             self.journal.state(),
             self.task().step.operation,
             tool,
-            violation,
+            breach,
         );
-        self.cso.preventive_halt_history.push(halt);
-        self.finish(Status::Halted, &violation.to_string(), violation.explain(tool), resumed)
+        push_recent(&mut self.cso.preventive_halt_history, halt, KEPT);
+        self.finish(Status::Halted, &breach.violation.to_string(), breach.explain(tool), resumed)
+    }
+
+    /// Records a breach that does not stop the run.
+    pub(super) fn warn(&mut self, tool: &str, breach: &Breach) -> Advance {
+        let frame = ProblematicFrame::new(self.task().step.operation, tool, breach);
+        let subject = if tool.is_empty() { "The answer" } else { tool };
+        let message = format!("{subject} breaks `{}`.", breach.rule.as_deref().unwrap_or_default());
+        let warning = Warning { frame: frame.clone(), message: message.clone() };
+        if !self.warnings.contains(&warning) {
+            push_recent(&mut self.warnings, warning, KEPT);
+        }
+        self.journal.record("", EventData::PolicyWarned { frame, message })
     }
 
     /// Ends the run without an answer.
@@ -219,8 +246,10 @@ impl Run {
         self.remember_exchange("That was not done.");
         let paused = resumed.map(|phase| (phase, self.journal.state()));
         self.phase =
-            Phase::Ended(Ending { status, text: text.clone(), check: None, paused }.into());
-        self.journal.record(reason, EventData::Halted { message: text })
+            Phase::Ended(Ending { status, text: text.clone(), is_answer: false, paused }.into());
+        let halt = self.cso.preventive_halt_history.last().filter(|_| status == Status::Halted);
+        let refused = halt.map(|halt| halt.problematic_frame.clone());
+        self.journal.record(reason, EventData::Halted { message: text, refused })
     }
 
     /// What was and was not done.

@@ -7,7 +7,11 @@ use super::{
     findings::{Finding, Kind},
     tasks::Origin,
 };
-use crate::{GoalCompass, OperationFrame, Status, frame::prompt, question};
+use crate::{
+    GoalCompass, OperationFrame, Status,
+    frame::{evidence::marked, prompt},
+    question,
+};
 
 /// The bytes of findings that a frame starts from, for each token of the profile's allowance.
 const BYTES_PER_TOKEN: usize = 2;
@@ -21,6 +25,9 @@ const MAX_FINDINGS: usize = 12;
 impl Run {
     /// The request for the model, or `None` if the run ended because no frame fits.
     pub(super) fn prompt(&mut self, env: &Environment<'_>) -> Advance<Option<Step>> {
+        if matches!(self.phase, Phase::Choosing) && self.bar_tools(env)? {
+            return Ok(None);
+        }
         let tool_counts = match self.phase {
             Phase::Choosing => 1..=self.callable().count(),
             Phase::Inspecting => 1..=1,
@@ -37,6 +44,9 @@ impl Run {
                         self.cso.structured_output_contract =
                             Some(format!("json-schema/sha256:{}", sha256_hex(&schema.to_string())));
                     }
+                    if matches!(self.phase, Phase::Choosing) {
+                        self.note_exposure(&frame);
+                    }
                     self.frame = Some((frame, tokens));
                     return Ok(Some(Step::Generate(request)));
                 }
@@ -47,6 +57,20 @@ impl Run {
             self.frame_budget
         );
         self.end(Status::Failed, "frame_too_large", message).map(|()| None)
+    }
+
+    /// Withdraws what the policy forbids, which may have tightened since the tools were picked. Says
+    /// whether that left none, and halted the run.
+    fn bar_tools(&mut self, env: &Environment<'_>) -> Advance<bool> {
+        let (operation, mut barred) = (Some(self.task().step.operation), None);
+        self.progress().offered.retain(|tool| {
+            let checked = env.gate.check_offer(tool, operation);
+            checked.map_err(|breach| barred = Some((tool.capability_id.clone(), breach))).is_ok()
+        });
+        match barred.filter(|_| self.callable().next().is_none()) {
+            Some((tool, breach)) => self.halt_until(tool.as_str(), &breach, None).map(|()| true),
+            None => Ok(false),
+        }
     }
 
     /// The bytes of findings in a frame that has not had to shrink.
@@ -114,7 +138,7 @@ impl Run {
         content.extend(
             (!rules.is_empty()).then(|| brief(&format!("Keep to what I said before: {rules}"))),
         );
-        content.extend(progress.setback.iter().chain(&progress.hint).map(brief));
+        content.extend(progress.setback.iter().chain(&progress.hint).map(brief).map(marked));
         let refusal = progress.refusals.last().map(brief);
         content
             .extend(refusal.map(|reason| format!("Your last reply could not be used: {reason}.")));
@@ -139,13 +163,13 @@ impl Run {
             operation_type: operation,
             assignment: assignment.clone(),
             frame_content: content,
-            bearings: text::shorten(
+            bearings: marked(text::shorten(
                 &self
                     .bearings
                     .notes(env.desk, &self.cue_with_leads(), &tools, task.walk.is_none())
                     .join("; "),
                 allowance / 2,
-            ),
+            )),
             goal_compass: GoalCompass::new(
                 &self.request,
                 part.map(|index| (index + 1, asked().count())),

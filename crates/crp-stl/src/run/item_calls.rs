@@ -6,7 +6,7 @@ use crate::{
     demand::is_harmless,
     each::Mapping,
 };
-use crp_core::{CapabilityDescriptor, EventData, SafetyClass, ToolCall, Violation, text};
+use crp_core::{Breach, CapabilityDescriptor, Concern, EventData, ToolCall, Violation, text};
 use crp_cso::{Item, ItemEnding};
 use crp_policy::Checkpoint;
 
@@ -92,9 +92,10 @@ impl Run {
         self.journal.record("", EventData::MappingLearnt { pattern })
     }
 
-    /// Whether `call` is one that an approval of the whole step showed.
-    pub(super) fn is_covered(&self, call: &ToolCall) -> bool {
-        self.task().walk.as_ref().is_some_and(|walk| walk.approver.is_some())
+    /// Whether `call` is one that an approval of the whole step showed, and raises nothing graver.
+    pub(super) fn is_covered(&self, call: &ToolCall, concern: Concern) -> bool {
+        let approval = self.task().walk.as_ref().and_then(|walk| walk.approver.as_ref());
+        approval.is_some_and(|(_, shown)| *shown == concern || !concern.needs_a_person())
             && self.is_mapped(call)
     }
 
@@ -103,18 +104,15 @@ impl Run {
         self.task().walk.as_deref().and_then(mapped).as_ref() == Some(call)
     }
 
-    pub(super) fn approval_of_all(
-        &self,
-        class: SafetyClass,
-        call: &ToolCall,
-    ) -> Option<Checkpoint> {
+    pub(super) fn approval_of_all(&self, concern: Concern, call: &ToolCall) -> Option<Checkpoint> {
         let walk = self.task().walk.as_ref().filter(|_| self.is_mapped(call))?;
         let (pattern, left) = (walk.mapping.as_ref()?.pattern(), walk.total? - walk.cursor);
         let named: Vec<_> =
             walk.page.iter().take(ITEMS_NAMED).map(|item| item.label.as_str()).collect();
         let others = left - named.len() as u64;
         let others = if others > 0 { format!(" and {others} more") } else { String::new() };
-        let mut checkpoint = Checkpoint::approval(self.task().step.operation, call, class);
+        let mut checkpoint = Checkpoint::approval(self.task().step.operation, call, concern);
+        let class = Checkpoint::label(concern);
         checkpoint.question = format!(
             "Run {} ({class}) {left} times, with {} for each of {}{others}? The first has {}.",
             call.tool,
@@ -126,9 +124,9 @@ impl Run {
     }
 
     /// An item whose values break the schema fails alone. Any other denial halts the run.
-    pub(super) fn on_denial(&mut self, call: &ToolCall, violation: &Violation) -> Advance {
-        if matches!(violation, Violation::InvalidArguments(_)) && self.is_mapped(call) {
-            let error = violation.explain(call.tool.as_str());
+    pub(super) fn on_denial(&mut self, call: &ToolCall, breach: &Breach) -> Advance {
+        if matches!(breach.violation, Violation::InvalidArguments(_)) && self.is_mapped(call) {
+            let error = breach.explain(call.tool.as_str());
             if self.journal.state() == crp_core::State::ToolSelected {
                 self.journal.record(
                     "",
@@ -140,7 +138,8 @@ impl Run {
             }
             return self.end_item(ItemEnding::Failed(error));
         }
-        self.halt(call.tool.as_str(), violation)
+        let will_pass = matches!(breach.violation, Violation::RateLimited { .. });
+        self.halt_until(call.tool.as_str(), breach, will_pass.then(|| self.phase.clone()))
     }
 
     /// The model has no call for an item, or only the one that failed.

@@ -1,7 +1,7 @@
 //! How each item of a list ends, and what is gathered from them all.
 
 use super::{
-    Advance, Consultation, Phase, Run,
+    Advance, Consultation, Environment, Phase, Run,
     findings::{Finding, Kind, Seen},
     results::Failure,
     tasks::{Origin, Task},
@@ -18,9 +18,14 @@ const MAX_VAGUE_STREAK: u32 = 25;
 const NOTE_BYTES: usize = 400;
 
 impl Run {
-    pub(super) fn on_item_result(&mut self, result: &Document<'_>) -> Advance {
+    pub(super) fn on_item_result(
+        &mut self,
+        result: &Document<'_>,
+        env: &Environment<'_>,
+    ) -> Advance {
+        let text = result.read(&self.task().question, 4 * NOTE_BYTES).text;
+        self.screen(&text, env)?;
         let question = &self.task().question;
-        let text = result.read(question, 4 * NOTE_BYTES).text;
         let wanted = question::wanted(question);
         let is_asked = |line: &&str| text::terms(line).any(|term| wanted.contains(&term));
         let asked: Vec<_> = text.lines().filter(is_asked).collect();

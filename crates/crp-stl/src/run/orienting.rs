@@ -44,6 +44,7 @@ impl Run {
         &mut self,
         probe: Probe,
         result: Result<ToolOutput, ToolError>,
+        env: &Environment<'_>,
     ) -> Advance {
         let (record, output) = results::checked(&probe.tool, probe.call.clone(), result);
         let (call, status) = (probe.call.clone(), record.status);
@@ -51,6 +52,7 @@ impl Run {
         let finding = self.leave_probe(probe, output.as_ref().map(|output| output.text.as_str()));
         if let Some(finding) = &finding {
             self.cso.establish(finding, Provenance::Tool, call.tool.as_str());
+            self.screen(finding, env)?;
         }
         self.journal.record(
             format!("capability={}", call.tool),
@@ -149,7 +151,16 @@ impl Run {
                 Ok(())
             }
             Some(Rejection { capability_id, reason }) if self.demand().needs_a_tool() => {
-                self.halt(capability_id.as_str(), &Violation::Policy(reason))
+                let operation = Some(self.task().step.operation);
+                let breach = env
+                    .desk
+                    .tool(&capability_id)
+                    .and_then(|tool| env.gate.check_offer(tool, operation).err());
+                self.halt_until(
+                    capability_id.as_str(),
+                    &breach.unwrap_or(Violation::Policy(reason).into()),
+                    None,
+                )
             }
             _ => self.go_without_tools(),
         }

@@ -72,7 +72,8 @@ impl Run {
         self.position()?;
         self.progress().offered.clear();
         if let Some((tool, call)) = self.task_mut().errand.take() {
-            let is_forbidden = env.gate.policy().forbids(&tool).is_some();
+            let is_forbidden =
+                env.gate.check_offer(&tool, Some(self.task().step.operation)).is_err();
             if is_forbidden && self.task().is_optional() {
                 return self.integrate("selection-only", true);
             } else if !is_forbidden {

@@ -80,6 +80,7 @@ impl Run {
         let (record, output) = checked(&tool, call.clone(), result);
         self.record_execution(&tool, record.clone())?;
         let Some(output) = output else {
+            self.screen(record.error.as_deref().unwrap_or_default(), env)?;
             let may_have_acted =
                 !is_harmless(&tool) && (is_silent || record.status == CallStatus::ValidationFailed);
             return self.on_failure(&tool, Failure { record, is_silent, may_have_acted }, env);
@@ -90,7 +91,7 @@ impl Run {
         let document = Document::new(&output.text);
         let entry = self.observe(&tool, &call, &document, &output)?;
         if self.task().walk.is_some() {
-            self.on_item_result(&document)?;
+            self.on_item_result(&document, env)?;
         } else {
             self.note_made(&tool, call);
             self.on_step_result(&tool, &entry, &document, first_use, env)?;
@@ -159,6 +160,7 @@ impl Run {
     ) -> Advance {
         let question = self.task().question.clone();
         let evidence = Evidence::of(entry, document, &question, self.full_allowance());
+        self.screen(&evidence.reading.text, env)?;
         let kind = match self.demand().wants_change() && !only_reads(tool) {
             true if self.task().origin == Origin::User => Kind::Change,
             true => Kind::Passing,

@@ -8,8 +8,8 @@ use crp_core::{
 use crp_cso::Record;
 use serde::{Deserialize, Serialize};
 
-use super::{Advance, Phase, Run, walk::Walk};
-use crate::{bearings::Errand, demand::Demand, each::Listed, grounding::Check};
+use super::{Advance, Phase, Run, trust::Exposure, walk::Walk};
+use crate::{bearings::Errand, demand::Demand, each::Listed};
 
 /// A longer list in the request is left out of the user's words wherever they are shown.
 const LIST_SHOWN_BYTES: usize = 400;
@@ -65,6 +65,9 @@ pub(super) enum Stage {
 pub(super) struct Progress {
     pub offered: Vec<CapabilityDescriptor>,
     pub passed_over: BTreeSet<CapabilityId>,
+    pub exposure: Exposure,
+    /// The calls that have passed the gate.
+    pub calls: u64,
     pub searches: usize,
     /// Calls that did not finish the step.
     pub attempts: usize,
@@ -94,8 +97,8 @@ pub(super) struct Progress {
     pub has_made_folder: bool,
     /// Why each reply since the last usable one was refused.
     pub refusals: Vec<String>,
-    /// An answer with unsupported values, kept in case the next is no better.
-    pub draft: Option<(String, Check)>,
+    /// An answer and how many of its values are unsupported, kept in case the next is no better.
+    pub draft: Option<(String, usize)>,
     /// The windows of a text that was cut off.
     pub windows: Vec<String>,
 }

@@ -9,7 +9,10 @@ use super::{
     offering::{AMOUNTS, is_id_parameter},
     tasks::Origin,
 };
-use crate::bearings::{Errand, is_path_parameter, is_root_parameter};
+use crate::{
+    bearings::{Errand, is_path_parameter, is_root_parameter},
+    wish::{statement, values},
+};
 
 /// Words from which a number follows.
 const IMPLIED_AMOUNTS: &str = "zero one eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen thirty forty fifty sixty \
@@ -200,14 +203,4 @@ pub(super) fn may_be_an_amount(word: &str) -> bool {
     word.contains(|c: char| c.is_ascii_digit())
         || text::words(word)
             .any(|word| text::listed(AMOUNTS, &word) || text::listed(IMPLIED_AMOUNTS, &word))
-}
-
-/// The argument that would hold SQL.
-fn statement(call: &ToolCall) -> Option<&str> {
-    ["query", "sql"].iter().find_map(|name| call.arguments[name].as_str())
-}
-
-/// An array's members, or the value alone.
-fn values(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }

@@ -2,7 +2,7 @@
 //! page of it.
 
 use crate::each::{Mapping, Shape};
-use crp_core::{ToolCall, random_id};
+use crp_core::{Concern, ToolCall, random_id};
 use crp_cso::{Item, Record};
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
@@ -28,8 +28,8 @@ pub(super) struct Walk {
     /// The model's latest call, which a mapping has to agree with.
     pub sample: Option<(Item, ToolCall)>,
     pub mapping: Option<Mapping>,
-    /// Who approved every call that the mapping gives.
-    pub approver: Option<String>,
+    /// Who approved every call that the mapping gives, and the concern that they were shown.
+    pub approver: Option<(String, Concern)>,
     /// Whether the first call runs without waiting for the second to be chosen.
     pub goes_alone: bool,
     /// Whether the user asked for a loop. If not, one call may turn out to take the whole list.
@@ -109,13 +109,13 @@ impl Walk {
         self.failed > 0 && (self.changes || self.failed == self.cursor)
     }
 
-    pub(super) fn approve(&mut self, approver: &str) {
-        self.approver = Some(approver.into());
+    pub(super) fn approve(&mut self, approver: &str, concern: Concern) {
+        self.approver = Some((approver.into(), concern));
     }
 
     /// An approval that no person gave is for the process that gave it.
     pub(super) fn forget_automatic_approval(&mut self) {
-        self.approver.take_if(|approver| approver != "user");
+        self.approver.take_if(|(approver, _)| approver != "user");
     }
 
     /// "37 of 300 done, 1 failed".

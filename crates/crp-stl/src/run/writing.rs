@@ -1,19 +1,14 @@
 //! Steps that are done in words, and the answer.
 
-use crp_core::{
-    EventData, FinishReason, Grounding, ModelReply, Operation, State, chain::sha256_hex, text,
-};
+use crp_core::{FinishReason, ModelReply, Operation, text};
 use crp_cso::{ItemEnding, Provenance};
 
 use super::{
     Advance, Consultation, Phase, Run,
-    ending::Ending,
     findings::{Finding, Kind},
+    verifying::{Draft, MAX_REVISIONS, complaint},
 };
-use crate::{
-    Status,
-    grounding::{self, Check},
-};
+use crate::codes;
 
 impl Run {
     /// Every step is done. A list's report needs no model, and anything else found does.
@@ -50,7 +45,7 @@ impl Run {
             .filter_map(Finding::seen)
             .map(|seen| seen.evidence.reading.text.as_str())
             .collect();
-        let text = grounding::with_whole_codes(windows.concat().trim(), &results.join("\n"));
+        let text = codes::with_whole_codes(windows.concat().trim(), &results.join("\n"));
         if !text.contains(char::is_alphanumeric) {
             return match self.progress().draft.take() {
                 Some((draft, _)) => self.accept_text(draft, "direct-generation"),
@@ -60,23 +55,16 @@ impl Run {
         if self.task().step.operation == Operation::Clarify && !self.is_answering() {
             return self.ask(&text);
         }
-        let check = self.check(&text);
         if is_cut && (self.pending() == 0 || self.task().walk.is_none()) {
-            let text =
-                if self.tasks.len() > 1 { format!("{text}\n{}", self.account()) } else { text };
-            self.end(
-                Status::Stopped,
-                "output_limit",
-                format!("The reply was cut off at the limit of {} tokens.", self.reply_tokens),
-            )?;
-            self.phase = Phase::Ended(Ending::answered(Status::Stopped, text, check).into());
+            self.phase = Phase::Verifying(Draft { written: Some(text), reports: None, is_cut });
             return Ok(());
         }
-        let text = match self.progress().draft.take() {
-            Some((draft, earlier)) if earlier.unsupported.len() <= check.unsupported.len() => draft,
-            None if !check.unsupported.is_empty() => {
-                let reason = format!("the results do not mention {}", check.unsupported.join(", "));
-                self.progress().draft = Some((text.clone(), check));
+        let unsupported = self.unsupported(&text);
+        let text = match (self.progress().draft.take(), complaint(&unsupported)) {
+            (Some((draft, faults)), _) if faults <= unsupported.len() => draft,
+            (None, Some(reason)) if self.totals.revisions < MAX_REVISIONS => {
+                self.totals.revisions += u32::from(self.is_answering());
+                self.progress().draft = Some((text.clone(), unsupported.len()));
                 return self.refuse(reason, |run| run.accept_text(text, "direct-generation"));
             }
             _ => text,
@@ -102,59 +90,16 @@ impl Run {
             self.findings.push(Finding::Written(text));
             return Ok(());
         }
-        if self.reports().is_empty() {
-            return self.complete(Some(text), None);
-        }
-        self.phase = Phase::Consulting(Consultation::Reports(Some(text)));
-        Ok(())
-    }
-
-    /// Ends with what the model wrote, and after it what the runtime gathered.
-    pub(super) fn complete(&mut self, written: Option<String>, reports: Option<String>) -> Advance {
-        let grounding =
-            if self.totals.calls > 0 { Grounding::ContextGrounded } else { Grounding::Parametric };
-        let copied = Check { grounding, unsupported: Vec::new() };
-        let check = written.as_ref().map_or(copied, |text| self.check(text));
-        let left = (self.pending() > 0).then(|| self.account().trim_start().to_owned());
-        let text = written.into_iter().chain(reports).chain(left).collect::<Vec<_>>().join("\n\n");
-        let Check { grounding, unsupported } = check.clone();
-        self.journal
-            .record(grounding.to_string(), EventData::AnswerChecked { grounding, unsupported })?;
-        self.derive(
-            &format!(
-                "Earlier I asked \"{}\" and you said: {}",
-                text::one_line(&self.request, 200),
-                text::one_line(&text, 200)
-            ),
-            Provenance::Conversation,
-        );
-        self.remember_exchange(&text);
-
-        let failed = self
-            .tasks
-            .iter()
-            .filter_map(|task| task.walk.as_ref())
-            .find(|walk| walk.has_failed_a_change());
-        let status = if let Some(message) = failed.and_then(|walk| walk.tally()) {
-            self.journal.record("items_failed", EventData::Halted { message })?;
-            Status::Failed
+        self.phase = if self.reports().is_empty() {
+            Phase::Verifying(Draft { written: Some(text), reports: None, is_cut: false })
         } else {
-            // A resumed run may have had nothing left but to answer.
-            if self.journal.state() != State::Integrated {
-                self.integrate("direct-generation", false)?;
-            }
-            self.journal.record(
-                "",
-                EventData::Complete { answer_hash: format!("sha256:{}", sha256_hex(&text)) },
-            )?;
-            Status::Complete
+            Phase::Consulting(Consultation::Reports(Some(text)))
         };
-        self.phase = Phase::Ended(Ending::answered(status, text, check).into());
         Ok(())
     }
 
     /// Establishes something that falls if a result behind it does.
-    fn derive(&mut self, statement: &str, provenance: Provenance) {
+    pub(super) fn derive(&mut self, statement: &str, provenance: Provenance) {
         let facts: Vec<_> = self
             .findings
             .iter()
@@ -162,30 +107,5 @@ impl Run {
             .collect();
         let id = self.cso.establish(statement, provenance, "").fact_id.clone();
         self.cso.depend(&id, &facts);
-    }
-
-    /// Compares `text` with as much of each result as a frame could have shown.
-    fn check(&self, text: &str) -> Check {
-        let (mut results, mut given) = (None::<String>, self.request.clone());
-        for finding in &self.findings {
-            match finding {
-                Finding::Result(seen) => {
-                    let reading = &seen.evidence.reading;
-                    // The model wrote the arguments, so they prove nothing unless they took effect.
-                    let call =
-                        if seen.kind == Kind::Change { seen.evidence.call.as_str() } else { "" };
-                    let count = reading.items.map(|count| count.to_string()).unwrap_or_default();
-                    let part = reading.part.as_deref().unwrap_or_default();
-                    results
-                        .get_or_insert_default()
-                        .push_str(&format!("{call} {count} {part}\n{}\n", reading.text));
-                }
-                Finding::Said(_) | Finding::Exchange { .. } => {
-                    given.push_str(&format!("\n{}", finding.words()))
-                }
-                Finding::Written(_) => {}
-            }
-        }
-        grounding::check(text, results.as_deref(), &given)
     }
 }

@@ -172,8 +172,10 @@ impl World {
             sizes.push(saved.len());
             let input = match step {
                 Step::Select(query) => Some(Input::Selection(
-                    crp_tcf::select(&store, &query, &|tool| self.gate.policy().forbids(tool))
-                        .unwrap(),
+                    crp_tcf::select(&store, &query, &|tool| {
+                        self.gate.policy().forbids(tool, query.operation)
+                    })
+                    .unwrap(),
                 )),
                 Step::Generate(request) => {
                     acts.push(Act::Prompted(request));

@@ -7,3 +7,4 @@ mod lists;
 mod properties;
 mod scenarios;
 mod several;
+mod trust;

@@ -184,7 +184,7 @@ fn a_result_that_breaks_its_schema_is_not_evidence() {
 #[test]
 fn a_value_that_no_tool_returned_is_challenged_and_then_reported() {
     let corrected = tides().run(ASK, [look_up(), say("At 07:15."), say("At 06:52.")]);
-    assert!(corrected.prompt(2).contains("do not mention 07:15"));
+    assert!(corrected.prompt(2).contains("do not bear out 07:15"));
     assert_eq!(
         (corrected.outcome.text.as_str(), corrected.outcome.grounding),
         ("At 06:52.", Grounding::ContextGrounded)

@@ -1,0 +1,128 @@
+//! `crp eval answers`: labelled answers through the same analysis as `crp run`.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use crp::{
+    RiskLevel,
+    dpe::{Engine, Source, Subject},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{arguments::Answers, cases::by_category, estimate::Estimate};
+use crate::{
+    exit::{Exit, bad_input},
+    files, setup, terminal,
+};
+
+const FAITHFUL: &str = "faithful";
+
+#[derive(Deserialize)]
+struct Case {
+    id: String,
+    category: String,
+    #[serde(default)]
+    request: String,
+    sources: Vec<String>,
+    answer: String,
+}
+
+#[derive(Serialize)]
+struct Row {
+    id: String,
+    category: String,
+    answer: String,
+    risk: RiskLevel,
+    unsupported: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Score {
+    category: String,
+    cases: usize,
+    flagged: Estimate,
+}
+
+pub async fn run(Answers { file, nli, json }: Answers) -> Result<Exit> {
+    let cases: Vec<Case> = files::json_lines(&file)?;
+    if cases.is_empty() {
+        return Err(bad_input(format!("there are no answers in {}", file.display())));
+    }
+    let engine = if nli { Engine::with_entailer(setup::entailer().await?) } else { Engine::new() };
+    terminal::spin("analysing");
+    let start = Instant::now();
+    let rows = tokio::task::spawn_blocking(move || {
+        cases.into_iter().map(|case| analyse(case, &engine)).collect()
+    });
+    let rows: Result<Vec<_>> = rows.await?;
+    let rows = rows?;
+    let seconds = start.elapsed().as_secs_f64() / rows.len() as f64;
+
+    let mut groups = by_category(&rows, |row| &row.category);
+    groups.retain(|(category, _)| category != "all");
+    groups.push((
+        "all but faithful".into(),
+        rows.iter().filter(|row| row.category != FAITHFUL).collect(),
+    ));
+    let score = |(category, rows): (String, Vec<&Row>)| Score {
+        category,
+        cases: rows.len(),
+        flagged: Estimate::of(rows.iter().map(|row| row.is_flagged().into())),
+    };
+    let scores: Vec<_> = groups.into_iter().map(score).collect();
+    let failures: Vec<_> =
+        rows.iter().filter(|row| row.is_flagged() == (row.category == FAITHFUL)).collect();
+    let line = |score: &Score| {
+        format!(
+            "\n{:20} {:6}  {}",
+            terminal::brief(&score.category, 20),
+            score.cases,
+            score.flagged
+        )
+    };
+    let failure = |row: &&Row| {
+        format!(
+            "{} ({}) is {} {:?}: {}",
+            row.id, row.category, row.risk, row.unsupported, row.answer
+        )
+    };
+    let table = format!(
+        "{:.1} ms an answer\n{:20} {:>6}  % flagged (95% interval){}{}",
+        1000.0 * seconds,
+        "",
+        "cases",
+        scores.iter().map(line).collect::<String>(),
+        super::failure_list("Judged wrongly", failures.iter().map(failure)),
+    );
+    super::print(
+        &json!({"mean_seconds": seconds, "scores": scores, "failures": failures}),
+        json,
+        &table,
+    )
+}
+
+fn analyse(Case { id, category, request, sources, answer }: Case, engine: &Engine) -> Result<Row> {
+    let mut subject = Subject::new(answer);
+    subject.request = request;
+    subject.sources = sources
+        .into_iter()
+        .zip(1..)
+        .map(|(text, number): (_, u32)| Source::new(number.to_string(), text))
+        .collect();
+    let report = engine.analyse(&subject).map_err(|error| bad_input(format!("{id}: {error}")))?;
+    let unsupported = report.unsupported().into_iter().map(String::from).collect();
+    Ok(Row {
+        id,
+        category: category.trim().to_lowercase(),
+        answer: subject.text,
+        risk: report.risk.level,
+        unsupported,
+    })
+}
+
+impl Row {
+    fn is_flagged(&self) -> bool {
+        self.risk > RiskLevel::Low
+    }
+}

@@ -1,0 +1,64 @@
+//! Fetching and opening a BERT-like model at a pinned revision.
+
+use std::path::Path;
+
+use candle_core::{DType, Device, Error, Result};
+use candle_nn::VarBuilder;
+use tokenizers::{Tokenizer, TruncationParams};
+
+use crate::{Hub, LocalError, bert::Config, error::blocking, hub::Revision};
+
+pub(crate) struct Pinned {
+    pub repo: &'static str,
+    pub commit: &'static str,
+    pub weights_sha256: &'static str,
+}
+
+impl Pinned {
+    pub(crate) fn id(&self) -> String {
+        format!("{}@{}", self.repo, self.commit)
+    }
+
+    pub(crate) async fn load<T: Send + 'static>(
+        &self,
+        hub: &Hub,
+        open: fn(&Path) -> Result<T>,
+    ) -> std::result::Result<T, LocalError> {
+        let revision = Revision { repo: self.repo.into(), commit: self.commit.into() };
+        for (file, sha256) in [
+            ("config.json", None),
+            ("tokenizer.json", None),
+            ("model.safetensors", Some(self.weights_sha256)),
+        ] {
+            hub.fetch(&revision, file, sha256).await?;
+        }
+        let folder = hub.folder(&revision);
+        blocking(self.repo, move || {
+            open(&folder).map_err(|error| {
+                LocalError::unusable(
+                    folder.display(),
+                    format!("delete that folder and run again: {error}"),
+                )
+            })
+        })
+        .await
+    }
+}
+
+pub(crate) fn open(
+    folder: &Path,
+    max_tokens: usize,
+) -> Result<(Config, VarBuilder<'static>, Tokenizer)> {
+    let config =
+        serde_json::from_slice(&std::fs::read(folder.join("config.json"))?).map_err(Error::msg)?;
+    let weights = std::fs::read(folder.join("model.safetensors"))?;
+    let mut tokenizer = Tokenizer::from_file(folder.join("tokenizer.json")).map_err(Error::msg)?;
+    // The file may pad every text, and the model has no mask to hide that with.
+    let truncation = TruncationParams { max_length: max_tokens, ..TruncationParams::default() };
+    tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(Error::msg)?;
+    Ok((
+        config,
+        VarBuilder::from_buffered_safetensors(weights, DType::F32, &Device::Cpu)?,
+        tokenizer,
+    ))
+}

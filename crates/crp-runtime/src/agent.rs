@@ -1,0 +1,134 @@
+//! Sub-agents: other clients as capabilities (CRP-SPEC-012).
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use crp_core::{
+    CapabilityDescriptor, CapabilityKind, DescriptorError, SafetyClass, SessionId, Tool, ToolCall,
+    ToolError, ToolOutput, Violation, chain::Keyring,
+};
+use crp_cso::SessionStore;
+use crp_policy::{Allowance, CheckpointReason, Gate};
+use crp_stl::{Input, Status};
+use serde_json::{Value, json};
+
+use crate::{Client, Dispatch, Reviewer, worker::Feed};
+
+/// A client that another may hand a task to, as it would call a tool.
+///
+/// Each task is a session of its own in the caller's store, under the caller's key, reviewer and
+/// policy as well as its own policy. It spends the caller's budget, and the two chains are linked.
+#[derive(Clone)]
+pub struct SubAgent {
+    descriptor: CapabilityDescriptor,
+    client: Arc<Client>,
+}
+
+/// What a run hands down with a task.
+#[derive(Clone)]
+pub(crate) struct Bequest {
+    pub session: SessionId,
+    /// The signature of its last event.
+    pub tip: String,
+    pub gate: Arc<Gate>,
+    pub allowance: Allowance,
+    pub charges_risk: bool,
+    pub mandate: String,
+    pub sessions: Arc<dyn SessionStore>,
+    pub keys: Keyring,
+}
+
+/// What comes back.
+pub(crate) struct Returned {
+    pub session: SessionId,
+    pub tip: String,
+    pub text_hash: String,
+    pub allowance: Allowance,
+}
+
+impl SubAgent {
+    /// `description` says what it is for, and is how steps find it.
+    pub fn new(
+        id: &str,
+        description: &str,
+        client: impl Into<Arc<Client>>,
+    ) -> Result<Self, DescriptorError> {
+        let task = json!({"type": "string", "minLength": 1, "description": "What to do, with all that it needs to know."});
+        let schema = json!({"type": "object", "properties": {"task": task}, "required": ["task"]});
+        let (mut descriptor, client) =
+            (CapabilityDescriptor::new(id.parse()?, description, schema), client.into());
+        descriptor.kind = CapabilityKind::Agent;
+        // Its destructive calls ask for themselves, when they can be shown.
+        let only_reads = client.toolbox.descriptors().iter().all(|tool| {
+            tool.safety_class() == SafetyClass::ReadOnly
+                && crp_core::Effect::of_tool(tool) == Some(crp_core::Effect::Read)
+        });
+        descriptor.cost_profile.safety_class =
+            if only_reads { SafetyClass::ReadOnly } else { SafetyClass::Mutating };
+        Ok(Self { descriptor, client })
+    }
+
+    /// The descriptor, to set its residency, operations or any other field.
+    pub fn descriptor_mut(&mut self) -> &mut CapabilityDescriptor {
+        &mut self.descriptor
+    }
+
+    /// Runs the task of `call`. What the parent's run must be fed after the result goes to `after`.
+    pub(crate) async fn run(
+        &self,
+        call: ToolCall,
+        bequest: &mut Bequest,
+        reviewer: Arc<dyn Reviewer>,
+        after: &mut Vec<Feed>,
+    ) -> Result<ToolOutput, ToolError> {
+        let task = call.arguments["task"].as_str().unwrap_or_default();
+        let ended = Dispatch::delegated(&self.client, task.into(), bequest.clone(), reviewer).await;
+        let result = ended.map_err(|error| match error {
+            crate::Error::Request(error) => ToolError::Failed(error.to_string()),
+            error => ToolError::NoAnswer(error.to_string()),
+        })?;
+        bequest.allowance.take_back(&result.allowance);
+        after.push(Feed::Returned(Returned {
+            session: result.session_id.clone(),
+            tip: result.event_stream.last().map(|last| last.signature.clone()).unwrap_or_default(),
+            text_hash: result.window.window.response_hash.clone(),
+            allowance: bequest.allowance.clone(),
+        }));
+        let asked = result.clarifications.last().map(|asked| asked.checkpoint.reason);
+        let halt = match result.status {
+            Status::Halted => Some(result.text.clone()),
+            // An approval cannot be put off, since the task would start afresh.
+            Status::Waiting if asked == Some(CheckpointReason::OversightRequired) => {
+                Some("it needs an approval, which has to be given while it runs.".into())
+            }
+            _ => None,
+        };
+        if let Some(why) = halt {
+            // No model is shown why.
+            after.push(Input::Refusal(call.tool, Violation::SubAgentHalted(why).into()).into());
+            return Err(ToolError::Failed("it was not done".into()));
+        }
+        let text = result.outcome.text;
+        match result.outcome.status {
+            Status::Complete => Ok(ToolOutput::text(text)),
+            Status::Waiting if result.outcome.calls_total == 0 => {
+                Err(ToolError::Failed(format!("it asks: {text}")))
+            }
+            _ => Err(ToolError::NoAnswer(format!("it did not finish: {text}"))),
+        }
+    }
+}
+
+#[async_trait]
+impl Tool for SubAgent {
+    fn descriptor(&self) -> &CapabilityDescriptor {
+        &self.descriptor
+    }
+
+    /// Outside a run there is no policy or budget to hand down.
+    async fn call(&self, _: Value) -> Result<ToolOutput, ToolError> {
+        Err(ToolError::Failed(
+            "an agent runs only within a request, and must be added as an agent".into(),
+        ))
+    }
+}

@@ -1,0 +1,44 @@
+//! `report-uri`: violations, posted.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use crp_policy::{Directive, Gate};
+use serde_json::json;
+
+use crate::RunResult;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Posts only where the client's own policy says, so that a request cannot aim it. A report has
+/// nothing of the request, the arguments or the answer.
+pub(crate) async fn post(gate: &Gate, result: &RunResult) {
+    let (mut uris, mut groups) = (BTreeSet::new(), BTreeSet::new());
+    for directive in gate.policy().directives().iter().chain(gate.report_only().directives()) {
+        match directive {
+            Directive::ReportUri(uri) => uris.insert(uri),
+            Directive::ReportTo(group) => groups.insert(group),
+            _ => false,
+        };
+    }
+    if result.halt.is_none() && result.warnings.is_empty() {
+        return;
+    }
+    let body = json!({
+        "session_id": result.session_id,
+        "audit_trail_uri": result.session_id.audit_trail_uri(),
+        "report_to": groups,
+        "halted": result.halt.as_ref().map(|halt| &halt.problematic_frame),
+        "warnings": Vec::from_iter(result.warnings.iter().map(|warning| &warning.frame)),
+    });
+    for uri in uris {
+        let send = async {
+            let client = reqwest::Client::builder()
+                .timeout(PATIENCE)
+                .redirect(reqwest::redirect::Policy::none());
+            client.build()?.post(uri).json(&body).send().await?.error_for_status()
+        };
+        if let Err(error) = send.await {
+            tracing::warn!("a violation was not reported: {}", crp_core::text::error_chain(&error));
+        }
+    }
+}

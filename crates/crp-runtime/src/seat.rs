@@ -1,0 +1,92 @@
+//! A session that has been claimed for a request.
+
+use std::{num::NonZeroUsize, sync::Arc};
+
+use crp_core::chain::{Chain, Keyring};
+use crp_cso::{Claim, Cso, Session, SessionError, SessionStore};
+use crp_governor::ResourcePlan;
+use crp_policy::{Gate, Terms};
+use crp_stl::{Environment, Run, Settings};
+
+use crate::{
+    Error,
+    client::Shared,
+    safety::Safety,
+    worker::{Start, now},
+};
+
+/// A claimed session, and what its runs are lent.
+pub(crate) struct Seat {
+    pub shared: Arc<Shared>,
+    pub store: Arc<dyn SessionStore>,
+    pub session: Session,
+    pub keys: Keyring,
+    pub chain: Chain,
+    pub gate: Arc<Gate>,
+    pub safety: Safety,
+    pub settings: Settings,
+    pub resources: ResourcePlan,
+    pub terms: Terms,
+    _claim: Claim,
+}
+
+impl Seat {
+    /// A sub-agent's session is kept and signed as its parent's is.
+    pub(crate) fn take(
+        shared: Arc<Shared>,
+        start: &Start,
+        resources: ResourcePlan,
+    ) -> Result<Self, Error> {
+        let (store, keys, charges_risk) = match &start.bequest {
+            Some(bequest) => (bequest.sessions.clone(), bequest.keys.clone(), bequest.charges_risk),
+            None => (shared.sessions.clone(), shared.keys.clone(), shared.budget.is_some()),
+        };
+        let info = match (&start.request, &start.session) {
+            (None, Some(name)) => {
+                store.find(name)?.ok_or_else(|| SessionError::NotFound(name.clone()))?
+            }
+            (_, name) => store.open(name.as_deref(), now())?,
+        };
+        let claim = store.claim(&info.session_id)?;
+        let mut safety = Safety::read(&*store, &info.session_id)?;
+        let gate = safety.admit(&shared.gate, &start.terms)?;
+        if gate.policy().needs_entailment() && !shared.engine.has_entailer() {
+            return Err(Error::NoEntailer);
+        }
+        let mut settings = Settings::new(resources.profile, shared.provider.context_window());
+        (settings.depth, settings.continuation_windows) =
+            (resources.depth, resources.continuation_windows);
+        (settings.guard, settings.charges_risk) = (shared.guard, charges_risk);
+        Ok(Self {
+            chain: Chain::new(&keys, info.session_id.clone()),
+            session: Session::new(store.clone(), info.session_id),
+            gate: gate.into(),
+            terms: start.terms.clone(),
+            _claim: claim,
+            shared,
+            store,
+            keys,
+            safety,
+            settings,
+            resources,
+        })
+    }
+
+    pub(crate) fn plan(&self, request: &str, prior: Option<&Cso>) -> Result<Run, Error> {
+        let (id, plan) = (self.session.id().clone(), self.shared.classifier.plan(request));
+        Ok(self.lend(NonZeroUsize::MIN, |env| {
+            Run::new(id, request, plan, self.settings, prior, env)
+        })?)
+    }
+
+    pub(crate) fn lend<T>(
+        &self,
+        permits: NonZeroUsize,
+        work: impl FnOnce(&Environment<'_>) -> T,
+    ) -> T {
+        let count_tokens = |text: &str| self.shared.provider.count_tokens(text);
+        let mut env = Environment::new(&self.gate, &self.shared.desk, &count_tokens, now());
+        (env.permits, env.engine) = (permits, &self.shared.engine);
+        work(&env)
+    }
+}
