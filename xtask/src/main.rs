@@ -11,6 +11,8 @@ use clap::Parser;
 enum Task {
     /// Write schemas/ from the types
     Schemas,
+    /// Check that our descriptor schema accepts and rejects the same documents as this one
+    Agree { schema: std::path::PathBuf },
     /// Measure long jobs, the loop's own cost, safety and the engine
     Bench(Box<bench::Options>),
     /// A process that the scale test measures or kills
@@ -22,6 +24,7 @@ enum Task {
 async fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Schemas => schemas::write(),
+        Task::Agree { schema } => schemas::agreement::check(&schema),
         Task::Bench(options) => bench::run(*options).await,
         Task::Child(child) => child.run().await,
     }

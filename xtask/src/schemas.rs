@@ -1,5 +1,7 @@
 //! `schemas/`, from the types.
 
+pub mod agreement;
+
 use std::{fs, path::PathBuf};
 
 use crp::{
@@ -24,6 +26,7 @@ fn schemas() -> impl Iterator<Item = (PathBuf, String)> {
         ("halt", as_written::<Halt>()),
         ("operation-frame", as_written::<OperationFrame>()),
         ("result", as_written::<RunResult>()),
+        ("vector", schema_for!(crp_conformance::VectorFile)),
     ];
     let folder = PathBuf::from(env!("CARGO_MANIFEST_DIR")).with_file_name("schemas");
     schemas.into_iter().map(move |(name, schema)| {
@@ -45,5 +48,19 @@ fn the_committed_schemas_are_current() {
             "{} is stale: run `cargo xtask schemas`",
             path.display()
         );
+    }
+}
+
+#[test]
+fn the_vectors_fit_their_schema() {
+    let validator =
+        jsonschema::validator_for(schema_for!(crp_conformance::VectorFile).as_value()).unwrap();
+    for file in
+        fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../conformance/vectors")).unwrap()
+    {
+        let mut vectors = serde_json::from_slice(&fs::read(file.unwrap().path()).unwrap()).unwrap();
+        validator.validate(&vectors).unwrap();
+        vectors["vectors"][0]["task"]["op"] = "mistyped".into();
+        assert!(!validator.is_valid(&vectors));
     }
 }

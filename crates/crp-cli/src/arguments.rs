@@ -9,7 +9,7 @@ use clap::{
 use crp::{CapabilityProfile, LoopGuard, Policy, SafetyBudget, SafetyClass, providers::Server};
 use strum::VariantNames;
 
-use crate::{audit::AuditCommand, eval::EvalCommand, policy};
+use crate::{audit::AuditCommand, conformance::Conformance, eval::EvalCommand, policy};
 
 /// Lets a small local model do real work with real tools.
 #[derive(Parser)]
@@ -48,6 +48,11 @@ pub enum Command {
     /// Measure retrieval, calls, analysis or whole tasks on a set of cases
     #[command(subcommand)]
     Eval(EvalCommand),
+    /// Test this or any other implementation of the protocol
+    #[command(after_help = "Examples:\n  crp conformance\n  \
+        crp conformance --command \"python adapter.py\" --only tokens,chains --junit report.xml\n\n\
+        It exits with 0 only if no vector failed and at least one passed.")]
+    Conformance(Conformance),
 }
 
 #[derive(Subcommand)]

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod audit;
+mod conformance;
 mod eval;
 mod exit;
 mod files;
@@ -61,6 +62,7 @@ async fn execute(command: Command, given: &ArgMatches) -> anyhow::Result<Exit> {
         Command::Tools(ToolsCommand::Search(arguments)) => {
             interrupt.guard(tools::search(arguments)).await
         }
+        Command::Conformance(arguments) => interrupt.guard(conformance::execute(arguments)).await,
         Command::Eval(command) => interrupt.guard(eval::execute(command)).await,
     }
 }

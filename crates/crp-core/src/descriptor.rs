@@ -1,18 +1,20 @@
 //! The capability descriptor: what a tool declares about itself (CRP-SPEC-050 §3).
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 use strum::{Display, EnumString, VariantNames};
 
 use crate::{CapabilityId, Operation};
 
-/// A callable capability. A store calls [`validate`](Self::validate) before it accepts one.
+/// A callable capability. Beyond this schema, which is the protocol's, ids must be safe in a header
+/// and the version must be SemVer.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct CapabilityDescriptor {
     /// Unique in a catalogue.
+    #[schemars(with = "String", length(min = 1, max = 128))]
     pub capability_id: CapabilityId,
     /// What is behind it.
     pub kind: CapabilityKind,
@@ -23,10 +25,10 @@ pub struct CapabilityDescriptor {
     #[schemars(length(min = 1))]
     pub operation_types: Vec<Operation>,
     /// JSON Schema of its arguments.
-    #[schemars(with = "schemars::Schema")]
+    #[schemars(schema_with = "any_schema")]
     pub input_schema: Value,
     /// JSON Schema of its result.
-    #[schemars(with = "schemars::Schema")]
+    #[schemars(schema_with = "any_schema")]
     pub output_schema: Value,
     /// Whether results are kept as facts.
     pub produces_facts: bool,
@@ -46,24 +48,38 @@ pub struct CapabilityDescriptor {
     pub consumes_facts: Vec<String>,
     /// Capabilities that must run before it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<String>", inner(length(min = 1, max = 128)))]
     pub dependencies: Vec<CapabilityId>,
     /// Capabilities that are never offered with it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<String>", inner(length(min = 1, max = 128)))]
     pub mutually_exclusive_with: Vec<CapabilityId>,
     /// The jurisdiction that it keeps data in, such as `EU`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 16))]
+    #[serde(default, deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", length(min = 1, max = 16))]
     pub data_residency: Option<String>,
     /// A ready-made embedding, used when `embedding_model` is the store's own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Vec<f32>")]
     pub embedding_vector: Option<Vec<f32>>,
     /// The model that made `embedding_vector`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 128))]
+    #[serde(default, deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", length(min = 1, max = 128))]
     pub embedding_model: Option<String>,
     /// Descriptive extras.
     #[serde(default)]
     pub metadata: Metadata,
+}
+
+fn any_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"$ref": "https://json-schema.org/draft/2020-12/schema"})
+}
+
+/// The protocol lets an optional field be absent, but not null.
+fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    field: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(field).map(Some)
 }
 
 /// What is behind a capability.
@@ -130,10 +146,12 @@ pub enum SafetyClass {
 #[non_exhaustive]
 pub struct Metadata {
     /// The server or group that it belongs to.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String")]
     pub provider: Option<String>,
     /// What it does, for retrieval and for the model.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String")]
     pub description: Option<String>,
     /// Everything else. This crate reads `name` and `closed_world`.
     #[serde(flatten)]
@@ -187,7 +205,7 @@ impl CapabilityDescriptor {
         }
     }
 
-    /// Checks the rules that the field types do not.
+    /// Checks the rules that the field types do not. A store calls this before it accepts one.
     pub fn validate(&self) -> Result<(), DescriptorError> {
         let require = |holds: bool, field, rule: &str| {
             let id = &self.capability_id;

@@ -9,6 +9,8 @@ use crate::{
     AnswerFault, Breach, Concern, Operation, SessionId, State, Violation, headers, random_id,
 };
 
+const QUALITY_REJECTED: &str = "QUALITY_TIER_REJECTED";
+
 /// Why the gate stopped a run, in the form of the protocol's HTTP 451 body.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -27,7 +29,7 @@ pub struct Halt {
     pub oversight_required: bool,
     /// Seconds to wait, `oversight-required` or `new-session-required`.
     pub retry_condition: String,
-    /// `CRP-Safety-Preventive-Halt` and `CRP-Safety-Retry-After`.
+    /// `CRP-Safety-Preventive-Halt`, and the others that go with a halt.
     pub headers: BTreeMap<String, String>,
 }
 
@@ -78,7 +80,7 @@ impl Halt {
             Violation::BudgetDepleted => "SAFETY_BUDGET_DEPLETED",
             Violation::Answer(AnswerFault::Risk(_)) => "CRITICAL_HALLUCINATION_RISK",
             Violation::Answer(AnswerFault::Grounding) => "GROUNDING_BELOW_THRESHOLD",
-            Violation::Answer(AnswerFault::Quality) => "QUALITY_TIER_REJECTED",
+            Violation::Answer(AnswerFault::Quality) => QUALITY_REJECTED,
             Violation::Answer(AnswerFault::Source) => "UNTRUSTED_SOURCE",
             Violation::Answer(_) => "SAFETY_POLICY_VIOLATION",
             Violation::RequiresOversight(Concern::Injection) => "PROMPT_INJECTION_DETECTED",
@@ -93,6 +95,18 @@ impl Halt {
             Violation::BudgetDepleted => "new-session-required".into(),
             _ => "0".into(),
         };
+        let risk = match breach.violation {
+            Violation::Answer(AnswerFault::Risk(risk))
+            | Violation::RequiresOversight(Concern::Risk(risk)) => {
+                Some((headers::RISK, risk.to_string()))
+            }
+            _ => None,
+        };
+        let headers = [
+            (headers::PREVENTIVE_HALT, random_id("frame:", 8)),
+            (headers::RETRY_AFTER, retry_condition.clone()),
+            (headers::AUDIT_TRAIL_URI, session.audit_trail_uri()),
+        ];
         Self {
             crp_halt_reason: reason.into(),
             halt_point: at,
@@ -100,12 +114,21 @@ impl Halt {
             session_id: session.clone(),
             audit_trail_uri: session.audit_trail_uri(),
             oversight_required,
-            headers: [
-                (headers::PREVENTIVE_HALT.into(), random_id("frame:", 8)),
-                (headers::RETRY_AFTER.into(), retry_condition.clone()),
-            ]
-            .into(),
+            headers: headers
+                .into_iter()
+                .chain(risk)
+                .map(|(name, value)| (name.into(), value))
+                .collect(),
             retry_condition,
+        }
+    }
+
+    /// The status to answer with.
+    pub fn http_status(&self) -> u16 {
+        match &self.problematic_frame.violation {
+            _ if self.crp_halt_reason == QUALITY_REJECTED => 503,
+            violation if *violation == Violation::DelegationLimit.to_string() => 403,
+            _ => 451,
         }
     }
 }

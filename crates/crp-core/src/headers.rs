@@ -1,4 +1,18 @@
-//! The names of the `CRP-*` headers that a result carries (CRP-SPEC-002, 049, 050).
+//! The `CRP-*` headers that a result carries (CRP-SPEC-002, 049, 050).
+
+use crate::text::listed;
+
+/// The headers of the guarded families that a request may have.
+const IN_REQUESTS: &str = "safety-policy safety-policy-report-only safety-mode safety-profile safety-oversight-mode \
+    safety-nonce safety-report-uri compliance-data-residency";
+
+/// Whether only a server may assert this header. One that a client sends is to be dropped.
+pub fn is_response_only(name: &str) -> bool {
+    name.to_ascii_lowercase().strip_prefix("crp-").is_some_and(|rest| {
+        let family = rest.split('-').next().unwrap_or_default();
+        listed("safety provenance compliance quality", family) && !listed(IN_REQUESTS, rest)
+    })
+}
 
 /// The version that v5 implementations put on the wire.
 pub const WIRE_VERSION: &str = "3.0.0";
@@ -95,3 +109,7 @@ pub const BUDGET_WARNING: &str = "CRP-Safety-Budget-Warning";
 pub const LOOP_DEPTH: &str = "CRP-Agent-Loop-Depth";
 /// The session that handed it down.
 pub const SESSION_PARENT: &str = "CRP-Agent-Session-Parent";
+/// The share of the prior turn's facts that the session held before any were restored.
+pub const RELAY_PRESERVATION: &str = "CRP-Relay-Preservation";
+/// The token with which a client goes on with its session.
+pub const SET_SESSION: &str = "CRP-Set-Session";

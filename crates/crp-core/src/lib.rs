@@ -6,6 +6,7 @@
 
 pub mod audit;
 mod budget;
+pub mod cache;
 pub mod chain;
 mod descriptor;
 mod effect;

@@ -11,6 +11,7 @@ mod tool;
 
 pub use config::{McpConfig, ServerConfig, Transport};
 pub use error::McpError;
+pub use process::Process;
 pub use server::McpServer;
 pub use tool::describe_listing;
 

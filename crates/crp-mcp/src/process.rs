@@ -14,7 +14,8 @@ use tokio::{
 const GRACE: Duration = Duration::from_secs(1);
 const LOG_LINE_BYTES: u64 = 4096;
 
-pub(crate) struct Process {
+/// A child process that speaks on its standard streams. Dropping it kills all that it started.
+pub struct Process {
     child: Child,
     /// Launchers such as `npx` start the real server as a grandchild, so the group is signalled.
     #[cfg(unix)]
@@ -23,7 +24,8 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    pub(crate) fn spawn(
+    /// Starts `command`, whose standard error is logged under the name `server`.
+    pub fn spawn(
         server: &str,
         command: &mut Command,
     ) -> io::Result<(Self, ChildStdout, ChildStdin)> {
@@ -52,7 +54,7 @@ impl Process {
     }
 
     /// How the process ended and what it complained of, if it has ended or is about to.
-    pub(crate) async fn last_words(&mut self) -> Option<String> {
+    pub async fn last_words(&mut self) -> Option<String> {
         let status = timeout(GRACE, self.child.wait()).await.ok()?.ok()?;
         // The channel closes once the log has been read to its end.
         timeout(GRACE, self.complaint.wait_for(|_| false)).await.ok();

@@ -107,7 +107,12 @@ pub struct Resolution {
     /// The answer, if the action is to answer.
     pub answer: Option<String>,
     /// Who responded.
+    #[serde(default = "user")]
     pub reviewer: String,
+}
+
+fn user() -> String {
+    "user".into()
 }
 
 /// What a person does with a checkpoint.
@@ -161,7 +166,7 @@ impl Resolution {
 
 impl From<Action> for Resolution {
     fn from(action: Action) -> Self {
-        Self { action, answer: None, reviewer: "user".into() }
+        Self { action, answer: None, reviewer: user() }
     }
 }
 

@@ -89,6 +89,9 @@ impl Policy {
 }
 
 impl Loosened {
+    /// The status to answer with.
+    pub const HTTP_STATUS: u16 = 403;
+
     fn new(parent: &Directive, child: Option<&Directive>) -> Self {
         let parts = |directive: &Directive| {
             let text = directive.to_string();

@@ -50,6 +50,11 @@ pub struct HeaderError {
     pub problem: String,
 }
 
+impl HeaderError {
+    /// The status to answer with.
+    pub const HTTP_STATUS: u16 = 400;
+}
+
 impl Terms {
     /// Reads the safety headers among `headers`, and passes over the rest. Where two say the same
     /// kind of thing, the tighter holds.

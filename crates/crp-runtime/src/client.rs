@@ -1,12 +1,13 @@
 //! The client.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use crp_core::{
     CapabilityProfile, Provider, SafetyBudget, ToolOutput,
     chain::{BrokenChain, Chain, Keyring, sha256_hex},
+    headers::{POLICY_APPLIED, SET_SESSION},
     random_id,
-    token::{Claims, Expected},
+    token::{Claims, Expected, LIFETIME},
 };
 use crp_cso::SessionStore;
 use crp_dpe::Engine;
@@ -73,9 +74,18 @@ impl Client {
         let mut claims =
             Claims::new(result.session_id.clone(), result.cso.window_number, budget, now() as u64);
         claims.chain_tip = Some(result.window.hmac.clone());
-        let policy = result.headers.get(crp_core::headers::POLICY_APPLIED);
+        let policy = result.headers.get(POLICY_APPLIED);
         claims.policy_hash = policy.map(|policy| format!("sha256:{}", sha256_hex(policy)));
         Ok(claims.sign(&self.shared.keys)?)
+    }
+
+    /// The headers to send with `result` over HTTP: its own, and one with its [token](Self::session_token).
+    pub fn response_headers(&self, result: &RunResult) -> Result<BTreeMap<String, String>, Error> {
+        let (token, window) = (self.session_token(result)?, result.cso.window_number);
+        let value = format!(
+            "token={token}; Path=/; Max-Age={LIFETIME}; Signed; SameSite=Strict; Window={window}"
+        );
+        Ok(result.headers.clone().into_iter().chain([(SET_SESSION.into(), value)]).collect())
     }
 
     /// The conversation that `token` is for, if it is that of its latest result. This may block.

@@ -12,6 +12,7 @@ use std::{
 use crp_core::{
     Effect, EventData,
     chain::{SignedEvent, SignedWindow, Window, sha256_hex},
+    headers::RELAY_PRESERVATION,
     text,
 };
 use crp_cso::{Cso, Durability, Log, Record, SessionError, Slot, Turn, iso_time};
@@ -63,6 +64,8 @@ pub(crate) struct Worker {
     unshown: Vec<SignedEvent>,
     /// Records for the next commit, beside the run's own.
     extra: Vec<Record>,
+    /// What the relay check found, if this dispatch made one.
+    preservation: Option<f64>,
 }
 
 pub(crate) async fn blocking<T: Send + 'static>(
@@ -110,11 +113,12 @@ impl Worker {
         }
         let request = request.ok_or_else(|| SessionError::NotFound(name.unwrap_or_default()))?;
         let mut run = seat.plan(&request, prior.as_ref())?;
-        prior.map(|prior| session.relay(&prior, now())).transpose()?;
+        let preservation = prior.map(|prior| session.relay(&prior, now())).transpose()?;
         *run.allowance_mut() =
             bequest.as_ref().map_or(allowance, |bequest| bequest.allowance.clone());
         let turn = Turn::new(number, text::shorten(request.trim(), REQUEST_CHARS), now());
         let mut worker = Self::new(seat, run, turn.clone())?;
+        worker.preservation = preservation;
         worker.extra.push(Record::Turn(turn));
         worker.apply_terms(setup)?;
         if let Some(Bequest { session, tip, mandate, .. }) = bequest {
@@ -135,7 +139,15 @@ impl Worker {
         if tip.as_ref().is_some_and(|tip| !seat.chain.has_signed(tip)) {
             return Err(Error::UnknownKey);
         }
-        Ok(Self { seat, run, turn, tip, unshown: Vec::new(), extra: Vec::new() })
+        Ok(Self {
+            seat,
+            run,
+            turn,
+            tip,
+            unshown: Vec::new(),
+            extra: Vec::new(),
+            preservation: None,
+        })
     }
 
     fn apply_terms(&mut self, setup: Option<String>) -> Result<(), Error> {
@@ -289,6 +301,9 @@ impl Worker {
         let mut result =
             RunResult::new(outcome, window, self.run.events_total(), session.clone(), chain)?;
         result.headers.extend(crate::headers::of(&result, chain, gate.policy(), resources, terms));
+        result.headers.extend(
+            self.preservation.map(|share| (RELAY_PRESERVATION.into(), format!("{share:.2}"))),
+        );
         Ok((self.unshown, result))
     }
 }

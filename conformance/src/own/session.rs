@@ -1,0 +1,116 @@
+//! Whole runs: the real client, with the runner as its model and reviewer.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use crp::{
+    Checkpoint, Client, ClientBuilder, LoopGuard, Provider, Resolution, Reviewer,
+    governor::DeviceTier,
+    policy::HeaderError,
+    protocol::{Contract, Halt, ModelReply, ModelRequest, ProviderError},
+    tcf::Fabric,
+};
+use serde_json::{Value, json};
+
+use super::{
+    Fallible, safety,
+    tools::{self, Played},
+};
+use crate::{
+    Cue, Response, Stage,
+    task::{Descriptor, Headers, Run},
+};
+
+struct Cast(Arc<dyn Stage>);
+
+#[async_trait]
+impl Provider for Cast {
+    fn id(&self) -> &str {
+        "conformance"
+    }
+
+    fn context_window(&self) -> usize {
+        32 * 1024
+    }
+
+    async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ProviderError> {
+        let prompt =
+            Vec::from_iter(request.messages.iter().map(|message| &*message.content)).join("\n");
+        let cue = match &request.contract {
+            Contract::ToolCall(call) => Cue::Choose { prompt, offered: offered(call) },
+            Contract::ToolCalls(list) => Cue::Choose { prompt, offered: offered(&list["items"]) },
+            _ => Cue::Write { prompt },
+        };
+        match self.0.respond(cue) {
+            Response::Result(text) => Ok(ModelReply::new(text.as_str().unwrap_or_default())),
+            Response::Error(error) => Err(ProviderError::Failed(error)),
+        }
+    }
+}
+
+/// The tools that the schema of a call allows, without its ways out.
+fn offered(call: &Value) -> Vec<String> {
+    let choices = call["anyOf"].as_array().into_iter().flatten();
+    let names = choices.filter_map(|choice| choice["properties"]["name"]["enum"][0].as_str());
+    names.filter(|name| !["no_tool", "ask_user"].contains(name)).map(String::from).collect()
+}
+
+#[async_trait]
+impl Reviewer for Cast {
+    async fn review(&self, checkpoint: &Checkpoint) -> Option<Resolution> {
+        match self.0.respond(Cue::Review { request: json!(checkpoint) }) {
+            Response::Result(resolution) => serde_json::from_value(resolution).ok(),
+            Response::Error(_) => None,
+        }
+    }
+}
+
+/// With no embedder, and a governor that takes nothing from this machine.
+fn builder(stage: &Arc<dyn Stage>) -> ClientBuilder {
+    let cast = Arc::new(Cast(stage.clone()));
+    Client::builder()
+        .provider(cast.clone())
+        .reviewer(cast)
+        .store(Fabric::default())
+        .governor(DeviceTier::Generous)
+}
+
+pub(super) async fn run(run: Run, stage: Arc<dyn Stage>) -> Fallible {
+    let mut directives = tools::directives(&run.filter);
+    let gated = run.oversight_required.iter().flatten();
+    // The other two always are.
+    let gated = gated.filter(|class| !["destructive", "human-oversight"].contains(&class.as_str()));
+    directives.extend(
+        gated
+            .map(|class| format!("require-oversight-for * when safety_class={class}"))
+            .chain(run.policy),
+    );
+    let mut guard = LoopGuard::default();
+    guard.max_iterations = run.max_iters;
+    let mut builder = builder(&stage)
+        .profile(run.profile.parse()?)
+        .policy(tools::policy(directives)?)
+        .loop_guard(guard);
+    for Descriptor(descriptor) in run.tools {
+        builder = builder.tool(Played::new(descriptor, stage.clone())?);
+    }
+    let client = builder.build().await?;
+    let (conversation, mut results) = (client.conversation(), Vec::new());
+    for request in run.requests {
+        results.push(json!(conversation.send(request).await?));
+    }
+    Ok(json!({"results": results}))
+}
+
+pub(super) async fn respond(request: &str, headers: &Headers, stage: Arc<dyn Stage>) -> Fallible {
+    let Ok(terms) = safety::terms(headers) else {
+        return Ok(json!({"status": HeaderError::HTTP_STATUS}));
+    };
+    let client = builder(&stage).build().await?;
+    let result = client.dispatch_positioned(request).terms(terms).await?;
+    Ok(json!({
+        "status": result.halt.as_ref().map_or(200, Halt::http_status),
+        "headers": client.response_headers(&result)?,
+        "body": result.halt,
+    }))
+}
