@@ -8,7 +8,7 @@ use std::{
 use async_trait::async_trait;
 use crp::{mcp::Process, protocol::text::one_line};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{ChildStdin, ChildStdout, Command},
@@ -17,7 +17,7 @@ use tokio::{
 use crate::{Cue, Implementation, Reply, Response, Stage, Task};
 
 /// The most that an adapter may write for one task.
-const MAX_BYTES: u64 = 64 * 1024 * 1024;
+const MAX_BYTES: u64 = 16 * 1024 * 1024;
 const MAX_CUES: usize = 10_000;
 
 /// A line, in either direction. All the lines of one task have its id.
@@ -92,6 +92,13 @@ impl Implementation for Adapter {
             }
         }
     }
+
+    async fn finish(&mut self) {
+        if let Some(Link { process, input, .. }) = self.running.take() {
+            drop(input);
+            process.stop().await;
+        }
+    }
 }
 
 impl Link {
@@ -109,9 +116,13 @@ impl Link {
                 (0, _) => return Err(io::ErrorKind::UnexpectedEof.into()),
                 _ => {}
             }
-            let said: Line<FromAdapter> = serde_json::from_slice(&bytes).map_err(|error| {
+            // Through a map, since flattening would take a line that has both an output and an error.
+            let parse = |Line { id, body }: Line<Map<String, Value>>| {
+                Ok(Line { id, body: serde_json::from_value(body.into())? })
+            };
+            let said: Line<FromAdapter> = serde_json::from_slice(&bytes).and_then(parse).map_err(|error| {
                 let stray = one_line(&String::from_utf8_lossy(&bytes), 100);
-                babble(format!("{stray:?}, which is neither a reply nor a cue: {error}"))
+                babble(format!("{stray:?}, which is neither a reply nor a cue, or is left from the task before: {error}"))
             })?;
             next = match said.body {
                 _ if said.id != id => {

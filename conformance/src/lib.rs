@@ -10,6 +10,7 @@ mod own;
 mod pattern;
 mod report;
 mod stage;
+mod subject;
 mod suite;
 pub mod task;
 mod upstream;
@@ -20,7 +21,8 @@ pub use own::Own;
 pub use pattern::Difference;
 pub use report::{Outcome, Report, Tally, Verdict};
 pub use stage::{Cue, Response, Stage};
-pub use suite::{Implementation, LoadError, Reply, Suite};
+pub use subject::{Implementation, Reply};
+pub use suite::{LoadError, Suite};
 pub use task::Task;
 pub use vector::{Level, VectorFile};
 

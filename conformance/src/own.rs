@@ -25,6 +25,10 @@ use crate::{Implementation, Reply, Stage, Task};
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Own;
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Unsupported(String);
+
 type Fallible<T = Value> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 #[async_trait]
@@ -33,6 +37,7 @@ impl Implementation for Own {
         // In a task of its own, so that a panic fails one vector.
         match tokio::spawn(perform(task, stage)).await {
             Ok(Ok(output)) => Reply::Output(output),
+            Ok(Err(error)) if error.is::<Unsupported>() => Reply::Unsupported(error.to_string()),
             Ok(Err(error)) => Reply::Error(error.to_string()),
             Err(panic) => Reply::Error(panic.to_string()),
         }

@@ -1,10 +1,13 @@
 //! What a vector expects, and how an output differs from that.
 
+use crp::protocol::text::shorten;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const TOLERANCE: f64 = 1e-6;
+/// How much a report keeps of anything that an implementation wrote.
+pub(crate) const KEPT_CHARS: usize = 4000;
 
 /// A value that an output must equal, except that an object may have more keys. Keys that begin
 /// with `$` are tests instead.
@@ -46,7 +49,7 @@ pub struct Difference {
     pub path: String,
     /// The vector's pattern for that place.
     pub expected: Value,
-    /// What is there, if anything.
+    /// What is there, if anything; of a large value, the start of its JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actual: Option<Value>,
 }
@@ -110,10 +113,15 @@ impl Pattern {
         let difference = || Difference {
             path: path.into(),
             expected: self.written.clone(),
-            actual: actual.cloned(),
+            actual: actual.map(abridged),
         };
         (!holds).then(difference).into_iter().collect()
     }
+}
+
+fn abridged(value: &Value) -> Value {
+    let text = value.to_string();
+    if text.len() > KEPT_CHARS { shorten(&text, KEPT_CHARS).into() } else { value.clone() }
 }
 
 impl Test {

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{Difference, Level};
 
-/// How much of a value the text shows. JSON has all of it.
+/// How much of a value the text shows. JSON has more.
 const SHOWN_CHARS: usize = 300;
 
 /// The outcome of every vector. It displays as text, and serialises as the JSON report.
@@ -131,15 +131,12 @@ impl Report {
                 groups.entry(reason).or_default().push(outcome.id.as_str());
             }
         }
-        groups.into_iter().try_for_each(|(reason, ids)| {
-            writeln!(
-                f,
-                "{heading} ({}): {}\n  {}\n",
-                ids.len(),
-                shown(reason),
-                shown(ids.join(", "))
-            )
-        })
+        for (reason, ids) in groups {
+            writeln!(f, "{heading} ({}): {}", ids.len(), shown(reason))?;
+            ids.chunks(4).try_for_each(|row| writeln!(f, "  {}", shown(row.join(", "))))?;
+            writeln!(f)?;
+        }
+        Ok(())
     }
 }
 

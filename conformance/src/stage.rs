@@ -92,7 +92,7 @@ impl Scripted {
     }
 
     /// Adds what the runner saw to an output, with the last of its results as `last`.
-    pub(crate) fn testify(&self, output: &mut serde_json::Map<String, Value>) {
+    pub(crate) fn testify(&self, mut output: serde_json::Map<String, Value>) -> Value {
         let seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
         let last = output.get("results").and_then(|results| results.as_array()?.last()).cloned();
         let largest = |prompts: &[String]| prompts.iter().map(String::len).max().unwrap_or(0);
@@ -100,10 +100,11 @@ impl Scripted {
         let (earlier, later) = seen.prompts.split_at(seen.prompts.len() / 2);
         let mut testimony = json!(*seen);
         testimony["prompt_bytes"] = largest(&seen.prompts).into();
-        testimony["prompt_growth"] = (largest(later) as f64 / largest(earlier) as f64).into();
+        testimony["prompt_growth"] = largest(later).saturating_sub(largest(earlier)).into();
         testimony["path"] = last.as_ref().map(path).into();
         output.insert("seen".into(), testimony);
         output.insert("last".into(), last.into());
+        output.into()
     }
 }
 

@@ -5,17 +5,15 @@ use std::{
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
-    sync::Arc,
     time::{Duration, Instant},
 };
 
-use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{
-    Level, Outcome, Report, Stage, Task, VectorFile, Verdict,
+    Implementation, Level, Outcome, Report, Task, VectorFile, Verdict,
     stage::{Script, Scripted},
+    subject::Subject,
     upstream,
     vector::Vector,
 };
@@ -29,25 +27,6 @@ const BUILT_IN: &[&str] = areas! {
     "analysis" "audit" "budgets" "chains" "clarify" "cso" "descriptors" "frames" "gate" "governor"
     "headers" "inheritance" "operations" "policy" "runs" "selection" "tokens" "transitions"
 };
-
-/// Something that is tested.
-#[async_trait]
-pub trait Implementation: Send {
-    /// Does `task`. The future is dropped if it takes too long.
-    async fn perform(&mut self, task: Task, stage: Arc<dyn Stage>) -> Reply;
-}
-
-/// What came of a task.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Reply {
-    /// The object that the task calls for. To refuse bad input is an output too.
-    Output(Value),
-    /// The implementation has no such thing, for this reason.
-    Unsupported(String),
-    /// It broke.
-    Error(String),
-}
 
 /// Vectors, ready to run.
 #[derive(Debug, Clone)]
@@ -76,7 +55,7 @@ pub struct LoadError {
 
 impl Suite {
     /// How long a task may take, unless [`with_timeout`](Self::with_timeout) says otherwise.
-    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 
     /// The vectors that this crate holds.
     pub fn built_in() -> Self {
@@ -104,11 +83,14 @@ impl Suite {
         Ok(Self { cases: all, timeout: Self::DEFAULT_TIMEOUT })
     }
 
-    /// Keeps the vectors that have one of `names` as their id, area or level, in any letter case.
+    /// Keeps the vectors that have any of `names` as their id, area or level, in any letter case.
+    /// Each of the protocol's levels takes in those below it.
     pub fn only(mut self, names: &[String]) -> Self {
         self.cases.retain(|case| {
-            let own = [case.id(), case.area(), &case.level().to_string()].map(str::to_lowercase);
-            names.iter().any(|name| own.contains(&name.trim().to_lowercase()))
+            names.iter().map(|name| name.trim()).any(|name| {
+                [case.id(), case.area()].iter().any(|own| own.eq_ignore_ascii_case(name))
+                    || name.parse::<Level>().is_ok_and(|level| level.includes(case.level()))
+            })
         });
         self
     }
@@ -135,7 +117,7 @@ impl Suite {
         implementation: &mut dyn Implementation,
         mut observer: impl FnMut(&Outcome),
     ) -> Report {
-        let mut subject = Subject { implementation, timeout: self.timeout };
+        let mut subject = Subject::new(implementation, self.timeout);
         let hello = subject.ask(Task::Hello {}, Script::default()).await;
         let mut outcomes = Vec::new();
         for case in &self.cases {
@@ -148,6 +130,7 @@ impl Suite {
             };
             observer(outcomes.push_mut(case.outcome(verdict, start.elapsed())));
         }
+        implementation.finish().await;
         let hello = hello.unwrap_or_default();
         let said = |field: &str| hello[field].as_str().unwrap_or("unknown").to_owned();
         Report::new(said("name"), said("version"), outcomes)
@@ -181,8 +164,8 @@ fn cases(text: &str) -> serde_json::Result<Vec<Case>> {
         return Ok(vectors.into_iter().map(Case::Upstream).collect());
     }
     let VectorFile { area, vectors, .. } = serde_json::from_str(text)?;
-    if let Some(idle) =
-        vectors.iter().find(|vector| vector.expect.differences(&Map::new().into()).is_empty())
+    let silence = Scripted::new(Script::default()).testify(Map::new());
+    if let Some(idle) = vectors.iter().find(|vector| vector.expect.differences(&silence).is_empty())
     {
         return Err(serde::de::Error::custom(format!("the vector {:?} expects nothing", idle.id)));
     }
@@ -233,47 +216,5 @@ impl Case {
         };
         let (id, area, level) = (self.id().into(), self.area().into(), self.level());
         Outcome { id, area, level, rule, reading, verdict, seconds: took.as_secs_f64() }
-    }
-}
-
-/// The implementation under test.
-pub(crate) struct Subject<'a> {
-    implementation: &'a mut dyn Implementation,
-    timeout: Duration,
-}
-
-impl Subject<'_> {
-    /// The output of `task`, with what the runner saw and with header names in lower case.
-    pub(crate) async fn ask(&mut self, task: Task, script: Script) -> Result<Value, Verdict> {
-        let stage = Arc::new(Scripted::new(script));
-        let reply =
-            tokio::time::timeout(self.timeout, self.implementation.perform(task, stage.clone()));
-        let error = match reply.await {
-            Ok(Reply::Output(Value::Object(mut output))) => {
-                lower_header_names(&mut output);
-                let results = output.get_mut("results").and_then(Value::as_array_mut);
-                results
-                    .into_iter()
-                    .flatten()
-                    .filter_map(Value::as_object_mut)
-                    .for_each(lower_header_names);
-                stage.testify(&mut output);
-                return Ok(output.into());
-            }
-            Ok(Reply::Unsupported(reason)) => return Err(Verdict::Unsupported { reason }),
-            Ok(Reply::Output(_)) => "its output is not an object".into(),
-            Ok(Reply::Error(error)) => error,
-            Err(_) => format!("there was no reply in {:?}", self.timeout),
-        };
-        Err(Verdict::Broke { error })
-    }
-}
-
-fn lower_header_names(holder: &mut Map<String, Value>) {
-    if let Some(Value::Object(headers)) = holder.get_mut("headers") {
-        *headers = std::mem::take(headers)
-            .into_iter()
-            .map(|(name, value)| (name.to_lowercase(), value))
-            .collect();
     }
 }

@@ -1,9 +1,13 @@
 //! The vectors that come with `crprotocol`, as tasks. Each assertion names what to do with the input.
 
+mod format;
+
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::{Difference, Level, Verdict, pattern::Pattern, stage::Script, suite::Subject};
+use self::format::{Analysed, Assertion, Conditional, FanIn, Inbound, Record, Token, Windows};
+pub(crate) use self::format::{File, Vector};
+use crate::{Difference, Level, Verdict, pattern::Pattern, stage::Script, subject::Subject};
 
 /// They hold no digest, so any key and time will do.
 const MASTER_KEY: &str = "5555555555555555555555555555555555555555555555555555555555555555";
@@ -16,191 +20,163 @@ const STANDARD_HEADERS: &str = "quality-score quality-repetition quality-complet
     context-saturation context-etag context-window context-continuation-id compliance-eu-ai-act compliance-audit-trail-id \
     compliance-audit-trail-uri provenance-claim-count provenance-attribution-score provenance-fidelity-score provenance-report-uri";
 
-#[derive(Deserialize)]
-pub(crate) struct File {
-    pub vectors: Vec<Vector>,
-}
-
-#[derive(Debug, Clone, Deserialize)]
-pub(crate) struct Vector {
-    pub test_id: String,
-    pub category: String,
-    pub conformance_level: Level,
-    #[serde(default)]
-    pub description: String,
-    input: Value,
-    assertions: Vec<Value>,
-}
+type Judged<T = Value> = Result<T, Verdict>;
 
 impl Vector {
-    pub(crate) async fn differences(
-        &self,
-        subject: &mut Subject<'_>,
-    ) -> Result<Vec<Difference>, Verdict> {
+    pub(crate) async fn differences(&self, subject: &mut Subject<'_>) -> Judged<Vec<Difference>> {
         if self.assertions.is_empty() {
             return Err(unusable("it asserts nothing"));
         }
         let mut differences = Vec::new();
         for assertion in &self.assertions {
-            let (probe, expect) = plan(assertion, &self.input)?;
-            let output = match probe {
-                Probe::Once(task) => ask(subject, task).await?,
-                Probe::Chain => chain(subject, &self.input).await?,
-                Probe::FanIn => fan_in(subject, &self.input).await?,
-                Probe::Token => token(subject, &self.input).await?,
-            };
-            differences.extend(Pattern::try_from(expect).map_err(unusable)?.differences(&output));
+            let assertion = read(assertion)?;
+            let output = output(&assertion, &self.input, subject).await?;
+            differences.extend(
+                Pattern::try_from(pattern(assertion)).map_err(unusable)?.differences(&output),
+            );
         }
         Ok(differences)
     }
 }
 
-enum Probe {
-    Once(Value),
-    Chain,
-    FanIn,
-    Token,
-}
-
-/// What to ask for an assertion, and the pattern for the output.
-fn plan(assertion: &Value, input: &Value) -> Result<(Probe, Value), Verdict> {
-    let text = |field: &str| assertion[field].as_str().unwrap_or_default();
-    let (expected, value, present) =
-        (&assertion["expected"], &assertion["value"], json!({"$present": true}));
-    let halt = json!({"op": "halt.respond", "reason": input["halt_reason"], "risk": input["hallucination_risk"]});
-    let parse = json!({"op": "policy.parse", "policy": input["policy"]});
-    let inherit = json!({"op": "policy.inherit", "parent": input["parent_policy"], "child": input["child_policy"]});
-    let charge =
-        json!({"op": "budget.charge", "budget": input["initial_budget"], "risks": input["calls"]});
-    let (task, expect) = match text("type") {
-        "chain_integrity" => return Ok((Probe::Chain, json!({"integrity": expected}))),
-        "chain_broken_at" => return Ok((Probe::Chain, json!({"broken_at": expected}))),
-        "fan_in_deterministic" => {
-            return Ok((
-                Probe::FanIn,
-                json!({"given": {"$matches": "^sha256:", "$same": "/reversed"}}),
-            ));
+async fn output(assertion: &Assertion, input: &Value, subject: &mut Subject<'_>) -> Judged {
+    use Assertion::*;
+    let task = match assertion {
+        ChainIntegrity { .. } | ChainBrokenAt { .. } => return chain(read(input)?, subject).await,
+        FanInDeterministic => return fan_in(read(input)?, subject).await,
+        TokenStatus { .. } | TokenHttpStatus { .. } => return token(read(input)?, subject).await,
+        MandatoryHeadersPresent { .. } => json!({"op": "respond", "request": "Greet me."}),
+        CrpHeadersStripped { .. } => {
+            json!({"op": "headers.inbound", "headers": read::<Inbound>(input)?.inbound_headers})
         }
-        "token_status" => return Ok((Probe::Token, json!({"status": expected}))),
-        "token_http_status" => return Ok((Probe::Token, json!({"http_status": expected}))),
-        "mandatory_headers_present" => {
-            let more = if text("level") == "basic" { "" } else { STANDARD_HEADERS };
-            let names = BASIC_HEADERS.split_whitespace().chain(more.split_whitespace());
-            let headers: Map<_, _> =
-                names.map(|name| (format!("crp-{name}"), present.clone())).collect();
-            (json!({"op": "respond", "request": "Greet me."}), json!({"headers": headers}))
+        HaltStatus { .. } | HaltBodyField { .. } | HaltHeaderPresent { .. } => {
+            json!({"op": "halt.respond", "reason": input["halt_reason"], "risk": input["hallucination_risk"]})
         }
-        "crp_headers_stripped" => (
-            json!({"op": "headers.inbound", "headers": input["inbound_headers"]}),
-            json!({"kept": {"$contains": assertion["kept"], "$every": {"$not": {"$any": assertion["stripped"]}}}}),
-        ),
-        "halt_status" => (halt, json!({"status": expected})),
-        "halt_body_field" => (halt, json!({"body": {text("field"): present}})),
-        "halt_header_present" => {
-            (halt, json!({"headers": {text("header").to_lowercase(): present}}))
+        ConditionalStatus { .. } | ConditionalCacheStatus { .. } => conditional(read(input)?),
+        DpeFieldGte { .. } | CoherenceContradictionsGte { .. } | RepetitionLevelAtLeast { .. } => {
+            let Analysed { llm_response, envelope_facts, prior_window_response } = read(input)?;
+            let facts: Vec<_> = envelope_facts.into_iter().map(|fact| fact.content).collect();
+            json!({"op": "answer.analyse", "response": llm_response, "facts": facts, "prior_response": prior_window_response})
         }
-        "conditional_status" => (conditional(input), json!({"status": expected})),
-        "conditional_cache_status" => (conditional(input), json!({"cache_status": expected})),
-        "dpe_field_gte" => (analysis(input), json!({text("field"): {"$min": value}})),
-        "coherence_contradictions_gte" => {
-            (analysis(input), json!({"contradiction_count": {"$min": value}}))
+        PolicyParses { .. } | PolicyDirective { .. } => {
+            json!({"op": "policy.parse", "policy": input["policy"]})
         }
-        "repetition_level_at_least" => {
-            let levels = ["NONE", "MINOR", "SIGNIFICANT", "SEVERE"].into_iter();
-            let enough: Vec<_> = levels.skip_while(|level| value != level).collect();
-            (analysis(input), json!({"repetition": {"$any": enough}}))
+        InheritanceValid { .. } | InheritanceHttpStatus { .. } => {
+            json!({"op": "policy.inherit", "parent": input["parent_policy"], "child": input["child_policy"]})
         }
-        "policy_parses" => (parse, json!({"valid": expected})),
-        "policy_directive" => {
-            (parse, json!({"directives": {text("field").replace('_', "-"): value}}))
+        BudgetAfterLte { .. } | BudgetNotHalted | BudgetHttpStatus { .. } => {
+            json!({"op": "budget.charge", "budget": input["initial_budget"], "risks": input["calls"]})
         }
-        "inheritance_valid" => {
-            (inherit, json!({"status": if *expected == true { 200 } else { 403 }}))
-        }
-        "inheritance_http_status" => (inherit, json!({"status": expected})),
-        "budget_after_lte" => (charge, json!({"budget": {"$max": value}})),
-        "budget_not_halted" => (charge, json!({"status": {"$not": 451}})),
-        "budget_http_status" => (charge, json!({"status": expected})),
-        other => return Err(unusable(format!("{other:?} is not a known type of assertion"))),
     };
-    Ok((Probe::Once(task), expect))
+    ask(subject, task).await
 }
 
-fn conditional(input: &Value) -> Value {
+fn pattern(assertion: Assertion) -> Value {
+    use Assertion::*;
+    let present = json!({"$present": true});
+    match assertion {
+        MandatoryHeadersPresent { level } => {
+            let more = if level == Level::Basic { "" } else { STANDARD_HEADERS };
+            let names = BASIC_HEADERS.split_whitespace().chain(more.split_whitespace());
+            json!({"headers": Map::from_iter(names.map(|name| (format!("crp-{name}"), present.clone())))})
+        }
+        CrpHeadersStripped { kept, stripped } => {
+            let named = |names: Vec<String>| {
+                Vec::from_iter(
+                    names
+                        .iter()
+                        .map(|name| json!({"$matches": format!("(?i)^{}$", regex::escape(name))})),
+                )
+            };
+            json!({"kept": {"$contains": named(kept), "$every": {"$not": {"$any": named(stripped)}}}})
+        }
+        HaltStatus { expected }
+        | ConditionalStatus { expected }
+        | InheritanceHttpStatus { expected }
+        | BudgetHttpStatus { expected } => {
+            json!({"status": expected})
+        }
+        HaltBodyField { field } => json!({"body": {field: present}}),
+        HaltHeaderPresent { header } => json!({"headers": {header.to_lowercase(): present}}),
+        ConditionalCacheStatus { expected } => json!({"cache_status": expected}),
+        DpeFieldGte { field, value } => json!({field: {"$min": value}}),
+        CoherenceContradictionsGte { value } => json!({"contradiction_count": {"$min": value}}),
+        RepetitionLevelAtLeast { value } => {
+            let levels = ["NONE", "MINOR", "SIGNIFICANT", "SEVERE"].into_iter();
+            json!({"repetition": {"$any": Vec::from_iter(levels.skip_while(|&level| level != value))}})
+        }
+        PolicyParses { expected } => json!({"valid": expected}),
+        PolicyDirective { field, value } => json!({"directives": {field.replace('_', "-"): value}}),
+        InheritanceValid { expected } => json!({"status": if expected { 200 } else { 403 }}),
+        ChainIntegrity { expected } => json!({"integrity": expected}),
+        ChainBrokenAt { expected } => json!({"broken_at": expected}),
+        FanInDeterministic => json!({"given": {"$matches": "^sha256:", "$same": "/reversed"}}),
+        TokenStatus { expected } => json!({"status": expected}),
+        TokenHttpStatus { expected } => json!({"http_status": expected}),
+        BudgetAfterLte { value } => json!({"budget": {"$max": value}}),
+        BudgetNotHalted => json!({"status": {"$min": 200, "$not": 451}}),
+    }
+}
+
+fn conditional(input: Conditional) -> Value {
     let [current, other] = ["a", "b"].map(|digit| format!("sha256:{}", digit.repeat(64)));
     json!({
         "op": "context.conditional",
         "etag": current,
-        "if_match": if input["if_match_equals_current"] == true { &current } else { &other },
-        "cache": (input["only_if_ckf"] == true).then_some("only-if-ckf"),
-        "has_facts": input["ckf_has_relevant_facts"] != false,
+        "if_match": if input.if_match_equals_current { &current } else { &other },
+        "cache": input.only_if_ckf.then_some("only-if-ckf"),
+        "has_facts": input.ckf_has_relevant_facts,
     })
 }
 
-fn analysis(input: &Value) -> Value {
-    json!({
-        "op": "answer.analyse",
-        "response": input.get("llm_response").or(input.get("current_response")),
-        "facts": Vec::from_iter(list(&input["envelope_facts"]).map(|fact| &fact["content"])),
-        "prior_response": input["prior_window_response"],
-    })
-}
-
-async fn chain(subject: &mut Subject<'_>, input: &Value) -> Result<Value, Verdict> {
-    let mut windows: Vec<Value> = Vec::new();
-    for record in list(&input["windows"]) {
+async fn chain(input: Windows, subject: &mut Subject<'_>) -> Judged {
+    let (key, mut windows) = (key(&input.session_id), Vec::<Value>::new());
+    for record in &input.windows {
         let parents = windows.last().map(|parent| parent["hmac"].clone()).into_iter().collect();
-        windows.push(sign(subject, input, record, parents).await?);
+        windows.push(sign(subject, &key, record, parents).await?);
     }
-    if let Some(index) = input["tamper_window_index"].as_u64() {
-        let window =
-            windows.get_mut(index as usize).ok_or_else(|| unusable("it tampers with no window"))?;
-        window["response_hash"] = input["tamper_response_hash"].clone();
+    if let Some(index) = input.tamper_window_index {
+        let window = windows.get_mut(index).ok_or_else(|| unusable("it tampers with no window"))?;
+        window["response_hash"] = input.tamper_response_hash.into();
     }
-    ask(subject, json!({"op": "window.verify", "key": key(input), "windows": windows})).await
+    ask(subject, json!({"op": "window.verify", "key": key, "windows": windows})).await
 }
 
-async fn fan_in(subject: &mut Subject<'_>, input: &Value) -> Result<Value, Verdict> {
-    let parents = || list(&input["parent_hmacs"]).cloned();
-    let given = sign(subject, input, input, parents().collect()).await?;
-    let reversed = sign(subject, input, input, parents().rev().collect()).await?;
+async fn fan_in(input: FanIn, subject: &mut Subject<'_>) -> Judged {
+    let (key, parents) = (key(&input.session_id), input.parent_hmacs.iter().map(String::as_str));
+    let given = sign(subject, &key, &input.record, parents.clone().collect()).await?;
+    let reversed = sign(subject, &key, &input.record, parents.rev().collect()).await?;
     Ok(json!({"given": given["hmac"], "reversed": reversed["hmac"]}))
 }
 
 /// The window of `record`, with the implementation's HMAC.
-async fn sign(
-    subject: &mut Subject<'_>,
-    input: &Value,
-    record: &Value,
-    parents: Value,
-) -> Result<Value, Verdict> {
+async fn sign(subject: &mut Subject<'_>, key: &Value, record: &Record, parents: Value) -> Judged {
     let mut window = json!({
-        "window_number": record["window_number"],
-        "timestamp": record["timestamp"],
-        "response_hash": record["response_hash"],
-        "report_hash": record["dpe_report_hash"].as_str().unwrap_or_default(),
+        "window_number": record.window_number,
+        "timestamp": record.timestamp,
+        "response_hash": record.response_hash,
+        "report_hash": record.dpe_report_hash,
         "parents": parents,
     });
-    let signed =
-        ask(subject, json!({"op": "window.sign", "key": key(input), "window": window})).await?;
+    let signed = ask(subject, json!({"op": "window.sign", "key": key, "window": window})).await?;
     window["hmac"] = text_in(&signed, "hmac")?.into();
     Ok(window)
 }
 
-async fn token(subject: &mut Subject<'_>, input: &Value) -> Result<Value, Verdict> {
+async fn token(input: Token, subject: &mut Subject<'_>) -> Judged {
     let claims = json!({
-        "v": "3.0.0", "sid": input["session_id"], "win": input["window_number"],
-        "sb": input["safety_budget"], "iat": ISSUED, "exp": ISSUED + 3600,
+        "v": "3.0.0", "sid": input.session_id, "win": input.window_number,
+        "sb": input.safety_budget, "iat": ISSUED, "exp": ISSUED + 3600,
     });
     let signed =
         ask(subject, json!({"op": "token.sign", "master_key": MASTER_KEY, "claims": claims}))
             .await?;
     let token = text_in(&signed, "token")?;
     let token = match token.rsplit_once('.') {
-        Some((payload, _)) if input["tamper_signature"] == true => format!("{payload}.AAAA"),
+        Some((payload, _)) if input.tamper_signature => format!("{payload}.AAAA"),
         _ => token.into(),
     };
-    let now = ISSUED + if input["expired"] == true { 3660 } else { 10 };
+    let now = ISSUED + if input.expired { 3660 } else { 10 };
     ask(
         subject,
         json!({"op": "token.verify", "master_keys": [MASTER_KEY], "token": token, "now": now}),
@@ -208,17 +184,16 @@ async fn token(subject: &mut Subject<'_>, input: &Value) -> Result<Value, Verdic
     .await
 }
 
-async fn ask(subject: &mut Subject<'_>, task: Value) -> Result<Value, Verdict> {
-    let task = serde_json::from_value(task).map_err(unusable)?;
-    subject.ask(task, Script { answer: "Good morning.".into(), ..Script::default() }).await
+async fn ask(subject: &mut Subject<'_>, task: Value) -> Judged {
+    subject.ask(read(&task)?, Script { answer: "Good morning.".into(), ..Script::default() }).await
 }
 
-fn key(input: &Value) -> Value {
-    json!({"master": MASTER_KEY, "session_id": input["session_id"]})
+fn key(session_id: &str) -> Value {
+    json!({"master": MASTER_KEY, "session_id": session_id})
 }
 
-fn list(value: &Value) -> impl DoubleEndedIterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
+fn read<'a, T: Deserialize<'a>>(value: &'a Value) -> Judged<T> {
+    T::deserialize(value).map_err(unusable)
 }
 
 fn text_in<'a>(output: &'a Value, field: &str) -> Result<&'a str, Verdict> {

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use strum::Display;
+use strum::{Display, EnumString};
 
 use crate::{Task, pattern::Pattern, stage::Script};
 
@@ -41,10 +41,21 @@ pub(crate) struct Vector {
 
 /// The least level of conformance that needs a rule.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, Display,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumString,
 )]
 #[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 #[non_exhaustive]
 pub enum Level {
     /// The protocol's first level.
@@ -55,4 +66,10 @@ pub enum Level {
     Full,
     /// The agent loop, which none of the protocol's levels covers.
     Agent,
+}
+
+impl Level {
+    pub(crate) fn includes(self, other: Self) -> bool {
+        other == self || (other < self && self != Self::Agent)
+    }
 }

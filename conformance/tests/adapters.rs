@@ -1,9 +1,10 @@
 //! Adapters that misbehave, and files of vectors that do.
 #![cfg(unix)]
 
-use std::{fs, time::Duration};
+use std::{fs, sync::Arc, time::Duration};
 
-use crp_conformance::{Adapter, Own, Report, Suite, Verdict};
+use async_trait::async_trait;
+use crp_conformance::{Adapter, Implementation, Own, Reply, Report, Stage, Suite, Task, Verdict};
 use serde_json::{Value, json};
 
 /// Runs a vector whose text is EVALUATE, and then one that `misdeed` is not done for.
@@ -31,6 +32,7 @@ async fn a_crash_a_hang_or_babble_fails_one_vector() {
         ("sleep 600", "no reply in 3s"),
         ("yes", "neither a reply nor a cue"),
         (r"printf '\377\n'", "neither a reply nor a cue"),
+        (r#"echo "{\"id\": $id, \"output\": {}, \"error\": \"\"}""#, "neither a reply nor a cue"),
         (r#"echo '{"id": 99, "output": {}}'"#, "the id 99"),
         (r#"echo "{\"id\": $id, \"output\": 3}""#, "not an object"),
     ] {
@@ -41,6 +43,27 @@ async fn a_crash_a_hang_or_babble_fails_one_vector() {
         );
         assert!(!report.is_success());
     }
+}
+
+struct Stuck(usize);
+
+#[async_trait]
+impl Implementation for Stuck {
+    async fn perform(&mut self, task: Task, _: Arc<dyn Stage>) -> Reply {
+        if task != (Task::Hello {}) {
+            self.0 += 1;
+            std::future::pending::<()>().await;
+        }
+        Reply::Output(json!({}))
+    }
+}
+
+#[tokio::test]
+async fn what_always_hangs_is_soon_not_waited_for() {
+    let mut stuck = Stuck(0);
+    let report =
+        Suite::built_in().with_timeout(Duration::from_millis(1)).run(&mut stuck, |_| {}).await;
+    assert_eq!((stuck.0, report.total.failed), (6, report.vectors.len()));
 }
 
 #[tokio::test]
@@ -92,7 +115,7 @@ fn a_wrong_file_is_refused_with_its_cause() {
         (json!([good, good]), "used twice"),
         (json!([vector("goodbye", json!({"name": "x"}))]), "goodbye"),
         (json!([vector("hello", json!({"name": {"$like": "x"}}))]), "$like"),
-        (json!([vector("hello", json!({}))]), "expects nothing"),
+        (json!([vector("hello", json!({"seen": {"calls": []}}))]), "expects nothing"),
     ] {
         let error = load(&json!({"area": "mine", "vectors": vectors})).unwrap_err();
         assert!(error.contains(named), "{error}");

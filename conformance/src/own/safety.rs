@@ -8,7 +8,7 @@ use crp::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{Fallible, named};
+use super::{Fallible, Unsupported, named};
 use crate::task::{Analysis, Headers};
 
 const LISTS: [&str; 4] = ["default-src", "require-quality", "allow-tools", "block-tools"];
@@ -56,7 +56,10 @@ pub(super) fn judge(policy: Policy, given: &Analysis) -> Fallible {
         (Ruling::Deliver, warnings) if warnings.is_empty() => "PASS",
         (Ruling::Deliver, _) => "WARN",
         (Ruling::Revise(_), _) => "REDISPATCH",
-        (Ruling::Hold(_) | Ruling::Halt(_), _) => "HALT",
+        (Ruling::Hold(_), _) => {
+            return Err(Unsupported("no action stands for a review".into()).into());
+        }
+        (Ruling::Halt(_), _) => "HALT",
     };
     Ok(json!({"action": action}))
 }
@@ -76,7 +79,7 @@ pub(super) fn halt(reason: &str, risk: RiskLevel) -> Fallible {
     let halt = violations
         .map(|violation| halted(&violation.into()))
         .find(|halt| halt.crp_halt_reason == reason);
-    let halt = halt.ok_or_else(|| format!("nothing halts for {reason}"))?;
+    let halt = halt.ok_or_else(|| Unsupported(format!("nothing halts for {reason}")))?;
     Ok(json!({"status": halt.http_status(), "headers": halt.headers, "body": halt}))
 }
 

@@ -13,7 +13,7 @@ use crp::{
 use serde_json::{Value, json};
 
 use super::{
-    Fallible, safety,
+    Fallible, Unsupported, safety,
     tools::{self, Played},
 };
 use crate::{
@@ -77,9 +77,17 @@ fn builder(stage: &Arc<dyn Stage>) -> ClientBuilder {
 
 pub(super) async fn run(run: Run, stage: Arc<dyn Stage>) -> Fallible {
     let mut directives = tools::directives(&run.filter);
-    let gated = run.oversight_required.iter().flatten();
-    // The other two always are.
-    let gated = gated.filter(|class| !["destructive", "human-oversight"].contains(&class.as_str()));
+    let is_always_gated = |class: &str| ["destructive", "human-oversight"].contains(&class);
+    if let Some(gated) = &run.oversight_required {
+        let mut classes =
+            run.tools.iter().filter_map(|tool| tool.0["cost_profile"]["safety_class"].as_str());
+        if let Some(class) = classes
+            .find(|&class| is_always_gated(class) && !gated.iter().any(|named| named == class))
+        {
+            return Err(Unsupported(format!("a {class} tool always needs approval")).into());
+        }
+    }
+    let gated = run.oversight_required.iter().flatten().filter(|class| !is_always_gated(class));
     directives.extend(
         gated
             .map(|class| format!("require-oversight-for * when safety_class={class}"))

@@ -49,17 +49,17 @@ pub(super) fn register(descriptor: Value, stage: Arc<dyn Stage>) -> Fallible<()>
 
 /// The directives that say what `filter` does.
 pub(super) fn directives(filter: &Filter) -> Vec<String> {
+    let list =
+        |items: &Vec<String>| if items.is_empty() { "'none'".into() } else { items.join(" ") };
+    let given = |items| Some(items).filter(|items: &&Vec<String>| !items.is_empty()).map(list);
     let arguments = [
-        ("allow-tools", filter.allowlist.as_ref().map(|ids| ids.join(" "))),
-        ("block-tools", Some(filter.blocklist.join(" "))),
-        ("block-classes", Some(filter.blocked_classes.join(" "))),
+        ("allow-tools", filter.allowlist.as_ref().map(list)),
+        ("block-tools", given(&filter.blocklist)),
+        ("block-classes", given(&filter.blocked_classes)),
         ("data-residency", filter.data_residency.clone()),
         ("policy-domain", filter.policy_domain.clone()),
     ];
-    let directive = |(name, words): (_, Option<String>)| {
-        Some(format!("{name} {}", words.filter(|words| !words.is_empty())?))
-    };
-    arguments.into_iter().filter_map(directive).collect()
+    arguments.into_iter().filter_map(|(name, words)| Some(format!("{name} {}", words?))).collect()
 }
 
 pub(super) fn policy(directives: Vec<String>) -> Fallible<Policy> {

@@ -55,7 +55,7 @@ pub const RETRY_AFTER: &str = "CRP-Safety-Retry-After";
 pub const PROVENANCE_HMAC: &str = "CRP-Provenance-HMAC";
 /// The HMAC of this window alone.
 pub const WINDOW_HMAC: &str = "CRP-Provenance-Window-HMAC";
-/// Whether the event chain verifies.
+/// `BROKEN` if the events do not verify; else `UNVERIFIED` for a first window, which has no link.
 pub const CHAIN_INTEGRITY: &str = "CRP-Provenance-Chain-Integrity";
 /// The answer's claims.
 pub const CLAIM_COUNT: &str = "CRP-Provenance-Claim-Count";

@@ -54,6 +54,17 @@ fn a_table_gives_the_same_figures_however_it_was_saved() {
 }
 
 #[test]
+fn how_many_of_a_thing_is_its_stock_and_not_its_rows() {
+    let shelves = Document::new("item,shelf,in_stock\nlid,A,31\ncork,A,7\ncork,B,5");
+    for (question, expected) in
+        [("How many lids are in stock?", "31"), ("How many corks are in stock?", "is 12.")]
+    {
+        let reading = shelves.read(question, 300);
+        assert!(reading.text.contains(expected), "{question}: {reading:?}");
+    }
+}
+
+#[test]
 fn a_condition_that_is_not_understood_gives_no_figure() {
     for question in [
         "How many jars were cracked?",

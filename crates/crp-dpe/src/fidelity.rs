@@ -184,6 +184,7 @@ impl Comparer<'_> {
 
 fn is_same(claimed: &Token, given: &Token) -> bool {
     match (&claimed.value, &given.value) {
+        _ if claimed.is_same_hash(given) => true,
         (Value::Name | Value::Code, Value::Name | Value::Code) => {
             let words: Vec<_> = text::words(&given.text).collect();
             text::words(&claimed.text).all(|word| words.contains(&word))

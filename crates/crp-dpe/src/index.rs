@@ -142,7 +142,9 @@ impl Index {
                     || text::terms(&word).all(|stem| self.words.contains(&stem))
             }),
             Value::Code => {
-                self.has_whole(token.text.trim_start_matches('@')) || self.has_pieces(&token.text)
+                self.has_whole(token.text.trim_start_matches('@'))
+                    || self.has_pieces(&token.text)
+                    || self.values().any(|(_, given)| token.is_same_hash(given))
             }
             Value::Number(..) if self.has_inside(&token.text) => true,
             _ => self.values().any(|(_, given)| token.value.is_given_by(&given.value)),

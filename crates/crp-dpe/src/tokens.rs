@@ -51,8 +51,11 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         format!(
             r"(?<hour>[012]?[0-9])(?::(?<minute>[0-5][0-9])(?::[0-9]{{2}}(?:\.[0-9]+)?)?(?:Z|\+[0-9:]{{5}})?(?: ?(?<half>{meridiem}))?| ?(?<only>{meridiem}))"
         ),
-        r"(?<dotted>[0-9]+(?:\.[0-9]+){2,}|[0-9]+[a-f]+[0-9][0-9a-f]{3,}|[0-9]{1,3}[A-F](?-u:\b))"
-            .into(),
+        // Versions, hashes and codes that begin with a digit. A unit is shorter, and has no digit.
+        r"[0-9]+(?:\.[0-9]+){2,}|[0-9]+[a-f]+[0-9][0-9a-f]{3,}".into(),
+        format!(
+            r"[0-9]+(?:[a-f][0-9a-f]{{5,}}|[A-Z]+[0-9][A-Z0-9]*|[A-Z]{{5,}}){end}|[0-9]{{1,3}}[A-F]{end}"
+        ),
         format!(
             r"(?<number>[0-9]{{1,3}}(?:,[0-9]{{3}})+{end}(?:\.[0-9]+)?|[0-9]+(?:\.[0-9]+)?)(?:(?<scale>[kK]| thousand| million| billion){end}|(?:st|nd|rd|th){end})?"
         ),
@@ -100,6 +103,18 @@ impl Token {
 
     pub(crate) fn number(&self) -> Option<f64> {
         if let Value::Number(number, _) = self.value { Some(number) } else { None }
+    }
+
+    /// Whether one is the other's hash, cut short as git prints them.
+    pub(crate) fn is_same_hash(&self, other: &Self) -> bool {
+        let is_hash = |token: &Self| {
+            token.value == Value::Code
+                && token.text.len() >= 7
+                && token.text.bytes().all(|byte| byte.is_ascii_hexdigit())
+        };
+        is_hash(self)
+            && is_hash(other)
+            && (self.text.starts_with(&other.text) || other.text.starts_with(&self.text))
     }
 
     fn new(text: &str, value: Value) -> Self {

@@ -40,6 +40,14 @@ fn a_value_may_be_written_another_way() {
 }
 
 #[test]
+fn a_code_may_begin_with_a_digit_and_a_hash_may_be_cut_short() {
+    let log = "Batch 48QRTV7LM was glazed in commit c0ffee12ab34cd56ef.";
+    let unsupported = |text| report(&subject(text, log)).unsupported().join(" ");
+    assert_eq!(unsupported("Commit c0ffee12 glazed batch 48QRTV7LM."), "");
+    assert_eq!(unsupported("Commit c0ffee13 glazed batch 84QRTV7LM."), "c0ffee13 84QRTV7LM");
+}
+
+#[test]
 fn each_kind_of_distortion_is_named() {
     use DistortionKind::*;
     for (text, source, kind, meant) in [

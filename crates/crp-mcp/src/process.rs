@@ -64,8 +64,8 @@ impl Process {
         })
     }
 
-    /// Ends the process as MCP asks, once its input has been closed.
-    pub(crate) async fn stop(mut self) {
+    /// Gives it a moment to end, once its input has been closed, and then ends it as MCP asks.
+    pub async fn stop(mut self) {
         if timeout(GRACE, self.child.wait()).await.is_err() {
             #[cfg(unix)]
             self.signal(rustix::process::Signal::TERM);

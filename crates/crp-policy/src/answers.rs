@@ -37,7 +37,7 @@ impl Policy {
         let shortfall = |directive: &Directive| {
             let (penalty, is_revisable, violation) = match directive {
                 Directive::Oversight(OversightMode::Halt) if answer.risk == RiskLevel::Critical => {
-                    (Penalty::Halt, upgrades, Violation::Answer(AnswerFault::Risk(answer.risk)))
+                    (Penalty::Halt, false, Violation::Answer(AnswerFault::Risk(answer.risk)))
                 }
                 Directive::Oversight(OversightMode::Halt | OversightMode::HumanReview)
                     if answer.risk >= RiskLevel::High =>
@@ -68,7 +68,7 @@ fn consequence(directive: &Directive, upgrades: bool) -> (Penalty, bool) {
         Directive::WarnOn(_) => (Penalty::Warn, upgrades),
         Directive::Require(Measure::Flow | Measure::Completeness, _)
         | Directive::MaxRepetition(_) => (Penalty::Warn, true),
-        Directive::HaltOn(_) | Directive::Require(..) => (Penalty::Halt, upgrades),
+        Directive::Require(..) => (Penalty::Halt, upgrades),
         Directive::Block(Flaw::Repetition) => (Penalty::Halt, true),
         _ => (Penalty::Halt, false),
     }

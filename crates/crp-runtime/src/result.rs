@@ -8,7 +8,7 @@ use std::{
 
 use crp_core::{
     CallRecord,
-    chain::{Chain, SignedEvent, SignedWindow},
+    chain::{Chain, Integrity, SignedEvent, SignedWindow},
     headers::CHAIN_INTEGRITY,
 };
 use crp_cso::{Log, Session, SessionError};
@@ -76,8 +76,12 @@ impl RunResult {
         let is_whole = session.verify(chain, events.start..held.start)?.is_ok()
             && chain.verify_after(event_before.as_ref(), &event_stream).is_ok()
             && event_stream.len() as u64 == held.end - held.start;
-        let headers =
-            [(CHAIN_INTEGRITY.into(), if is_whole { "VALID" } else { "BROKEN" }.into())].into();
+        let integrity = match window.window.parents[..] {
+            _ if !is_whole => Integrity::Broken(window.window.window_number),
+            [] => Integrity::Unverified,
+            _ => Integrity::Valid,
+        };
+        let headers = [(CHAIN_INTEGRITY.into(), integrity.to_string())].into();
         let earlier_calls = calls.start..calls.end.saturating_sub(Outcome::KEPT).max(calls.start);
         let stored = Stored { session, events, earlier_calls };
         Ok(Self { outcome, headers, event_stream, events_total, window, event_before, stored })

@@ -76,12 +76,12 @@ async fn client(policy: &str, replies: &[&str]) -> Client {
 #[tokio::test]
 async fn a_wrong_answer_is_revised_twice_and_then_withheld_unseen() {
     let model = script(&[GET, WRONG, WRONG, WRONG, "Noted."]);
-    let policy = "halt-on HIGH; upgrade-on-risk reflexive".parse().unwrap();
+    let policy = "require-grounding 0.80; upgrade-on-risk reflexive".parse().unwrap();
     let client = builder(model.clone()).policy(policy).build().await.unwrap();
     let result = client.agent().send(ASK).await.unwrap();
 
     let halt = result.halt.as_ref().unwrap();
-    assert_eq!(halt.problematic_frame.policy_rule.as_deref(), Some("halt-on HIGH"));
+    assert_eq!(halt.problematic_frame.policy_rule.as_deref(), Some("require-grounding 0.80"));
     assert_eq!(result.headers["CRP-Safety-Distortions"], "1; types=NUMBER_CHANGED");
     assert!(
         result.event_stream.iter().any(|signed| signed.event.operation == Some(Operation::Revise))
@@ -94,7 +94,7 @@ async fn a_wrong_answer_is_revised_twice_and_then_withheld_unseen() {
     let prompts = model.prompts.lock().unwrap().concat();
     assert!(
         prompts.contains("do not bear out 750")
-            && !prompts.contains("halt")
+            && !prompts.contains("grounding")
             && !prompts.contains("withheld")
     );
 }

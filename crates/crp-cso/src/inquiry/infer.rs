@@ -90,12 +90,8 @@ impl Inquiry {
         {
             return None;
         }
-        // "How many days" asks for what the column `days` holds.
         let counted = lower.split_once("how many ").and_then(|(_, rest)| text::terms(rest).next());
-        let quantity = counted.and_then(|counted| {
-            numeric(table)
-                .find(|&column| text::terms(&table.columns[column]).any(|term| term == counted))
-        });
+        let quantity = counted.and_then(|counted| inquiry.quantity(&counted, table));
         let column = match (action, quantity) {
             (Measure::Count, None) => None,
             (Measure::Count, Some(_)) if inquiry.filters.is_empty() => return None,
@@ -126,6 +122,22 @@ impl Inquiry {
         }
         inquiry.column = column.map(|column| table.columns[column].clone()).unwrap_or_default();
         Some(Self { action, ..inquiry })
+    }
+
+    /// The column that says how many there are of `counted`. "How many days" asks for the column
+    /// `days`, and "how many bolts" for the stock in the row of bolts.
+    fn quantity(&self, counted: &str, table: &Table) -> Option<usize> {
+        let has_it = |words: &str| text::terms(words).any(|term| term == counted);
+        let is_stock = |name: &String| {
+            text::name_words(name)
+                .iter()
+                .any(|word| text::listed("stock qty quantity count units", word))
+                && self.filters.iter().all(|filter| filter.column != *name)
+        };
+        let names_a_row = self.filters.iter().any(|filter| has_it(&filter.value));
+        numeric(table).find(|&column| has_it(&table.columns[column])).or_else(|| {
+            numeric(table).find(|&column| names_a_row && is_stock(&table.columns[column]))
+        })
     }
 
     /// Whether the lower-case `question` may have a condition that this lacks: a number that it does
