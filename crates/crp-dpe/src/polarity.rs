@@ -19,14 +19,14 @@ static IDIOM: LazyLock<Regex> = LazyLock::new(|| {
 const NEGATORS: &str =
     "not cannot never no non none nobody nothing neither nor without unable lacks false";
 /// Opposites. The first pair is of any state of affairs that is or is not as it should be.
-const AXES: [(&str, &str); 7] = [
+const AXES: [(&str, &str); 9] = [
     (
         "yes true ok fine enabled pass passes passed passing success successful successfully succeeded matched accept accepted approve approved \
         granted open confirmed available active running paid valid complete completed online present allowed allows permitted \
-        included includes locked healthy up",
+        included includes locked healthy up allow approves welcome working delivered covered carried clean",
         "off disabled fail fails failed failing failure error suspended reject rejected declined denied refused closed closing cancelled canceled \
         unavailable inactive unpaid invalid incomplete offline absent missing forbidden prohibited banned blocked expired \
-        unsuccessful unlocked excluded excludes stopped unhealthy down pending waiting",
+        unsuccessful unlocked excluded excludes stopped unhealthy down pending waiting deny decline shut bounced defeated dirty",
     ),
     ("on", "off"),
     (
@@ -37,6 +37,8 @@ const AXES: [(&str, &str); 7] = [
     ("before earlier early", "after later late"),
     ("required mandatory", "optional"),
     ("wins", "lost loses"),
+    ("public", "private"),
+    ("faster quicker", "slower"),
 ];
 
 /// Whether the word only gives a clause its direction, and so is no sign of what it is about.

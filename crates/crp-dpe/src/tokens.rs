@@ -246,7 +246,10 @@ fn is_code(word: &str) -> bool {
     let is_abbreviation = word.split('.').all(|part| part.chars().count() == 1);
     let is_path = word.contains(['.', '@', '_'])
         || (word.contains('/') && word.len() > 8 && !word.starts_with(char::is_uppercase));
-    word.contains(|c: char| c.is_ascii_digit()) || (is_path && !is_abbreviation)
+    let is_camel_case = word.chars().take(2).all(char::is_lowercase)
+        && word.contains(char::is_uppercase)
+        && !word.contains(['-', '/']);
+    word.contains(|c: char| c.is_ascii_digit()) || is_camel_case || (is_path && !is_abbreviation)
 }
 
 /// A capital says nothing at the start of a sentence, so a name there is known by what follows.

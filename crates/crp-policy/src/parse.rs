@@ -103,6 +103,9 @@ pub(crate) fn directive(text: &str) -> Result<Directive, String> {
         .flat_map(|word| word.split(|c| c == ',' && name != "report-uri"))
         .filter(|word| !word.is_empty())
         .collect();
+    if arguments.iter().any(|word| word.eq_ignore_ascii_case("when")) {
+        return Err("`when` needs a space before and after it".into());
+    }
     match (call_rule(&name, &arguments)?, conditions) {
         (Some(rule), None) => Ok(Directive::Calls(rule, BTreeSet::new())),
         (Some(rule), Some(words)) => {

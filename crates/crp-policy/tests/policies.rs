@@ -241,3 +241,9 @@ fn headers_merge_to_the_tighter_terms() {
         assert!(error.contains(name) && error.contains(said), "{error}");
     }
 }
+
+#[test]
+fn a_condition_run_into_a_list_is_not_taken_for_tools() {
+    let error = "block-tools wipe,when urgent".parse::<Policy>().unwrap_err();
+    assert!(error.problem.contains("`when`"), "{error}");
+}
