@@ -21,6 +21,10 @@ fn schemas() -> impl Iterator<Item = (PathBuf, String)> {
     let schemas = [
         ("capability-descriptor", schema_for!(CapabilityDescriptor)),
         ("checkpoint", as_written::<Checkpoint>()),
+        ("compiler-input", schema_for!(crp::context::Input)),
+        ("compiler-output", as_written::<crp::context::Output>()),
+        ("dispatch-result", as_written::<crp::DispatchResult>()),
+        ("task-intent", schema_for!(crp::TaskIntent)),
         ("cso", as_written::<Cso>()),
         ("event", as_written::<SignedEvent>()),
         ("halt", as_written::<Halt>()),

@@ -9,7 +9,15 @@ use clap::{
 use crp::{CapabilityProfile, LoopGuard, Policy, SafetyBudget, SafetyClass, providers::Server};
 use strum::VariantNames;
 
-use crate::{audit::AuditCommand, conformance::Conformance, eval::EvalCommand, policy};
+use crate::{
+    ask::Ask,
+    audit::AuditCommand,
+    conformance::Conformance,
+    context::ContextOptions,
+    eval::EvalCommand,
+    knowledge::{Ingest, KnowledgeCommand},
+    policy,
+};
 
 /// Lets a small local model do real work with real tools.
 #[derive(Parser)]
@@ -36,6 +44,16 @@ pub enum Command {
     Chat(Chat),
     /// Go on with a session after a crash, a stop or a question
     Resume(Resume),
+    /// Read files and folders into the knowledge base
+    Ingest(Ingest),
+    /// Answer from the knowledge base, with sources; or read or write a long text
+    #[command(after_help = "Examples:\n  crp ask \"How often is the boiler serviced?\"\n  \
+        crp ask --file report.pdf \"Summarise this\"\n  \
+        crp ask --grounding open \"Write a 12-section guide to beekeeping\"")]
+    Ask(Ask),
+    /// Search, list or remove what has been ingested
+    #[command(subcommand)]
+    Knowledge(KnowledgeCommand),
     /// List, show or delete sessions
     #[command(subcommand)]
     Sessions(SessionsCommand),
@@ -45,7 +63,7 @@ pub enum Command {
     /// List, call or search tools, without a model
     #[command(subcommand)]
     Tools(ToolsCommand),
-    /// Measure retrieval, calls, analysis or whole tasks on a set of cases
+    /// Measure retrieval, calls, analysis, questions or whole tasks on a set of cases
     #[command(subcommand)]
     Eval(EvalCommand),
     /// Test this or any other implementation of the protocol
@@ -135,6 +153,9 @@ pub struct DisplayOptions {
     /// Show no progress
     #[arg(long, short)]
     pub quiet: bool,
+    /// Show what each window holds, what was left out, and why
+    #[arg(long, conflicts_with = "quiet")]
+    pub explain: bool,
 }
 
 /// Everything that makes a client.
@@ -142,15 +163,33 @@ pub struct DisplayOptions {
 #[command(no_binary_name = true, about = None, long_about = None)]
 pub struct Options {
     #[command(flatten)]
-    pub model: ModelOptions,
+    pub common: CommonOptions,
     #[command(flatten)]
     pub tools: ToolOptions,
+    /// Keep what tools read in the knowledge base, for later sessions
+    #[arg(long, help_heading = "Tools")]
+    pub remember: bool,
+    /// Offer another model as a tool that steps may be handed to
+    #[arg(long, value_name = "NAME=MODEL,PURPOSE", help_heading = "Tools")]
+    pub agent: Vec<Agent>,
+    /// Let the model search what `crp ingest` has read
+    #[arg(long, help_heading = "Tools")]
+    pub knowledge: bool,
+    #[command(flatten)]
+    pub limits: LimitOptions,
+}
+
+/// What a client has, with tools or without.
+#[derive(Args)]
+pub struct CommonOptions {
+    #[command(flatten)]
+    pub model: ModelOptions,
     #[command(flatten)]
     pub gate: GateOptions,
     #[command(flatten)]
     pub safety: SafetyOptions,
     #[command(flatten)]
-    pub limits: LimitOptions,
+    pub context: ContextOptions,
 }
 
 #[derive(Args)]
@@ -247,7 +286,7 @@ pub struct ModelOptions {
 
 #[derive(Args)]
 pub struct RetrievalOptions {
-    /// How tools are matched to a step, beside keywords
+    /// How tools and passages are matched, beside keywords
     #[arg(long, env = "CRP_EMBEDDER", default_value = "minilm")]
     pub embedder: EmbedderChoice,
 }
@@ -256,6 +295,8 @@ pub struct RetrievalOptions {
 pub enum EmbedderChoice {
     /// all-MiniLM-L6-v2, a 90 MB download
     Minilm,
+    /// The same on ONNX Runtime, whose library ORT_DYLIB_PATH must name
+    Fastembed,
     /// Keywords alone
     None,
 }
@@ -304,9 +345,6 @@ pub struct SafetyOptions {
     /// The most risk that the session may deliver before it halts: 0 to 1, or off
     #[arg(long, value_name = "AMOUNT", default_value = "1")]
     pub safety_budget: Budget,
-    /// Offer another model as a tool that steps may be handed to
-    #[arg(long, value_name = "NAME=MODEL,PURPOSE")]
-    pub agent: Vec<Agent>,
 }
 
 #[derive(Clone, Copy)]

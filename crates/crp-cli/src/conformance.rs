@@ -58,7 +58,7 @@ pub async fn execute(arguments: Conformance) -> Result<Exit> {
     let mut done = 0;
     let progress = |_: &_| {
         done += 1;
-        terminal::count(done, suite.len() as u64);
+        terminal::count("vectors", done, suite.len() as u64);
     };
     let report = suite.run(&mut *implementation, progress).await;
     terminal::clear_bar();

@@ -7,6 +7,7 @@ mod cases;
 mod chores;
 mod estimate;
 mod journal;
+mod questions;
 mod retrieval;
 
 use anyhow::Result;
@@ -23,6 +24,7 @@ pub async fn execute(command: EvalCommand) -> Result<Exit> {
         EvalCommand::Retrieval(arguments) => retrieval::run(arguments).await,
         EvalCommand::Calls(arguments) => calls::run(arguments).await,
         EvalCommand::Answers(arguments) => answers::run(arguments).await,
+        EvalCommand::Questions(arguments) => questions::run(arguments).await,
         EvalCommand::Chores(arguments) => chores::run(arguments).await,
     }
 }

@@ -78,6 +78,7 @@ pub fn report(error: &anyhow::Error) -> Exit {
         Some(
             crp::Error::Tool(_)
             | crp::Error::Crashed(_)
+            | crp::Error::Knowledge(_)
             | crp::Error::Session(
                 SessionError::Busy(_) | SessionError::Format { .. } | SessionError::Storage(_),
             )

@@ -1,9 +1,12 @@
 //! A run's events as they happen.
 
 use console::style;
-use crp::{Event, EventData, ToolCall};
+use crp::{Event, EventData, ToolCall, protocol::Ledger};
 
-use crate::terminal::{brief, clear_bar, count, note, spin};
+use crate::{
+    arguments::DisplayOptions,
+    terminal::{brief, clear_bar, count, note, spin},
+};
 
 const LINE_CHARS: usize = 160;
 
@@ -16,25 +19,52 @@ pub struct Live {
     is_counting: bool,
     /// The last step shown, which a further pass does not repeat.
     clause: String,
+    display: DisplayOptions,
+    /// For a dispatch, whose passes are windows: how many there have been.
+    windows: Option<usize>,
 }
 
 impl Live {
-    pub fn new(session: &str) -> Self {
-        Self { session: Some(session.into()), is_counting: false, clause: String::new() }
+    pub fn new(session: &str, display: DisplayOptions) -> Self {
+        Self { session: Some(session.into()), windows: None, ..Self::of_windows(display) }
+    }
+
+    pub fn of_windows(display: DisplayOptions) -> Self {
+        Self { session: None, is_counting: false, clause: String::new(), display, windows: Some(0) }
     }
 
     pub fn show(&mut self, event: &Event) {
+        if self.display.quiet {
+            return;
+        }
         if let Some(session) = self.session.take() {
             note(format_args!("{} {session}", style("Session").bold().for_stderr()));
         }
         match &event.data {
+            EventData::ContextCompiled { compiler, ledger, rejected, warnings, .. }
+                if self.display.explain =>
+            {
+                explain(compiler, ledger, rejected, warnings)
+            }
+            EventData::OperationPositioned { clause } if let Some(windows) = &mut self.windows => {
+                *windows += 1;
+                if *windows > 1 || self.display.explain {
+                    note(format_args!(
+                        "{} {}",
+                        style(format!("Window {windows}")).bold().for_stderr(),
+                        brief(clause, 80)
+                    ));
+                }
+                spin("writing");
+            }
+            _ if self.windows.is_some() => {}
             EventData::ItemEnded { position, total, label, error } => {
                 if let Some(error) = error.as_ref().filter(|_| self.is_counting) {
                     line("failed", &format!("{label}: {error}"));
                 }
                 self.is_counting = (ITEMS_SHOWN..*total).contains(&(position + 1));
                 if self.is_counting {
-                    count(position + 1, *total);
+                    count("items", position + 1, *total);
                 }
             }
             EventData::CheckpointRaised { .. }
@@ -57,6 +87,33 @@ fn line(label: &str, text: &str) {
         style(format!("{label:<6}")).dim().for_stderr(),
         brief(text, LINE_CHARS)
     ))
+}
+
+fn explain(compiler: &str, ledger: &Ledger, rejected: &[(String, String)], warnings: &[String]) {
+    let Ledger { state, target, limit, protocol, user, lines, total } = ledger;
+    line(
+        "ledger",
+        &format!("{total} tokens, {state}; target {target}, limit {limit}; by {compiler}"),
+    );
+    let fixed =
+        [(*protocol, "instructions and framing", "required"), (*user, "your words", "required")];
+    for (tokens, what, why) in
+        fixed.into_iter().chain(lines.iter().map(|line| (line.tokens, &*line.id, &*line.reason)))
+    {
+        line(&format!("{tokens:6}"), &format!("{what} ({why})"));
+    }
+    for group in rejected.chunk_by(|a, b| a.1 == b.1) {
+        line(
+            "left",
+            &format!(
+                "{}: {}",
+                group[0].1,
+                Vec::from_iter(group.iter().map(|(id, _)| id.as_str())).join(", ")
+            ),
+        );
+    }
+    warnings.iter().for_each(|warning| line("note", warning));
+    spin("working");
 }
 
 fn show(event: &Event) {

@@ -1,13 +1,16 @@
 //! The `crp` command: arguments and display. The work is the library's.
 
 mod arguments;
+mod ask;
 mod audit;
 mod conformance;
+mod context;
 mod eval;
 mod exit;
 mod files;
 mod kept;
 mod key;
+mod knowledge;
 mod live;
 mod policy;
 mod reviewer;
@@ -47,6 +50,9 @@ async fn execute(command: Command, given: &ArgMatches) -> anyhow::Result<Exit> {
         Command::Run(arguments) => run::run(arguments, given, &interrupt).await,
         Command::Chat(arguments) => run::chat(arguments, given, &interrupt).await,
         Command::Resume(arguments) => run::resume(arguments, given, &interrupt).await,
+        Command::Ask(arguments) => ask::ask(arguments, &interrupt).await,
+        Command::Ingest(arguments) => interrupt.guard(knowledge::ingest(arguments)).await,
+        Command::Knowledge(command) => interrupt.guard(knowledge::execute(command)).await,
         Command::Audit(command) => {
             interrupt
                 .guard(async { tokio::task::spawn_blocking(|| audit::execute(command)).await? })

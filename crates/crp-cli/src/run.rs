@@ -9,12 +9,13 @@ use anyhow::Result;
 use clap::ArgMatches;
 use crp::{
     Client, Dispatch, Resolution, RunResult, Terms,
-    cso::{SessionError, SessionInfo},
+    cso::{SessionError, SessionInfo, Slot},
     protocol::chain::SignedEvent,
 };
 
 use crate::{
     arguments::{Chat, DisplayOptions, Resume, Run},
+    context::ContextOptions,
     exit::{Exit, Interrupt, bad_input},
     kept::Kept,
     live::Live,
@@ -77,6 +78,7 @@ struct Seat<'a> {
     session: String,
     setup: String,
     live: Mutex<Live>,
+    context: ContextOptions,
     display: DisplayOptions,
     interrupt: &'a Interrupt,
 }
@@ -93,7 +95,10 @@ impl<'a> Seat<'a> {
         let found = match name {
             Some(name) => store.find(name),
             None if resumes => {
-                store.list().map(|all| all.into_iter().find(|session| session.last_turn.is_some()))
+                let has_a_run = |session: &SessionInfo| {
+                    matches!(store.slot(&session.session_id, Slot::Run), Ok(Some(_)))
+                };
+                store.list().map(|all| all.into_iter().find(has_a_run))
             }
             None => Ok(None),
         };
@@ -105,9 +110,9 @@ impl<'a> Seat<'a> {
             return Err(bad_input(format!("{problem}; see `crp sessions list`")));
         }
         let kept = Kept::merge(&*store, found.as_ref(), given, resumes)?;
-        let client = interrupt
-            .guard(kept.options()?.client(&kept.folder, store.clone(), display.quiet))
-            .await?;
+        let options = kept.options()?;
+        let client =
+            interrupt.guard(options.client(&kept.folder, store.clone(), display.quiet)).await?;
         let session = found
             .map_or_else(|| store.open(name, jiff::Timestamp::now().as_second() as f64), Ok)
             .map_err(crp::Error::from)?;
@@ -121,9 +126,10 @@ impl<'a> Seat<'a> {
         let session = handle(&session);
         Ok(Self {
             client,
-            live: Mutex::new(Live::new(&session)),
+            live: Mutex::new(Live::new(&session, display)),
             session,
             setup: serde_json::to_string(&kept)?,
+            context: options.common.context,
             display,
             interrupt,
         })
@@ -132,10 +138,12 @@ impl<'a> Seat<'a> {
     /// Runs `dispatch` and shows it. `is_last` if the command ends with it.
     async fn attend<'b>(&'b self, dispatch: Dispatch<'b>, is_last: bool) -> Result<RunResult> {
         let show = |signed: &SignedEvent| {
-            if !self.display.quiet {
-                self.live.lock().unwrap_or_else(PoisonError::into_inner).show(&signed.event)
-            }
+            self.live.lock().unwrap_or_else(PoisonError::into_inner).show(&signed.event)
         };
+        let dispatch =
+            self.context.max_windows.into_iter().fold(dispatch, Dispatch::max_continuation_windows);
+        let dispatch =
+            self.context.max_output_tokens.into_iter().fold(dispatch, Dispatch::max_output_tokens);
         // Given as the request's own, a looser policy than the session's is refused, not passed over.
         let mut terms = Terms::default();
         terms.policy = self.client.policy().clone();

@@ -7,22 +7,23 @@ use crp::{
     CapabilityProfile, Client, ClientBuilder, Embedder, Entailer, LoopGuard, Provider,
     SessionStore, SqliteStore, SubAgent, Toolbox, folders,
     governor::ResourceGovernor,
-    local::{Hub, LocalModel, MiniLm, ModelSource, Nli},
+    local::{FastEmbed, Hub, LocalModel, MiniLm, ModelSource, Nli},
     mcp::McpConfig,
     providers::HttpProvider,
     tcf::Fabric,
 };
+use tokio::sync::OnceCell;
 
 use crate::{
     arguments::{
-        Agent, EmbedderChoice, LimitOptions, Model, ModelOptions, Options, RetrievalOptions,
-        ToolOptions,
+        Agent, CommonOptions, EmbedderChoice, LimitOptions, Model, ModelOptions, Options,
+        RetrievalOptions, ToolOptions,
     },
     exit::bad_input,
     key, policy, terminal,
 };
 
-fn hub() -> Hub {
+pub fn hub() -> Hub {
     folders::hub().with_progress(terminal::show_progress)
 }
 
@@ -31,7 +32,8 @@ pub fn sessions() -> Result<Arc<dyn SessionStore>> {
 }
 
 pub async fn entailer() -> Result<Arc<dyn Entailer>> {
-    Ok(Arc::new(Nli::load(&hub()).await?))
+    static LOADED: OnceCell<Arc<dyn Entailer>> = OnceCell::const_new();
+    LOADED.get_or_try_init(async || Ok(Arc::new(Nli::load(&hub()).await?) as _)).await.cloned()
 }
 
 impl Options {
@@ -42,37 +44,69 @@ impl Options {
         sessions: Arc<dyn SessionStore>,
         quiet: bool,
     ) -> Result<Client> {
-        let waiting_for = |task| {
-            if !quiet {
-                terminal::spin(task)
-            }
-        };
+        let common = &self.common;
         // Tools come first: a mistake in them should not wait for a download.
-        waiting_for("starting the tools");
+        waiting_for("starting the tools", quiet);
         let mut toolbox = self.tools.fill(Toolbox::in_folder(folder)).await?;
-        let entailer = if self.needs_entailer() { Some(entailer().await?) } else { None };
-        for agent in &self.safety.agent {
-            toolbox.add_agent(agent.load(entailer.clone()).await?)?;
+        for agent in &self.agent {
+            toolbox.add_agent(agent.load(common.entailer().await?).await?)?;
         }
+        let retrieval = &common.model.retrieval;
+        let knowledge = if self.knowledge || self.remember {
+            Some(retrieval.knowledge(self.remember).await?)
+        } else {
+            None
+        };
+        knowledge
+            .iter()
+            .filter(|_| self.knowledge)
+            .try_for_each(|knowledge| toolbox.add_knowledge(knowledge.clone()))?;
+        let builder = knowledge
+            .into_iter()
+            .fold(common.builder(toolbox, sessions, quiet).await?, ClientBuilder::knowledge);
+        Ok(builder
+            .remember(self.remember)
+            .loop_guard(self.limits.guard())
+            .governor(self.limits.governor())
+            .build()
+            .await?)
+    }
+}
+
+fn waiting_for(task: &str, quiet: bool) {
+    if !quiet {
+        terminal::spin(task)
+    }
+}
+
+impl CommonOptions {
+    pub async fn builder(
+        &self,
+        toolbox: Toolbox,
+        sessions: Arc<dyn SessionStore>,
+        quiet: bool,
+    ) -> Result<ClientBuilder> {
         let (enforced, reported) =
             (self.gate.policy.as_ref(), self.safety.policy_report_only.as_ref());
         let (enforced, reported) =
             (policy::resolve(enforced, &toolbox)?, policy::resolve(reported, &toolbox)?);
-        waiting_for("loading the model");
+        let (compiler, entailer) = (self.context.compiler()?, self.entailer().await?);
+        waiting_for("loading the model", quiet);
         let provider = self.model.provider().await?;
         let embedder =
             if needs_ranking(&toolbox) { self.model.retrieval.embedder().await? } else { None };
-        let builder = self.model.client(provider, toolbox, store(embedder))?;
-        let builder = entailer.into_iter().fold(builder, ClientBuilder::entailer);
+        let builder = entailer
+            .into_iter()
+            .fold(self.model.client(provider, toolbox, store(embedder))?, ClientBuilder::entailer);
         let builder = builder
             .policy(enforced)
             .report_only(reported)
             .safety_budget(self.safety.safety_budget.0);
-        let builder = builder
-            .sessions(sessions)
-            .loop_guard(self.limits.guard())
-            .governor(self.limits.governor());
-        Ok(builder.reviewer(Arc::new(self.gate.approve)).build().await?)
+        Ok(builder.sessions(sessions).compiler(compiler).reviewer(Arc::new(self.gate.approve)))
+    }
+
+    async fn entailer(&self) -> Result<Option<Arc<dyn Entailer>>> {
+        Ok(if self.needs_entailer() { Some(entailer().await?) } else { None })
     }
 
     fn needs_entailer(&self) -> bool {
@@ -165,6 +199,7 @@ impl RetrievalOptions {
     pub async fn embedder(&self) -> Result<Option<Arc<dyn Embedder>>> {
         Ok(match self.embedder {
             EmbedderChoice::Minilm => Some(Arc::new(MiniLm::load(&hub()).await?)),
+            EmbedderChoice::Fastembed => Some(Arc::new(FastEmbed::load(&hub()).await?)),
             EmbedderChoice::None => None,
         })
     }

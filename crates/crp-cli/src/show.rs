@@ -1,8 +1,13 @@
 //! A result, for a person or a script.
 
+use std::path::Path;
+
 use anyhow::Result;
 use console::style;
-use crp::{Grounding, RunResult, Status, policy::CheckpointReason, protocol::Circuit};
+use crp::{
+    Grounding, RunResult, SafetyBudget, Status, policy::CheckpointReason, protocol::Circuit,
+    stl::Warning,
+};
 
 use crate::terminal::{self, brief, inert, note};
 
@@ -24,7 +29,10 @@ pub fn result(result: &RunResult, json: bool, resume: Option<&str>) -> Result<()
     } else if has_answer || result.status == Status::Waiting {
         terminal::output(&result.text)?;
     }
-    warn(result);
+    warn(&result.warnings, result.allowance.budget);
+    if result.suspected_injections > 0 {
+        remark("warning:", "a tool returned text that seems to give the model instructions");
+    }
     match (result.status, result.grounding) {
         (Status::Complete, Grounding::ContextGrounded) | (Status::Waiting, _) => {}
         (Status::Complete, Grounding::Parametric) => {
@@ -46,8 +54,8 @@ pub fn result(result: &RunResult, json: bool, resume: Option<&str>) -> Result<()
         (Status::Complete, Grounding::Unverifiable) => {
             remark("note:", "this does not draw on what the tools returned")
         }
-        (Status::Stopped, _) if has_answer => {
-            remark("stopped:", "the answer was cut off at the limit on a reply's length")
+        (Status::Stopped, _) if let Some(stop) = result.stop => {
+            remark("stopped:", &stop.explain(result.continuation_windows))
         }
         (Status::Stopped, _) => remark("stopped:", &result.text),
         (Status::Halted, _) => {
@@ -89,12 +97,20 @@ pub fn result(result: &RunResult, json: bool, resume: Option<&str>) -> Result<()
     Ok(())
 }
 
-fn warn(result: &RunResult) {
-    result.warnings.iter().for_each(|warning| remark("warning:", &warning.message));
-    if result.suspected_injections > 0 {
-        remark("warning:", "a tool returned text that seems to give the model instructions");
-    }
-    let budget = result.allowance.budget;
+/// Where a passage is, with a path from the working folder if it is under that.
+pub fn place(source: &str, location: &str, heading: &str) -> String {
+    let here = std::env::current_dir().and_then(std::fs::canonicalize).unwrap_or_default();
+    let path = Path::new(source).strip_prefix(here).map_or(source.into(), Path::to_string_lossy);
+    let innermost = heading.rsplit(" > ").next().unwrap_or_default();
+    brief(
+        &Vec::from_iter([&*path, location, innermost].into_iter().filter(|part| !part.is_empty()))
+            .join(", "),
+        300,
+    )
+}
+
+pub fn warn(warnings: &[Warning], budget: SafetyBudget) {
+    warnings.iter().for_each(|warning| remark("warning:", &warning.message));
     if budget.circuit() == Circuit::HalfOpen {
         remark(
             "warning:",

@@ -125,12 +125,13 @@ pub fn spin(task: &str) {
     *bar() = Some((task.into(), spinner));
 }
 
-/// Shows how many items of a list are done.
-pub fn count(done: u64, total: u64) {
+/// Shows how much of `task` is done.
+pub fn count(task: &str, done: u64, total: u64) {
     let mut bar = bar();
-    if bar.as_ref().is_none_or(|(task, _)| task != "items") {
+    if bar.as_ref().is_none_or(|(shown, _)| shown != task) {
         bar.take().inspect(|(_, other)| other.finish_and_clear());
-        *bar = Some(("items".into(), styled(ProgressBar::new(total), "  {wide_bar} {pos}/{len}")));
+        let fresh = styled(ProgressBar::new(total), "  {msg} {wide_bar} {pos}/{len}, {eta} left");
+        *bar = Some((task.into(), fresh.with_message(task.to_owned())));
     }
     bar.iter().for_each(|(_, bar)| bar.set_position(done));
 }
@@ -159,6 +160,13 @@ fn styled(bar: ProgressBar, template: &str) -> ProgressBar {
 
 /// Shows our own warnings, or whatever `CRP_LOG` asks for.
 pub fn start_logging() {
+    let usual = std::panic::take_hook();
+    // A PDF that cannot be read is named and skipped.
+    std::panic::set_hook(Box::new(move |panic| {
+        if std::thread::current().name() != Some(crp::ckf::PDF_THREAD) {
+            usual(panic)
+        }
+    }));
     let filter = EnvFilter::try_from_env("CRP_LOG").unwrap_or_else(|_| EnvFilter::new("crp=warn"));
     tracing_subscriber::fmt()
         .with_env_filter(filter)

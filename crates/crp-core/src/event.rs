@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 
 use crate::{
-    CallStatus, Choice, Depth, Operation, PlanStep, ProblematicFrame, Rejection, RiskLevel,
-    SafetyBudget, SessionId, State, ToolCall, Usage, chain::SignedWindow, sensitive::Sensitive,
+    CallStatus, Choice, Depth, Fallback, Ledger, Operation, PlanStep, ProblematicFrame, Rejection,
+    RiskLevel, SafetyBudget, SessionId, State, ToolCall, Usage, chain::SignedWindow,
+    sensitive::Sensitive,
 };
 
 /// Something that happened in a run.
@@ -96,6 +97,22 @@ pub enum EventData {
         status: CallStatus,
         /// What it showed, if anything.
         finding: Option<String>,
+    },
+    /// A compiler decided what a frame or envelope holds.
+    ContextCompiled {
+        /// The one that did, with the version of its rules.
+        compiler: String,
+        /// Why that is not the one that was asked.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        fallback: Option<Fallback>,
+        /// The fingerprint of what it was given.
+        input_hash: String,
+        /// What went in.
+        ledger: Ledger,
+        /// The id of each unit that did not, and why.
+        rejected: Vec<(String, String)>,
+        /// For a person to read.
+        warnings: Vec<String>,
     },
     /// The model replied.
     ModelReplied {

@@ -113,3 +113,17 @@ pub const SESSION_PARENT: &str = "CRP-Agent-Session-Parent";
 pub const RELAY_PRESERVATION: &str = "CRP-Relay-Preservation";
 /// The token with which a client goes on with its session.
 pub const SET_SESSION: &str = "CRP-Set-Session";
+/// Why a text that took several windows ended.
+pub const CONTINUATION_STATUS: &str = "CRP-Context-Continuation-Status";
+/// The share of the envelope's room that facts took.
+pub const SATURATION: &str = "CRP-Context-Saturation";
+/// The facts that were shown, of those that were found.
+pub const FACTS_USED: &str = "CRP-Context-Facts-Used";
+/// The tokens in all prompts together.
+pub const TOKENS_USED: &str = "CRP-Context-Tokens-Used";
+/// The windows that were taken, of those that could be.
+pub const WINDOW: &str = "CRP-Context-Window";
+/// The hash of the facts that were shown.
+pub const ETAG: &str = "CRP-Context-ETag";
+/// The first window.
+pub const DAG_ROOT: &str = "CRP-Provenance-DAG-Root";

@@ -1,6 +1,6 @@
 //! The vocabulary that every other crate shares: operations and states (CRP-SPEC-031, 050),
 //! capability descriptors, events and their HMAC chain (CRP-SPEC-011), tokens, risk, headers and
-//! limits, and the [`Provider`], [`Tool`], [`Embedder`] and [`Entailer`] seams.
+//! limits, and the [`Provider`], [`Tool`], [`Embedder`], [`Entailer`] and [`Recogniser`] seams.
 //!
 //! Nothing here reads a file, a socket or the clock.
 
@@ -16,11 +16,13 @@ mod event;
 mod halt;
 pub mod headers;
 mod id;
+mod ledger;
 pub mod limits;
 pub mod mention;
 mod operation;
 mod profile;
 mod provider;
+mod recogniser;
 mod risk;
 mod selection;
 pub mod sensitive;
@@ -35,16 +37,18 @@ pub use descriptor::{
     CapabilityDescriptor, CapabilityKind, CostProfile, DescriptorError, Metadata, SafetyClass,
 };
 pub use effect::Effect;
-pub use embedder::{EmbedError, Embedder};
+pub use embedder::{EmbedError, Embedder, cosine};
 pub use entailer::{EntailError, Entailer, Inference};
 pub use event::{Event, EventData, Grounding};
 pub use halt::{Halt, ProblematicFrame};
 pub use id::{CapabilityId, SessionId, SessionIdError, random_id};
+pub use ledger::{Fallback, Ledger, LedgerLine, LedgerState};
 pub use operation::{Depth, Operation, PlanStep};
 pub use profile::CapabilityProfile;
 pub use provider::{
     Contract, FinishReason, Message, ModelReply, ModelRequest, Provider, ProviderError, Role, Usage,
 };
+pub use recogniser::{Entity, RecogniseError, Recogniser};
 pub use risk::{Assessment, QualityTier, RepetitionLevel, RiskLevel};
 pub use selection::{Choice, ChoiceReason, Rejection, RejectionReason};
 pub use state::State;

@@ -28,6 +28,11 @@ pub trait Provider: Send + Sync {
         text.len().div_ceil(3)
     }
 
+    /// Whether it goes on from a request's [`reply_start`](ModelRequest::reply_start).
+    fn can_prefill(&self) -> bool {
+        false
+    }
+
     /// One reply. Dropping the future abandons the work.
     async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ProviderError>;
 }
@@ -46,12 +51,16 @@ pub struct ModelRequest {
     /// "description", "parameters"}}`. A frame has its tools in its messages instead.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tools: Vec<Value>,
+    /// Words that the model has already written. The reply is only what follows them. This is empty
+    /// unless the provider [can prefill](Provider::can_prefill).
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reply_start: String,
 }
 
 impl ModelRequest {
     /// A request for a reply of at most `max_tokens`.
     pub fn new(messages: Vec<Message>, contract: Contract, max_tokens: usize) -> Self {
-        Self { messages, contract, max_tokens, tools: Vec::new() }
+        Self { messages, contract, max_tokens, tools: Vec::new(), reply_start: String::new() }
     }
 }
 

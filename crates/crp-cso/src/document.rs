@@ -25,6 +25,8 @@ pub struct Document<'a> {
     length: Option<usize>,
     /// The plain values of the longest array in a JSON object.
     members: Option<Vec<String>>,
+    /// Whether it is JSON.
+    is_data: bool,
 }
 
 /// What a frame shows of a result.
@@ -49,15 +51,24 @@ impl<'a> Document<'a> {
         let trimmed = raw.trim_start_matches('\u{feff}').trim();
         match data::parse(trimmed) {
             Some(data::Data { lines, table, length, members }) => {
-                Self { raw, readable: lines.into(), table, length, members }
+                Self { raw, readable: lines.into(), table, length, members, is_data: true }
             }
             None => {
+                // A tab at either end may stand beside an empty cell.
+                let rows = raw.trim_matches(['\u{feff}', '\r', '\n', ' ']);
                 let readable = if trimmed.contains('\r') {
                     trimmed.replace("\r\n", "\n").into()
                 } else {
                     trimmed.into()
                 };
-                Self { raw, readable, table: Table::from_csv(trimmed), length: None, members: None }
+                Self {
+                    raw,
+                    readable,
+                    table: Table::from_csv(rows),
+                    length: None,
+                    members: None,
+                    is_data: false,
+                }
             }
         }
     }
@@ -65,6 +76,17 @@ impl<'a> Document<'a> {
     /// The text that the tool returned.
     pub fn raw(&self) -> &'a str {
         self.raw
+    }
+
+    /// Each row of a table or record of JSON, with its values beside their names; `None` for plain text.
+    pub fn records(&self) -> Option<Vec<String>> {
+        match &self.table {
+            _ if self.is_data => Some(self.readable.lines().map(String::from).collect()),
+            Some(table) => Some(
+                (0..table.len()).map(|row| table.line(row)).chain(table.total.clone()).collect(),
+            ),
+            None => None,
+        }
     }
 
     /// Whether it holds nothing: no text, or only empty lists.

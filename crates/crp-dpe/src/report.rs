@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crp_core::{
-    Assessment, Grounding, QualityTier, RepetitionLevel, RiskLevel, chain::hash_of, headers::*,
-    sensitive::Sensitive,
+    Assessment, EventData, Grounding, QualityTier, RepetitionLevel, RiskLevel, chain::hash_of,
+    headers::*, sensitive::Sensitive,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -270,6 +270,26 @@ impl Report {
     /// What a window's HMAC covers of it.
     pub fn hash(&self) -> String {
         hash_of(self)
+    }
+
+    /// The first few of its [`unsupported`](Self::unsupported) words.
+    pub fn listed(&self) -> Vec<String> {
+        self.unsupported()
+            .into_iter()
+            .filter(|words| !words.is_empty())
+            .take(10)
+            .map(String::from)
+            .collect()
+    }
+
+    /// The record of it, for a session's chain.
+    pub fn event(&self) -> EventData {
+        EventData::AnswerChecked {
+            grounding: self.attribution,
+            unsupported: self.listed(),
+            risk: self.risk.level,
+            report_hash: self.hash(),
+        }
     }
 
     /// What a policy judges it by.

@@ -116,9 +116,14 @@ impl Bert {
 
     /// The last hidden state of a text's first token.
     pub(crate) fn first(&self, tokens: &[u32]) -> Vec<f32> {
-        let (mut hidden, _) = self.encode(&[tokens.to_vec()]);
+        let mut hidden = self.states(tokens);
         hidden.truncate(self.config.hidden_size);
         hidden
+    }
+
+    /// The last hidden state of each token, end to end.
+    pub(crate) fn states(&self, tokens: &[u32]) -> Vec<f32> {
+        self.encode(&[tokens.to_vec()]).0
     }
 
     /// The mean of each text's last hidden states. No text may be empty.

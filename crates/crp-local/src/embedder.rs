@@ -16,7 +16,11 @@ use crate::{
 const MODEL: Pinned = Pinned {
     repo: "sentence-transformers/all-MiniLM-L6-v2",
     commit: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
-    weights_sha256: "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
+    weights: (
+        "model.safetensors",
+        "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
+    ),
+    other_files: &["config.json", "tokenizer.json"],
 };
 /// The model card's limit.
 const MAX_TOKENS: usize = 256;

@@ -11,7 +11,9 @@ use crate::{Hub, LocalError, bert::Config, error::blocking, hub::Revision};
 pub(crate) struct Pinned {
     pub repo: &'static str,
     pub commit: &'static str,
-    pub weights_sha256: &'static str,
+    /// The file of its weights, and that file's SHA-256.
+    pub weights: (&'static str, &'static str),
+    pub other_files: &'static [&'static str],
 }
 
 impl Pinned {
@@ -25,11 +27,8 @@ impl Pinned {
         open: fn(&Path) -> Result<T>,
     ) -> std::result::Result<T, LocalError> {
         let revision = Revision { repo: self.repo.into(), commit: self.commit.into() };
-        for (file, sha256) in [
-            ("config.json", None),
-            ("tokenizer.json", None),
-            ("model.safetensors", Some(self.weights_sha256)),
-        ] {
+        let others = self.other_files.iter().map(|&file| (file, None));
+        for (file, sha256) in others.chain([(self.weights.0, Some(self.weights.1))]) {
             hub.fetch(&revision, file, sha256).await?;
         }
         let folder = hub.folder(&revision);
@@ -45,20 +44,20 @@ impl Pinned {
     }
 }
 
+pub(crate) fn weights(folder: &Path) -> Result<(Config, VarBuilder<'static>)> {
+    let config =
+        serde_json::from_slice(&std::fs::read(folder.join("config.json"))?).map_err(Error::msg)?;
+    let weights = std::fs::read(folder.join("model.safetensors"))?;
+    Ok((config, VarBuilder::from_buffered_safetensors(weights, DType::F32, &Device::Cpu)?))
+}
+
 pub(crate) fn open(
     folder: &Path,
     max_tokens: usize,
 ) -> Result<(Config, VarBuilder<'static>, Tokenizer)> {
-    let config =
-        serde_json::from_slice(&std::fs::read(folder.join("config.json"))?).map_err(Error::msg)?;
-    let weights = std::fs::read(folder.join("model.safetensors"))?;
     let mut tokenizer = Tokenizer::from_file(folder.join("tokenizer.json")).map_err(Error::msg)?;
     // The file may pad every text, and the model has no mask to hide that with.
     let truncation = TruncationParams { max_length: max_tokens, ..TruncationParams::default() };
     tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(Error::msg)?;
-    Ok((
-        config,
-        VarBuilder::from_buffered_safetensors(weights, DType::F32, &Device::Cpu)?,
-        tokenizer,
-    ))
+    weights(folder).map(|(config, weights)| (config, weights, tokenizer))
 }

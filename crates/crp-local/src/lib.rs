@@ -1,8 +1,8 @@
 //! A language model and a sentence embedder that run in this process, on candle.
 //!
 //! [`LocalModel`] fetches a model from the Hugging Face hub, quantises it once, and decodes under
-//! the request's JSON Schema. [`MiniLm`] embeds text for tool retrieval, and [`Nli`] judges
-//! entailment. Once they are in the cache folder, nothing touches the network.
+//! the request's JSON Schema. [`MiniLm`] embeds text, [`Nli`] judges entailment, and [`Ner`]
+//! finds names. Once they are in the cache folder, nothing touches the network.
 
 mod architecture;
 mod bert;
@@ -17,7 +17,10 @@ mod hub;
 mod linear;
 mod maths;
 mod model;
+mod ner;
 mod nli;
+#[cfg(feature = "fastembed")]
+mod onnx;
 mod parallel;
 mod prefix_cache;
 mod source;
@@ -31,7 +34,10 @@ pub use embedder::MiniLm;
 pub use error::LocalError;
 pub use hub::{Hub, Progress};
 pub use model::LocalModel;
+pub use ner::Ner;
 pub use nli::Nli;
+#[cfg(feature = "fastembed")]
+pub use onnx::FastEmbed;
 pub use source::ModelSource;
 
 #[cfg(doctest)]

@@ -78,7 +78,10 @@ impl LocalModel {
         let messages: Vec<_> = request.messages.iter().map(plain).collect();
         let tools = self.vocabulary.as_plain_text(&serde_json::json!(request.tools).to_string());
         let tools: Vec<_> = serde_json::from_str(&tools).map_err(failed)?;
-        Ok(self.vocabulary.encode(&self.template.render(messages, &tools).map_err(failed)?))
+        let rendered = self.template.render(messages, &tools).map_err(failed)?;
+        Ok(self
+            .vocabulary
+            .encode(&(rendered + &self.vocabulary.as_plain_text(&request.reply_start))))
     }
 }
 
@@ -101,6 +104,10 @@ impl Provider for LocalModel {
 
     fn profile(&self) -> CapabilityProfile {
         CapabilityProfile::SmallLocal
+    }
+
+    fn can_prefill(&self) -> bool {
+        true
     }
 
     fn count_tokens(&self, text: &str) -> usize {

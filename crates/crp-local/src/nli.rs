@@ -17,7 +17,11 @@ use crate::{
 const MODEL: Pinned = Pinned {
     repo: "cross-encoder/nli-MiniLM2-L6-H768",
     commit: "b95119ce93d3e065de6214e38cd4a97b0f2f2c6d",
-    weights_sha256: "ec9c5b6a08b60d7a01b465c7ed44b496244dfd1bed3274c95875a74cea89ab35",
+    weights: (
+        "model.safetensors",
+        "ec9c5b6a08b60d7a01b465c7ed44b496244dfd1bed3274c95875a74cea89ab35",
+    ),
+    other_files: &["config.json", "tokenizer.json"],
 };
 const MAX_TOKENS: usize = 256;
 const WIDTH: usize = 768;

@@ -49,6 +49,14 @@ impl Policy {
         self.directives.binary_search(directive).is_ok()
     }
 
+    /// The field that it is for, if it has `policy-domain`.
+    pub fn domain(&self) -> Option<&str> {
+        self.directives.iter().find_map(|directive| match directive {
+            Directive::PolicyDomain(domain) => Some(domain.as_str()),
+            _ => None,
+        })
+    }
+
     /// Adds a directive, or tightens the one that it has.
     pub fn add(&mut self, directive: Directive) {
         let own = self.directives.iter_mut().position(|own| own.absorb(&directive));

@@ -39,6 +39,8 @@ struct Model {
     id: String,
     context_window: usize,
     profile: CapabilityProfile,
+    #[serde(default)]
+    can_prefill: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -100,6 +102,7 @@ impl Recording {
             id: live.id().into(),
             context_window: live.context_window(),
             profile: live.profile(),
+            can_prefill: live.can_prefill(),
         });
         let model = match (recorded, current) {
             (Some(recorded), _) if recorded.format != FORMAT => {
@@ -161,6 +164,10 @@ impl Provider for Recording {
 
     fn profile(&self) -> CapabilityProfile {
         self.model.profile
+    }
+
+    fn can_prefill(&self) -> bool {
+        self.model.can_prefill
     }
 
     fn count_tokens(&self, text: &str) -> usize {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crp_context::{BuiltIn, ContextCompiler};
 use crp_core::{
     CapabilityProfile, Entailer, Provider, SafetyBudget, Tool,
     chain::{Keyring, MasterKey},
@@ -37,6 +38,11 @@ pub struct ClientBuilder {
     keys: Option<Keyring>,
     sessions: Option<Arc<dyn SessionStore>>,
     guard: LoopGuard,
+    compiler: Option<Arc<dyn ContextCompiler>>,
+    #[cfg(feature = "knowledge")]
+    knowledge: Option<crp_ckf::Knowledge>,
+    #[cfg(feature = "knowledge")]
+    remembers: bool,
 }
 
 impl ClientBuilder {
@@ -126,6 +132,23 @@ impl ClientBuilder {
         Self { guard, ..self }
     }
 
+    /// Decides with this what each frame and envelope holds. The default is [`BuiltIn`].
+    pub fn compiler(self, compiler: Arc<dyn ContextCompiler>) -> Self {
+        Self { compiler: Some(compiler), ..self }
+    }
+
+    /// Ingests into this, and answers from it. For the loop to search it, see [`Toolbox::add_knowledge`].
+    #[cfg(feature = "knowledge")]
+    pub fn knowledge(self, knowledge: crp_ckf::Knowledge) -> Self {
+        Self { knowledge: Some(knowledge), ..self }
+    }
+
+    /// Whether what tools read goes into the knowledge base, for later sessions. By default it does not.
+    #[cfg(feature = "knowledge")]
+    pub fn remember(self, remembers: bool) -> Self {
+        Self { remembers, ..self }
+    }
+
     /// Loads whatever was left to its default, and indexes the tools.
     pub async fn build(self) -> Result<Client, Error> {
         let mut toolbox = self.toolbox;
@@ -168,9 +191,14 @@ impl ClientBuilder {
                 engine: entailer.map_or_else(Engine::new, Engine::with_entailer),
                 budget: Some(self.budget).filter(|_| !self.is_unmetered),
                 guard: self.guard,
+                compiler: self.compiler.unwrap_or_else(|| Arc::new(BuiltIn)),
                 keys: self.keys.unwrap_or_else(|| MasterKey::random().into()),
                 sessions,
             }),
+            #[cfg(feature = "knowledge")]
+            knowledge: tokio::sync::OnceCell::new_with(self.knowledge),
+            #[cfg(feature = "knowledge")]
+            remembers: self.remembers,
             toolbox,
             own_session: random_id("agent-", 8),
         })

@@ -3,11 +3,15 @@
 mod calculator;
 mod clock;
 mod files;
+#[cfg(feature = "knowledge")]
+mod knowledge;
 
 pub(crate) use calculator::calculator;
 pub(crate) use clock::clock;
 use crp_core::{CapabilityDescriptor, FnTool};
 pub(crate) use files::Folder;
+#[cfg(feature = "knowledge")]
+pub(crate) use knowledge::{KNOWLEDGE, knowledge};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 

@@ -31,6 +31,10 @@ pub struct Client {
     pub(crate) profile: CapabilityProfile,
     pub(crate) shared: Arc<Shared>,
     pub(crate) own_session: String,
+    #[cfg(feature = "knowledge")]
+    pub(crate) knowledge: tokio::sync::OnceCell<crp_ckf::Knowledge>,
+    #[cfg(feature = "knowledge")]
+    pub(crate) remembers: bool,
 }
 
 /// What a run needs on the thread where it is advanced.
@@ -41,6 +45,7 @@ pub(crate) struct Shared {
     pub gate: Gate,
     pub guard: LoopGuard,
     pub engine: Engine,
+    pub compiler: Arc<dyn crp_context::ContextCompiler>,
     /// `None` if answers are not charged.
     pub budget: Option<SafetyBudget>,
     pub keys: Keyring,

@@ -1,6 +1,6 @@
 //! The driver: does what a run asks.
 
-use std::{future::pending, pin::Pin, sync::Arc};
+use std::{future::pending, num::NonZeroUsize, pin::Pin, sync::Arc};
 
 use crp_core::chain::SignedEvent;
 use crp_cso::Cso;
@@ -15,7 +15,7 @@ use crate::{
     worker::{Feed, Start, Worker, blocking},
 };
 
-type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+pub(crate) type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// A request that runs when awaited.
 #[must_use = "a request does nothing until it is awaited"]
@@ -70,6 +70,19 @@ impl<'a> Dispatch<'a> {
     /// Runs as the turn after the one whose result had `cso`, which may be from another client.
     pub fn prior_cso(mut self, cso: Cso) -> Self {
         self.start.prior = Some(cso);
+        self
+    }
+
+    /// Lets a text that is cut off take this many windows in all. The default is the governor's, and two
+    /// for each section that is asked for.
+    pub fn max_continuation_windows(mut self, windows: NonZeroUsize) -> Self {
+        self.start.max_continuation_windows = Some(windows.get());
+        self
+    }
+
+    /// Holds each reply of the model to this many tokens. The default is by profile.
+    pub fn max_output_tokens(mut self, tokens: NonZeroUsize) -> Self {
+        self.start.max_output_tokens = Some(tokens.get());
         self
     }
 
@@ -153,7 +166,20 @@ impl<'a> Dispatch<'a> {
         let (events, result) = blocking(move || worker.into_result()).await?;
         events.iter().for_each(observer);
         #[cfg(feature = "http")]
-        crate::reporting::post(&client.shared.gate, &result).await;
+        crate::reporting::post(
+            &client.shared.gate,
+            &result.session_id,
+            result.halt.as_ref(),
+            &result.warnings,
+        )
+        .await;
+        #[cfg(feature = "knowledge")]
+        if client.remembers
+            && !result.halted
+            && let Err(error) = client.remember(&result).await
+        {
+            tracing::warn!("what the tools read was not remembered: {error}");
+        }
         Ok(result)
     }
 }

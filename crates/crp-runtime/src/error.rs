@@ -12,6 +12,18 @@ pub enum Error {
     /// The request cannot be run.
     #[error(transparent)]
     Request(#[from] crp_stl::RequestError),
+    /// The task cannot be run.
+    #[error(transparent)]
+    Intent(#[from] crp_context::IntentError),
+    /// The knowledge base could not be read or written.
+    #[cfg(feature = "knowledge")]
+    #[error(transparent)]
+    Knowledge(#[from] crp_ckf::KnowledgeError),
+    /// The session has turns of the other kind.
+    #[error(
+        "a session is either for requests with tools or for questions over documents; use another name"
+    )]
+    SessionKind,
     /// A session could not be found, claimed, read or written. What was stored can be resumed.
     #[error(transparent)]
     Session(#[from] crp_cso::SessionError),

@@ -1,61 +1,95 @@
 //! The `CRP-*` headers of a result (CRP-SPEC-002). No model's words reach one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crp_core::{
-    Health,
-    chain::{Chain, Window},
+    Halt, Health, SafetyBudget,
+    chain::{SignedWindow, Window},
     headers::*,
 };
-use crp_governor::ResourcePlan;
-use crp_policy::{Policy, Terms};
+use crp_dpe::Report;
+use crp_stl::Warning;
 
-use crate::RunResult;
+use crate::{RunResult, seat::Seat};
 
-pub(crate) fn of(
-    outcome: &RunResult,
-    chain: &Chain,
-    policy: &Policy,
-    resources: &ResourcePlan,
-    terms: &Terms,
-) -> Vec<(String, String)> {
-    let (cso, budget) = (&outcome.cso, outcome.allowance.budget);
-    let alone = chain.sign_window(Window { parents: Vec::new(), ..outcome.window.window.clone() });
-    let refused = outcome.halt.iter().map(|halt| &halt.problematic_frame);
-    let broken = outcome.warnings.iter().map(|warning| &warning.frame).chain(refused);
-    let violations: BTreeSet<_> =
-        broken.map(|frame| frame.violation.escape_default().to_string()).collect();
-    let values = [
-        (PROTOCOL_VERSION, WIRE_VERSION.into()),
-        (SESSION_ID, outcome.session_id.to_string()),
+/// What every kind of result has.
+pub(crate) struct Standing<'a> {
+    pub window: &'a SignedWindow,
+    pub budget: SafetyBudget,
+    pub analysis: Option<&'a Report>,
+    pub halt: Option<&'a Halt>,
+    pub warnings: &'a [Warning],
+}
+
+impl Standing<'_> {
+    /// Its headers, with those that only one kind of result has. An empty one is left out.
+    pub(crate) fn headers(
+        &self,
+        seat: &Seat,
+        own: impl IntoIterator<Item = (&'static str, String)>,
+    ) -> BTreeMap<String, String> {
+        let session = seat.session.id();
+        let alone =
+            seat.chain.sign_window(Window { parents: Vec::new(), ..self.window.window.clone() });
+        let broken = self
+            .warnings
+            .iter()
+            .map(|warning| &warning.frame)
+            .chain(self.halt.map(|halt| &halt.problematic_frame));
+        let violations: BTreeSet<_> =
+            broken.map(|frame| frame.violation.escape_default().to_string()).collect();
+        let values = [
+            (PROTOCOL_VERSION, WIRE_VERSION.into()),
+            (SESSION_ID, session.to_string()),
+            (RESOURCE_PLAN, seat.resources.to_string()),
+            (PROVENANCE_HMAC, self.window.hmac.clone()),
+            (WINDOW_HMAC, alone.hmac),
+            (AUDIT_TRAIL_ID, session.as_str().replacen("sess", "trail", 1)),
+            (AUDIT_TRAIL_URI, session.audit_trail_uri()),
+            (POLICY_APPLIED, seat.gate.policy().to_string()),
+            (POLICY_VIOLATION, list(violations)),
+            (SAFETY_BUDGET, self.budget.to_string()),
+            (
+                BUDGET_WARNING,
+                list(Some(self.budget.health()).filter(|&health| health > Health::Healthy)),
+            ),
+            (SESSION_PARENT, list(&seat.terms.parent)),
+        ];
+        let analysed = self.analysis.into_iter().flat_map(Report::headers);
+        let values =
+            values.into_iter().chain(own).chain(analysed).filter(|(_, value)| !value.is_empty());
+        let halted = self.halt.into_iter().flat_map(|halt| halt.headers.clone());
+        values.map(|(name, value)| (name.into(), value)).chain(halted).collect()
+    }
+}
+
+pub(crate) fn of(run: &RunResult, seat: &Seat) -> BTreeMap<String, String> {
+    let cso = &run.cso;
+    let own = [
         (CAPABILITY_PROFILE, cso.capability_profile.to_string()),
         (EXECUTION_MODE, "positioned-tool-loop".into()),
         (OPERATION_STATE, cso.operation_state.to_string()),
         (OPERATION_TYPE, list(cso.operation_type)),
-        (OPERATION_PLAN, list(&outcome.operations)),
+        (OPERATION_PLAN, list(&run.operations)),
         (TOOL_SUBSET, list(cso.tcf_selection.iter().map(|choice| &choice.capability_id))),
-        (OBSERVATION_COUNT, outcome.observation_count.to_string()),
-        (FRAME_TOKENS, outcome.frame_tokens_total.to_string()),
-        (DEPTH_PROPOSED, outcome.depth_proposed.to_string()),
-        (DEPTH_FINAL, outcome.depth.to_string()),
-        (CONTINUATION_WINDOWS, outcome.continuation_windows.to_string()),
-        (RESOURCE_PLAN, resources.to_string()),
-        (ATTRIBUTION, outcome.grounding.to_string()),
-        (PROVENANCE_HMAC, outcome.window.hmac.clone()),
-        (WINDOW_HMAC, alone.hmac),
-        (AUDIT_TRAIL_ID, outcome.session_id.as_str().replacen("sess", "trail", 1)),
-        (AUDIT_TRAIL_URI, outcome.session_id.audit_trail_uri()),
-        (POLICY_APPLIED, policy.to_string()),
-        (POLICY_VIOLATION, list(violations)),
-        (SAFETY_BUDGET, budget.to_string()),
-        (BUDGET_WARNING, list(Some(budget.health()).filter(|&health| health > Health::Healthy))),
-        (LOOP_DEPTH, outcome.allowance.depth.to_string()),
-        (SESSION_PARENT, list(&terms.parent)),
+        (OBSERVATION_COUNT, run.observation_count.to_string()),
+        (FRAME_TOKENS, run.frame_tokens_total.to_string()),
+        (DEPTH_PROPOSED, run.depth_proposed.to_string()),
+        (DEPTH_FINAL, run.depth.to_string()),
+        (CONTINUATION_WINDOWS, run.continuation_windows.to_string()),
+        (CONTINUATION_STATUS, list(run.stop.map(crp_context::Stop::header))),
+        (ATTRIBUTION, run.grounding.to_string()),
+        (LOOP_DEPTH, run.allowance.depth.to_string()),
     ];
-    let analysed = outcome.analysis.iter().flat_map(|report| report.headers());
-    let values = values.into_iter().chain(analysed).filter(|(_, value)| !value.is_empty());
-    let halted = outcome.halt.iter().flat_map(|halt| halt.headers.clone());
-    values.map(|(name, value)| (name.into(), value)).chain(halted).collect()
+    let (analysis, halt) = (run.analysis.as_ref(), run.halt.as_ref());
+    Standing {
+        window: &run.window,
+        budget: run.allowance.budget,
+        analysis,
+        halt,
+        warnings: &run.warnings,
+    }
+    .headers(seat, own)
 }
 
 fn list(items: impl IntoIterator<Item: ToString>) -> String {

@@ -12,7 +12,7 @@
 //! # }
 //! ```
 //!
-//! This crate is the one async driver. Every decision is made by the [`stl::Run`] that it drives.
+//! This crate is the one async driver. In the loop, every decision is made by the [`stl::Run`] that it drives.
 
 mod agent;
 mod builder;
@@ -23,12 +23,16 @@ mod dispatch;
 mod error;
 pub mod folders;
 mod headers;
+#[cfg(feature = "knowledge")]
+pub mod knowledge;
 #[cfg(feature = "http")]
 mod reporting;
 mod result;
 mod reviewer;
 mod safety;
 mod seat;
+#[cfg(feature = "knowledge")]
+mod task;
 mod toolbox;
 mod worker;
 
@@ -37,6 +41,9 @@ pub use async_trait::async_trait;
 pub use builder::ClientBuilder;
 pub use client::Client;
 pub use conversation::Conversation;
+#[cfg(feature = "knowledge")]
+pub use crp_ckf::{self as ckf, Knowledge};
+pub use crp_context::{self as context, ContextCompiler, TaskIntent};
 pub use crp_core::{
     self as protocol, CapabilityDescriptor, CapabilityId, CapabilityProfile, Embedder, Entailer,
     Event, EventData, FnTool, Grounding, Operation, Provider, RiskLevel, SafetyBudget, SafetyClass,
@@ -58,6 +65,10 @@ pub use dispatch::Dispatch;
 pub use error::Error;
 pub use result::RunResult;
 pub use reviewer::{ApproveAll, Later, Nobody, Reviewer};
+#[cfg(feature = "knowledge")]
+pub use task::{
+    DispatchResult, InjectionMarker, QualityReport, SecurityFlags, Source, TaskDispatch, Telemetry,
+};
 pub use toolbox::Toolbox;
 
 #[cfg(doctest)]

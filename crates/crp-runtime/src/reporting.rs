@@ -2,16 +2,21 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use crp_core::{Halt, SessionId};
 use crp_policy::{Directive, Gate};
+use crp_stl::Warning;
 use serde_json::json;
-
-use crate::RunResult;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Posts only where the client's own policy says, so that a request cannot aim it. A report has
 /// nothing of the request, the arguments or the answer.
-pub(crate) async fn post(gate: &Gate, result: &RunResult) {
+pub(crate) async fn post(
+    gate: &Gate,
+    session: &SessionId,
+    halt: Option<&Halt>,
+    warnings: &[Warning],
+) {
     let (mut uris, mut groups) = (BTreeSet::new(), BTreeSet::new());
     for directive in gate.policy().directives().iter().chain(gate.report_only().directives()) {
         match directive {
@@ -20,15 +25,15 @@ pub(crate) async fn post(gate: &Gate, result: &RunResult) {
             _ => false,
         };
     }
-    if result.halt.is_none() && result.warnings.is_empty() {
+    if halt.is_none() && warnings.is_empty() {
         return;
     }
     let body = json!({
-        "session_id": result.session_id,
-        "audit_trail_uri": result.session_id.audit_trail_uri(),
+        "session_id": session,
+        "audit_trail_uri": session.audit_trail_uri(),
         "report_to": groups,
-        "halted": result.halt.as_ref().map(|halt| &halt.problematic_frame),
-        "warnings": Vec::from_iter(result.warnings.iter().map(|warning| &warning.frame)),
+        "halted": halt.map(|halt| &halt.problematic_frame),
+        "warnings": Vec::from_iter(warnings.iter().map(|warning| &warning.frame)),
     });
     for uri in uris {
         let send = async {

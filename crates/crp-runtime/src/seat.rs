@@ -2,8 +2,11 @@
 
 use std::{num::NonZeroUsize, sync::Arc};
 
-use crp_core::chain::{Chain, Keyring};
-use crp_cso::{Claim, Cso, Session, SessionError, SessionStore};
+use crp_core::{
+    EventData,
+    chain::{Chain, Keyring, SignedEvent},
+};
+use crp_cso::{Claim, Cso, Log, Session, SessionError, SessionStore};
 use crp_governor::ResourcePlan;
 use crp_policy::{Gate, Terms};
 use crp_stl::{Environment, Run, Settings};
@@ -57,6 +60,9 @@ impl Seat {
         (settings.depth, settings.continuation_windows) =
             (resources.depth, resources.continuation_windows);
         (settings.guard, settings.charges_risk) = (shared.guard, charges_risk);
+        (settings.max_continuation_windows, settings.max_output_tokens) =
+            (start.max_continuation_windows, start.max_output_tokens);
+        settings.can_prefill = shared.provider.can_prefill();
         Ok(Self {
             chain: Chain::new(&keys, info.session_id.clone()),
             session: Session::new(store.clone(), info.session_id),
@@ -70,6 +76,23 @@ impl Seat {
             settings,
             resources,
         })
+    }
+
+    /// The session's last event.
+    pub(crate) fn tip(&self) -> Result<Option<SignedEvent>, Error> {
+        match self.session.latest(Log::Events, 1)?.pop() {
+            // To go on under an older key, or a stranger's, would break the chain for good.
+            Some(tip) if !self.chain.has_signed(&tip) => Err(Error::UnknownKey),
+            tip => Ok(tip),
+        }
+    }
+
+    /// The record of its policies, if it has any.
+    pub(crate) fn policy_applied(&self) -> Option<EventData> {
+        let (policy, report_only) =
+            (self.gate.policy().to_string(), self.gate.report_only().to_string());
+        (!policy.is_empty() || !report_only.is_empty())
+            .then_some(EventData::PolicyApplied { policy, report_only })
     }
 
     pub(crate) fn plan(&self, request: &str, prior: Option<&Cso>) -> Result<Run, Error> {
@@ -86,7 +109,8 @@ impl Seat {
     ) -> T {
         let count_tokens = |text: &str| self.shared.provider.count_tokens(text);
         let mut env = Environment::new(&self.gate, &self.shared.desk, &count_tokens, now());
-        (env.permits, env.engine) = (permits, &self.shared.engine);
+        (env.permits, env.engine, env.compiler) =
+            (permits, &self.shared.engine, &*self.shared.compiler);
         work(&env)
     }
 }

@@ -95,6 +95,13 @@ impl Toolbox {
         opened.tools().into_iter().try_for_each(|tool| self.add(Arc::new(tool)))
     }
 
+    /// Adds a tool that searches `knowledge`.
+    #[cfg(feature = "knowledge")]
+    pub fn add_knowledge(&mut self, knowledge: crp_ckf::Knowledge) -> Result<(), Error> {
+        self.servers.push(ServerInfo::new(builtin::KNOWLEDGE));
+        self.add(Arc::new(builtin::knowledge(knowledge)))
+    }
+
     /// Adds a calculator and a clock.
     pub fn add_basics(&mut self) -> Result<(), Error> {
         [builtin::calculator(), builtin::clock()]

@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// How much of a request its turn keeps.
-const REQUEST_CHARS: usize = 4000;
+pub(crate) const REQUEST_CHARS: usize = 4000;
 
 /// How a dispatch begins.
 #[derive(Default)]
@@ -41,6 +41,8 @@ pub(crate) struct Start {
     pub setup: Option<String>,
     pub terms: Terms,
     pub bequest: Option<Bequest>,
+    pub max_continuation_windows: Option<usize>,
+    pub max_output_tokens: Option<usize>,
 }
 
 /// What the driver gives a worker.
@@ -86,7 +88,11 @@ impl Worker {
         let Start { session: name, request, mut prior, answer, setup, bequest, .. } = start;
         let session = seat.session.clone();
         let stored =
-            seat.store.slot(session.id(), Slot::Run)?.zip(session.latest(Log::Turns, 1)?.pop());
+            match (seat.store.slot(session.id(), Slot::Run)?, session.latest(Log::Turns, 1)?.pop())
+            {
+                (None, Some(_)) => return Err(Error::SessionKind),
+                (run, turn) => run.zip(turn),
+            };
         let (mut allowance, mut number) = (Allowance::default(), 1);
         if let Some((run, turn)) = stored {
             let mut last =
@@ -134,11 +140,7 @@ impl Worker {
     }
 
     fn new(seat: Seat, run: Run, turn: Turn) -> Result<Self, Error> {
-        let tip = seat.session.latest(Log::Events, 1)?.pop();
-        // To go on under an older key, or a stranger's, would break the chain for good.
-        if tip.as_ref().is_some_and(|tip| !seat.chain.has_signed(tip)) {
-            return Err(Error::UnknownKey);
-        }
+        let tip = seat.tip()?;
         Ok(Self {
             seat,
             run,
@@ -152,19 +154,16 @@ impl Worker {
 
     fn apply_terms(&mut self, setup: Option<String>) -> Result<(), Error> {
         self.extra.extend(setup.map(|setup| Record::Slot(Slot::Setup, setup)));
-        let (Seat { terms, gate, shared, safety, .. }, has_ended) =
+        let (Seat { terms, shared, safety, .. }, has_ended) =
             (&self.seat, self.run.standing().is_some());
         let allowance = self.run.allowance_mut();
         allowance.budget =
             allowance.budget.min(terms.budget).min(shared.budget.unwrap_or_default());
         allowance.depth = allowance.depth.max(terms.depth);
-        let (policy, report_only) = (gate.policy().to_string(), gate.report_only().to_string());
-        if policy.is_empty() && report_only.is_empty() {
-            return Ok(());
-        }
+        let Some(applied) = self.seat.policy_applied() else { return Ok(()) };
         self.extra.push(safety.record()?);
         if !has_ended || self.run.open_checkpoint().is_some() {
-            self.annotate(EventData::PolicyApplied { policy, report_only });
+            self.annotate(applied);
         }
         Ok(())
     }
@@ -297,10 +296,10 @@ impl Worker {
     /// The events that were stored last, and the result.
     pub(crate) fn into_result(mut self) -> Result<(Vec<SignedEvent>, RunResult), Error> {
         let (outcome, window) = self.seal()?;
-        let Seat { session, chain, gate, resources, terms, .. } = &self.seat;
+        let Seat { session, chain, .. } = &self.seat;
         let mut result =
             RunResult::new(outcome, window, self.run.events_total(), session.clone(), chain)?;
-        result.headers.extend(crate::headers::of(&result, chain, gate.policy(), resources, terms));
+        result.headers.extend(crate::headers::of(&result, &self.seat));
         result.headers.extend(
             self.preservation.map(|share| (RELAY_PRESERVATION.into(), format!("{share:.2}"))),
         );

@@ -4,7 +4,7 @@ pub(crate) mod contract;
 
 pub(crate) mod evidence;
 pub(crate) mod prompt;
-mod signature;
+pub(crate) mod signature;
 
 use crp_core::{CapabilityId, Depth, Operation, text};
 use schemars::JsonSchema;

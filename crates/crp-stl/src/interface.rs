@@ -2,6 +2,7 @@
 
 use std::{num::NonZeroUsize, time::Duration};
 
+use crp_context::{BuiltIn, ContextCompiler};
 use crp_core::{
     Breach, CapabilityId, CapabilityProfile, Depth, ModelReply, ModelRequest, ToolError,
     ToolOutput, limits::MAX_REQUEST_BYTES,
@@ -25,8 +26,14 @@ pub struct Settings {
     pub window: usize,
     /// The greatest depth.
     pub depth: Depth,
-    /// The windows that one text may take.
+    /// The windows that one text may take, beside those of any sections that were asked for.
     pub continuation_windows: usize,
+    /// The caller's own limit on them all.
+    pub max_continuation_windows: Option<usize>,
+    /// The most tokens in a reply. The default is by profile.
+    pub max_output_tokens: Option<usize>,
+    /// Whether the model can go on from words that it is given.
+    pub can_prefill: bool,
     /// When to stop.
     pub guard: LoopGuard,
     /// Whether risky answers are charged to the safety budget.
@@ -41,6 +48,9 @@ impl Settings {
             window,
             depth: Depth::D5,
             continuation_windows: 1,
+            max_continuation_windows: None,
+            max_output_tokens: None,
+            can_prefill: false,
             guard: LoopGuard::default(),
             charges_risk: true,
         }
@@ -75,6 +85,8 @@ pub struct Environment<'a> {
     pub gate: &'a Gate,
     /// Analyses results and answers.
     pub engine: &'a Engine,
+    /// Decides what a frame holds.
+    pub compiler: &'a dyn ContextCompiler,
     /// What is known about the servers.
     pub desk: &'a Desk,
     /// Counts tokens as the model does.
@@ -86,7 +98,7 @@ pub struct Environment<'a> {
 }
 
 impl<'a> Environment<'a> {
-    /// The environment at the time `now`, with one permit and no model of entailment.
+    /// The environment at the time `now`, with one permit, the built-in compiler and no model of entailment.
     pub fn new(
         gate: &'a Gate,
         desk: &'a Desk,
@@ -94,7 +106,15 @@ impl<'a> Environment<'a> {
         now: f64,
     ) -> Self {
         static PLAIN: Engine = Engine::new();
-        Self { gate, engine: &PLAIN, desk, count_tokens, now, permits: NonZeroUsize::MIN }
+        Self {
+            gate,
+            engine: &PLAIN,
+            compiler: &BuiltIn,
+            desk,
+            count_tokens,
+            now,
+            permits: NonZeroUsize::MIN,
+        }
     }
 }
 

@@ -1,6 +1,9 @@
 //! How a run ended.
 
-use crp_core::{CallRecord, Depth, Grounding, Halt, Operation, ProblematicFrame, SessionId};
+use crp_context::Stop;
+use crp_core::{
+    Breach, CallRecord, Depth, Grounding, Halt, Operation, ProblematicFrame, SessionId,
+};
 use crp_cso::Cso;
 use crp_dpe::Report;
 use crp_policy::{Allowance, Checkpoint, Resolution};
@@ -57,6 +60,8 @@ pub struct Outcome {
     pub frame_tokens_max: usize,
     /// The windows that the answer took; 0 if none was written.
     pub continuation_windows: usize,
+    /// Why its writing ended, if it was written in a step of its own.
+    pub stop: Option<Stop>,
     /// Whether the gate stopped the run.
     pub halted: bool,
     /// The evidence, if it did.
@@ -100,6 +105,18 @@ pub struct Warning {
     pub frame: ProblematicFrame,
     /// The same, for a person to read.
     pub message: String,
+}
+
+impl Warning {
+    /// Of `breach`, by the call or answer in `frame`.
+    pub fn new(frame: ProblematicFrame, breach: &Breach) -> Self {
+        let subject =
+            if frame.capability_id.is_empty() { "The answer" } else { &frame.capability_id };
+        Self {
+            message: format!("{subject} breaks `{}`.", breach.rule.as_deref().unwrap_or_default()),
+            frame,
+        }
+    }
 }
 
 /// A checkpoint, and the response to it.

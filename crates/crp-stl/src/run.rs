@@ -3,7 +3,7 @@
 //! This file has the run's state and its interface. A step goes through the modules in this order:
 //!
 //! 1. `sorting`, once, and then `preparing` and `recall`;
-//! 2. `orienting`, then `framing` with `offering`;
+//! 2. `orienting`, then `framing` with `offering` and `compiling`;
 //! 3. `choosing` (with `several`, `fitting`, `mending` and `vetting`), `calling` and `results`, or
 //!    else `writing`;
 //! 4. `following`, which decides what a result leads to, and `inspecting`;
@@ -16,6 +16,7 @@
 mod asking;
 mod calling;
 mod choosing;
+mod compiling;
 mod completing;
 mod ending;
 mod findings;
@@ -106,8 +107,9 @@ struct Totals {
     observations: u64,
     /// Calls and written steps since the run was last started.
     iterations: u64,
-    /// The windows that the latest text took.
+    /// The windows that the latest text took, and why it ended.
     windows: usize,
+    stop: Option<crp_context::Stop>,
     frame_tokens: usize,
     largest_frame: usize,
     /// The times that the answer was written again.
@@ -202,7 +204,9 @@ impl Run {
             tasks.map(|(id, step)| Task::asked(id, step, &mut request, &mut records)).collect();
 
         let Settings { profile, window, .. } = settings;
-        let reply_tokens = (profile.frame_tokens() / 2).min(window / 4);
+        let reply_tokens = settings
+            .max_output_tokens
+            .map_or((profile.frame_tokens() / 2).min(window / 4), |most| most.min(window / 2));
         let (tokens, room) = (
             (env.count_tokens)(&request),
             (window - reply_tokens).saturating_sub(MIN_FRAME_TOKENS),

@@ -16,6 +16,8 @@ pub enum EvalCommand {
     Calls(Calls),
     /// Whether analysis flags the answers that are false to their sources, and no others
     Answers(Answers),
+    /// Whether questions are answered from the knowledge base
+    Questions(Questions),
     /// Everyday requests over real MCP servers
     Chores(Chores),
 }
@@ -65,6 +67,23 @@ pub struct Answers {
     /// Print the report as one JSON object
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Questions {
+    /// JSON Lines with "id", "question", "evidence" and "answer_contains"
+    pub file: PathBuf,
+    /// Only see whether the passage would be shown, which is quick
+    #[arg(long)]
+    pub envelope_only: bool,
+    /// Begin again, even if the same command was interrupted
+    #[arg(long)]
+    pub restart: bool,
+    /// Print the report as one JSON object
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub model: RecordedModel,
 }
 
 #[derive(Args)]

@@ -9,6 +9,7 @@ use std::{sync::Arc, time::Instant};
 use anyhow::{Result, bail};
 use crp::{Embedder, Provider, RunResult, Toolbox, mcp::McpConfig};
 
+pub(super) use self::task::contains;
 use self::{
     report::{Report, Row},
     task::{Expectation, Task},

@@ -19,6 +19,8 @@ pub(crate) struct Table {
     row_ends: Vec<usize>,
     /// Whether `1,5` is one and a half, as it is where cells are parted by semicolons.
     decimal_comma: bool,
+    /// The line of a spreadsheet's closing total, which is no row of it.
+    pub total: Option<String>,
 }
 
 impl Table {
@@ -51,9 +53,11 @@ impl Table {
         }
         let mut table = Self { columns, decimal_comma: separator == b';', ..Self::default() };
         rows.for_each(|row| table.push(row.iter()));
-        // A spreadsheet's closing total is no row of it.
         let label = table.cell(table.len().checked_sub(1)?, 0).trim_end_matches(':').to_lowercase();
-        table.row_ends.pop_if(|_| matches!(&*label, "total" | "totals" | "sum" | "grand total"));
+        if matches!(&*label, "total" | "totals" | "sum" | "grand total") {
+            table.total = Some(table.line(table.len() - 1));
+            table.row_ends.pop();
+        }
         Some(table)
     }
 

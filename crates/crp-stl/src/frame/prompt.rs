@@ -4,12 +4,10 @@
 //! small models are trained on: given labelled fields, they repeat them. Whatever a tool returned
 //! goes in the user's turn, never among the standing instructions.
 
+use crp_context::envelope::TEMPLATE_TOKENS;
 use crp_core::{Contract, Message, ModelRequest, Role};
 
 use super::{OperationFrame, contract, signature};
-
-/// What a chat template adds around two messages and the start of the reply.
-const TEMPLATE_TOKENS: usize = 24;
 
 /// Close to what small models are trained on, so that their first tokens show whether they would
 /// have called at all.
@@ -77,5 +75,13 @@ pub(crate) fn render(
 }
 
 pub(crate) fn tokens(request: &ModelRequest, count: &dyn Fn(&str) -> usize) -> usize {
-    request.messages.iter().map(|message| count(&message.content)).sum::<usize>() + TEMPLATE_TOKENS
+    let start = Some(&request.reply_start).filter(|start| !start.is_empty());
+    request
+        .messages
+        .iter()
+        .map(|message| &message.content)
+        .chain(start)
+        .map(|text| count(text))
+        .sum::<usize>()
+        + TEMPLATE_TOKENS
 }

@@ -9,7 +9,7 @@ use super::FrameCapability;
 const VALUES_SHOWN: usize = 12;
 
 /// Each description is cut to whole sentences within `prose_chars`.
-pub(super) fn describe(tool: &FrameCapability, prose_chars: usize) -> String {
+pub(crate) fn describe(tool: &FrameCapability, prose_chars: usize) -> String {
     let FrameCapability { name, assignment: description, input_schema: schema, .. } = tool;
     let quoted = |text: &str| json!(text).to_string();
     let parameter = |(name, schema, required): (&String, &Value, bool)| {

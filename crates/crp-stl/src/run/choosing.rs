@@ -4,9 +4,7 @@ use crp_core::{Breach, CallRecord, Effect, EventData, ModelReply, ToolCall, Viol
 use crp_cso::Record;
 use crp_policy::Verdict;
 
-use super::{
-    Advance, Environment, Phase, Run, findings::Finding, several::MAX_CALLS, tasks::Origin,
-};
+use super::{Advance, Environment, Phase, Run, several::MAX_CALLS, tasks::Origin};
 use crate::{
     FrameCapability, Status,
     demand::is_harmless,
@@ -223,7 +221,7 @@ impl Run {
         let findings = self.relevant_findings(&step.clause, step.operation.facts_per_frame());
         let facts = findings
             .into_iter()
-            .filter_map(Finding::seen)
+            .filter_map(|(_, finding)| finding.seen())
             .filter_map(|seen| seen.evidence.fact_id.clone());
         let (rationale, others, facts) =
             (text::one_line(&step.clause, 200), others.collect(), facts.collect());

@@ -9,7 +9,6 @@ use super::{
     asking::cut_off,
     push_recent,
     tasks::{Origin, Task},
-    verifying::listed,
 };
 use crate::{LoopGuard, Outcome, Status, Warning};
 
@@ -158,8 +157,9 @@ impl Run {
             status,
             text: text.into(),
             continuation_windows: if is_answer { self.totals.windows.max(1) } else { 0 },
+            stop: self.totals.stop.filter(|_| is_answer),
             grounding: given.map_or(Grounding::Unverifiable, |report| report.attribution),
-            unsupported: given.map(|report| listed(&report.unsupported())).unwrap_or_default(),
+            unsupported: given.map(|report| report.listed()).unwrap_or_default(),
             analysis: self.analysis.as_deref().cloned(),
             warnings: self.warnings.clone(),
             suspected_injections: self.totals.injections,
@@ -205,10 +205,9 @@ impl Run {
 
     /// Records a breach that does not stop the run.
     pub(super) fn warn(&mut self, tool: &str, breach: &Breach) -> Advance {
-        let frame = ProblematicFrame::new(self.task().step.operation, tool, breach);
-        let subject = if tool.is_empty() { "The answer" } else { tool };
-        let message = format!("{subject} breaks `{}`.", breach.rule.as_deref().unwrap_or_default());
-        let warning = Warning { frame: frame.clone(), message: message.clone() };
+        let warning =
+            Warning::new(ProblematicFrame::new(self.task().step.operation, tool, breach), breach);
+        let Warning { frame, message } = warning.clone();
         if !self.warnings.contains(&warning) {
             push_recent(&mut self.warnings, warning, KEPT);
         }

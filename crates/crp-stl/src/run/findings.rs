@@ -73,8 +73,8 @@ impl Finding {
 }
 
 impl Run {
-    /// The findings that share the most words with `question`, in the order that they came.
-    pub(super) fn relevant_findings(&self, question: &str, most: usize) -> Vec<&Finding> {
+    /// The findings that share the most words with `question`, in the order that they came, each with its rank.
+    pub(super) fn relevant_findings(&self, question: &str, most: usize) -> Vec<(usize, &Finding)> {
         let wanted: BTreeSet<_> = text::terms(question).collect();
         let overlap = |finding: &Finding| {
             text::terms(&finding.words()).collect::<BTreeSet<_>>().intersection(&wanted).count()
@@ -90,9 +90,9 @@ impl Run {
         ranked.sort_by_cached_key(|&(index, finding)| {
             std::cmp::Reverse((index == latest, overlap(finding), index))
         });
-        ranked.truncate(most);
-        ranked.sort_by_key(|&(index, _)| index);
-        ranked.into_iter().map(|(_, finding)| finding).collect()
+        let mut ranked: Vec<_> = ranked.into_iter().take(most).enumerate().collect();
+        ranked.sort_by_key(|&(_, (index, _))| index);
+        ranked.into_iter().map(|(rank, (_, finding))| (rank, finding)).collect()
     }
 
     pub(super) fn latest_seen(&mut self) -> Option<&mut Seen> {

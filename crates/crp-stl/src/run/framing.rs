@@ -1,9 +1,13 @@
 //! Builds the frame for the decision in hand, within the budget.
 
-use crp_core::{EventData, ModelReply, Operation, chain::sha256_hex, text};
+use crp_context::Cue;
+use crp_core::{
+    CapabilityDescriptor, EventData, ModelReply, ModelRequest, Operation, chain::sha256_hex, text,
+};
 
 use super::{
     Advance, Environment, Phase, Run, Step,
+    compiling::Offer,
     findings::{Finding, Kind},
     tasks::Origin,
 };
@@ -33,21 +37,13 @@ impl Run {
             Phase::Inspecting => 1..=1,
             _ => 0..=0,
         };
+        if matches!(self.phase, Phase::Writing) && self.task().progress.text.is_none() {
+            self.progress().text = Some(self.begin_text());
+        }
         let halved = |bytes: &usize| Some(bytes / 2).filter(|&bytes| bytes >= MIN_ALLOWANCE);
         for tools in tool_counts.rev() {
             for allowance in std::iter::successors(Some(self.full_allowance()), halved) {
-                let frame = self.build_frame(env, tools, allowance);
-                let request = prompt::render(&frame, allowance / PROSE_SHARE, self.reply_tokens);
-                let tokens = prompt::tokens(&request, env.count_tokens);
-                if tokens <= self.frame_budget {
-                    if let Some(schema) = request.contract.schema() {
-                        self.cso.structured_output_contract =
-                            Some(format!("json-schema/sha256:{}", sha256_hex(&schema.to_string())));
-                    }
-                    if matches!(self.phase, Phase::Choosing) {
-                        self.note_exposure(&frame);
-                    }
-                    self.frame = Some((frame, tokens));
+                if let Some(request) = self.frame_within(env, tools, allowance)? {
                     return Ok(Some(Step::Generate(request)));
                 }
             }
@@ -57,6 +53,62 @@ impl Run {
             self.frame_budget
         );
         self.end(Status::Failed, "frame_too_large", message).map(|()| None)
+    }
+
+    /// The request, if a frame with this many tools and bytes of findings fits.
+    fn frame_within(
+        &mut self,
+        env: &Environment<'_>,
+        tools: usize,
+        allowance: usize,
+    ) -> Advance<Option<ModelRequest>> {
+        let mut tools: Vec<_> = match self.phase {
+            Phase::Inspecting => vec![self.inspector()],
+            _ => self.callable().take(tools).cloned().collect(),
+        };
+        let text =
+            self.task().progress.text.as_ref().filter(|_| matches!(self.phase, Phase::Writing));
+        let cue = text.map(|text| text.cue(allowance / 2)).unwrap_or_default();
+        let most = if self.shows_whole_request() {
+            MAX_FINDINGS
+        } else {
+            self.operation().facts_per_frame()
+        };
+        let offers = self.offers(env, self.assignment(), most, &tools, allowance, &cue);
+        let render = |tools: &[_], is_shown: &dyn Fn(&Offer) -> bool| {
+            let content =
+                offers.iter().filter(|offer| is_shown(offer)).map(|offer| offer.text.clone());
+            let frame = self.build_frame(env, tools, content.collect(), allowance, &cue);
+            let mut request = prompt::render(&frame, allowance / PROSE_SHARE, self.reply_tokens);
+            request.reply_start.clone_from(&cue.reply_start);
+            let tokens = prompt::tokens(&request, env.count_tokens);
+            (tokens <= self.frame_budget).then_some((frame, request, tokens))
+        };
+        let Some(usual) = render(&tools, &Offer::is_usual) else { return Ok(None) };
+        let compiled =
+            self.compile(env, &offers, (&usual.0, &usual.1, usual.2), allowance / PROSE_SHARE);
+        let is_chosen = |offer: &Offer| compiled.selection.has(&offer.id);
+        let hidden: Vec<_> = tools
+            .extract_if(.., |tool| !compiled.selection.has(tool.capability_id.as_str()))
+            .collect();
+        let is_usual =
+            hidden.is_empty() && offers.iter().all(|offer| offer.is_usual() == is_chosen(offer));
+        let Some((frame, request, tokens)) =
+            (if is_usual { Some(usual) } else { render(&tools, &is_chosen) })
+        else {
+            return Ok(None);
+        };
+
+        self.progress().offered.retain(|tool| !hidden.contains(tool));
+        if let Some(schema) = request.contract.schema() {
+            self.cso.structured_output_contract =
+                Some(format!("json-schema/sha256:{}", sha256_hex(&schema.to_string())));
+        }
+        if matches!(self.phase, Phase::Choosing) {
+            self.note_exposure(&frame);
+        }
+        self.frame = Some((frame, tokens));
+        self.journal.record("", compiled.event()).map(|()| Some(request))
     }
 
     /// Withdraws what the policy forbids, which may have tightened since the tools were picked. Says
@@ -102,52 +154,34 @@ impl Run {
         }
     }
 
-    fn build_frame(&self, env: &Environment<'_>, tools: usize, allowance: usize) -> OperationFrame {
-        let (task, progress) = (self.task(), &self.task().progress);
-        let is_inspecting = matches!(self.phase, Phase::Inspecting);
-        let tools: Vec<_> = if is_inspecting {
-            vec![self.inspector()]
-        } else {
-            self.callable().take(tools).cloned().collect()
-        };
-        let whole_request = tools.is_empty() && self.is_answering();
-        let assignment = match () {
-            () if whole_request => &self.request,
-            () if is_inspecting => &task.question,
-            () => &task.step.clause,
-        };
-        let operation =
-            if self.pending() == 0 { Operation::Synthesise } else { task.step.operation };
+    fn shows_whole_request(&self) -> bool {
+        matches!(self.phase, Phase::Writing) && self.is_answering()
+    }
 
-        let most = if whole_request { MAX_FINDINGS } else { operation.facts_per_frame() };
-        let mut findings = self.relevant_findings(assignment, most);
-        // An item's frame is the same size, and reads the same, whatever came before it.
-        findings.retain(|finding| {
-            task.walk.is_none()
-                || tools.is_empty()
-                || finding.seen().is_none_or(|seen| seen.kind == Kind::Read)
-        });
-        let is_apart = self.needs_no_other_step(env.desk, &tools);
-        findings.retain(|finding| !is_apart || self.at == 0 || finding.seen().is_none());
-        let share = allowance / findings.len().max(1);
-        let mut content: Vec<_> =
-            findings.iter().map(|finding| finding.show(assignment, share)).collect();
-        let brief = |trouble: &String| text::shorten(trouble, allowance / 4);
-        let rules = self.cso.active_constraints.iter().filter(|rule| !assignment.contains(*rule));
-        let rules = rules.rev().map(String::as_str).collect::<Vec<_>>().join(" ");
-        content.extend(
-            (!rules.is_empty()).then(|| brief(&format!("Keep to what I said before: {rules}"))),
-        );
-        content.extend(progress.setback.iter().chain(&progress.hint).map(brief).map(marked));
-        let refusal = progress.refusals.last().map(brief);
-        content
-            .extend(refusal.map(|reason| format!("Your last reply could not be used: {reason}.")));
-        content.extend(progress.windows.last().map(|window| {
-            let tail =
-                &window[window.ceil_char_boundary(window.len().saturating_sub(allowance / 2))..];
-            format!("Your reply so far ends:\n{tail}")
-        }));
+    /// The user's words for the decision in hand.
+    pub(super) fn assignment(&self) -> &str {
+        match self.phase {
+            _ if self.shows_whole_request() => &self.request,
+            Phase::Inspecting => &self.task().question,
+            _ => &self.task().step.clause,
+        }
+    }
 
+    fn operation(&self) -> Operation {
+        if self.pending() == 0 { Operation::Synthesise } else { self.task().step.operation }
+    }
+
+    fn build_frame(
+        &self,
+        env: &Environment<'_>,
+        tools: &[CapabilityDescriptor],
+        content: Vec<String>,
+        allowance: usize,
+        cue: &Cue,
+    ) -> OperationFrame {
+        let (task, operation, whole_request) =
+            (self.task(), self.operation(), self.shows_whole_request());
+        let is_apart = self.needs_no_other_step(env.desk, tools);
         let asked = || self.tasks.iter().filter(|task| task.origin == Origin::User);
         let part = asked()
             .position(|other| other.id == task.id)
@@ -161,24 +195,28 @@ impl Run {
         };
         OperationFrame {
             operation_type: operation,
-            assignment: assignment.clone(),
+            assignment: cue.assignment.as_deref().unwrap_or(self.assignment()).into(),
             frame_content: content,
             bearings: marked(text::shorten(
                 &self
                     .bearings
-                    .notes(env.desk, &self.cue_with_leads(), &tools, task.walk.is_none())
+                    .notes(env.desk, &self.cue_with_leads(), tools, task.walk.is_none())
                     .join("; "),
                 allowance / 2,
             )),
             goal_compass: GoalCompass::new(
                 &self.request,
                 part.map(|index| (index + 1, asked().count())),
-                if tools.is_empty() { self.writing_constraint(operation) } else { "" },
+                if tools.is_empty() && cue.notes.is_empty() && cue.assignment.is_none() {
+                    self.writing_constraint(operation)
+                } else {
+                    ""
+                },
             ),
             success_test: success_test.into(),
             output_contract: output_contract.into(),
             depth: self.depth,
-            tool_positioning_frame: (!tools.is_empty()).then(|| self.offer(env.desk, &tools)),
+            tool_positioning_frame: (!tools.is_empty()).then(|| self.offer(env.desk, tools)),
         }
     }
 
@@ -189,9 +227,6 @@ impl Run {
         let has_result = !kinds.is_empty();
         let ended_on_change = self.pending() == 0 && kinds.last() == Some(&Kind::Change);
         match operation {
-            _ if !self.task().progress.windows.is_empty() => {
-                "Go on from exactly there, without repeating anything."
-            }
             _ if question::is_remark(&self.request) => "Reply only that you have noted it.",
             Operation::Clarify => "Reply with only the question to ask me.",
             _ if ended_on_change => "Tell me in one sentence what was done.",

@@ -99,8 +99,8 @@ pub(super) struct Progress {
     pub refusals: Vec<String>,
     /// An answer and how many of its values are unsupported, kept in case the next is no better.
     pub draft: Option<(String, usize)>,
-    /// The windows of a text that was cut off.
-    pub windows: Vec<String>,
+    /// The text that is being written.
+    pub text: Option<crp_context::Continuation>,
 }
 
 impl Task {

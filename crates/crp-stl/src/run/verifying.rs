@@ -1,12 +1,13 @@
 //! The answer, before it is given: analysed, judged by the policy, and charged to the budget.
 
+use crp_context::Stop;
 use crp_core::{
     Breach, Circuit, EventData, Grounding, Operation, State, Violation, chain::sha256_hex,
     sensitive, text,
 };
 use crp_cso::Provenance;
 use crp_dpe::{Engine, Report, Source, Subject};
-use crp_policy::{Checkpoint, Directive, Ruling};
+use crp_policy::{Checkpoint, Ruling};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -28,7 +29,7 @@ pub(super) struct Draft {
     pub written: Option<String>,
     /// What the runtime gathered, which follows that.
     pub reports: Option<String>,
-    /// Whether the writing ended at the limit on its length.
+    /// Whether the writing ended before the text did.
     pub is_cut: bool,
 }
 
@@ -40,11 +41,7 @@ impl Run {
         let own: Vec<_> = draft.written.as_deref().into_iter().chain(items).collect();
         let mut subject =
             if own.is_empty() { Subject::default() } else { self.subject(&own.join("\n")) };
-        subject.domain =
-            env.gate.policy().directives().iter().find_map(|directive| match directive {
-                Directive::PolicyDomain(domain) => Some(domain.clone()),
-                _ => None,
-            });
+        subject.domain = env.gate.policy().domain().map(String::from);
         let mut report = match env.engine.analyse(&subject) {
             Ok(report) => report,
             Err(error) => {
@@ -124,9 +121,8 @@ impl Run {
         let text = self.wording(&draft);
         self.record_analysis(report)?;
         let status = if draft.is_cut {
-            let message =
-                format!("The reply was cut off at the limit of {} tokens.", self.reply_tokens);
-            self.end(Status::Stopped, "output_limit", message)?;
+            let stop = self.totals.stop.unwrap_or(Stop::LimitReached);
+            self.end(Status::Stopped, &stop.to_string(), stop.explain(self.totals.windows))?;
             Status::Stopped
         } else {
             self.conclude(&text)?
@@ -181,12 +177,7 @@ impl Run {
     }
 
     fn record_analysis(&mut self, report: Report) -> Advance {
-        let checked = EventData::AnswerChecked {
-            grounding: report.attribution,
-            unsupported: listed(&report.unsupported()),
-            risk: report.risk.level,
-            report_hash: report.hash(),
-        };
+        let checked = report.event();
         let detail = report.attribution.to_string();
         self.analysis = Some(report.into());
         self.journal.record(detail, checked)
@@ -198,7 +189,7 @@ impl Run {
         let report = (!subject.sources.is_empty())
             .then(|| Engine::default().analyse(&subject).ok())
             .flatten();
-        report.map(|report| listed(&report.unsupported())).unwrap_or_default()
+        report.map(|report| report.listed()).unwrap_or_default()
     }
 
     /// `text`, with as much of each result as a frame could have shown.
@@ -240,15 +231,6 @@ impl Run {
         (subject.windows, subject.loop_depth) = (self.totals.windows, self.allowance.depth);
         subject
     }
-}
-
-pub(super) fn listed(unsupported: &[&str]) -> Vec<String> {
-    unsupported
-        .iter()
-        .filter(|words| !words.is_empty())
-        .take(10)
-        .map(|&words| words.into())
-        .collect()
 }
 
 /// Why the model is asked again. It is not told what to say, since the analysis may be wrong.

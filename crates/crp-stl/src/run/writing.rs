@@ -1,6 +1,7 @@
 //! Steps that are done in words, and the answer.
 
-use crp_core::{FinishReason, ModelReply, Operation, text};
+use crp_context::{Continuation, Stop};
+use crp_core::{ModelReply, Operation, text};
 use crp_cso::{ItemEnding, Provenance};
 
 use super::{
@@ -8,7 +9,7 @@ use super::{
     findings::{Finding, Kind},
     verifying::{Draft, MAX_REVISIONS, complaint},
 };
-use crate::codes;
+use crate::{Settings, codes};
 
 impl Run {
     /// Every step is done. A list's report needs no model, and anything else found does.
@@ -27,25 +28,35 @@ impl Run {
         Ok(())
     }
 
+    pub(super) fn begin_text(&self) -> Continuation {
+        let Settings { continuation_windows, max_continuation_windows, can_prefill, .. } =
+            self.settings;
+        let task =
+            if self.pending() > 0 && self.task().walk.is_some() { "" } else { self.assignment() };
+        let text = Continuation::new(task, self.reply_tokens, continuation_windows, can_prefill);
+        max_continuation_windows.into_iter().fold(text, Continuation::capped)
+    }
+
     pub(super) fn on_text(&mut self, reply: &ModelReply) -> Advance {
-        if let Some(refused) = self.refuse_stray_call(reply) {
+        let mut written = self.progress().text.take().unwrap_or_else(|| self.begin_text());
+        if written.windows() == 0
+            && let Some(refused) = self.refuse_stray_call(reply)
+        {
             return refused;
         }
-        let is_cut = reply.finish != FinishReason::Stop;
-        let mut windows = std::mem::take(&mut self.progress().windows);
-        windows.push(reply.text.clone());
-        if is_cut && windows.len() < self.settings.continuation_windows {
-            self.progress().windows = windows;
+        let Some(stop) = written.absorb(reply) else {
+            self.progress().text = Some(written);
             return Ok(());
-        }
-        self.totals.windows = windows.len();
+        };
+        let is_cut = stop != Stop::TaskComplete;
+        (self.totals.windows, self.totals.stop) = (written.windows(), Some(stop));
         let results: Vec<_> = self
             .findings
             .iter()
             .filter_map(Finding::seen)
             .map(|seen| seen.evidence.reading.text.as_str())
             .collect();
-        let text = codes::with_whole_codes(windows.concat().trim(), &results.join("\n"));
+        let text = codes::with_whole_codes(written.text().trim(), &results.join("\n"));
         if !text.contains(char::is_alphanumeric) {
             return match self.progress().draft.take() {
                 Some((draft, _)) => self.accept_text(draft, "direct-generation"),
@@ -62,7 +73,9 @@ impl Run {
         let unsupported = self.unsupported(&text);
         let text = match (self.progress().draft.take(), complaint(&unsupported)) {
             (Some((draft, faults)), _) if faults <= unsupported.len() => draft,
-            (None, Some(reason)) if self.totals.revisions < MAX_REVISIONS => {
+            (None, Some(reason))
+                if self.totals.revisions < MAX_REVISIONS && written.windows() == 1 =>
+            {
                 self.totals.revisions += u32::from(self.is_answering());
                 self.progress().draft = Some((text.clone(), unsupported.len()));
                 return self.refuse(reason, |run| run.accept_text(text, "direct-generation"));

@@ -84,7 +84,7 @@ impl Task {
 }
 
 /// Ignoring case; a number may not touch another digit.
-fn contains(answer: &str, wanted: &str) -> bool {
+pub fn contains(answer: &str, wanted: &str) -> bool {
     let (answer, wanted) = (answer.to_lowercase(), wanted.to_lowercase());
     let digit = |c: char| c.is_ascii_digit();
     answer.match_indices(&wanted).any(|(at, _)| {

@@ -1,0 +1,221 @@
+//! Files and folders into the store. Facts are stored a file at a time and embedded afterwards, so
+//! work that is cut short is searchable as far as it came, and goes on from there.
+
+use std::{
+    collections::BTreeSet,
+    path::{self, MAIN_SEPARATOR, Path, PathBuf},
+};
+
+use ignore::WalkBuilder;
+use serde::Serialize;
+
+use crate::{Fact, Knowledge, KnowledgeError, read};
+
+const EMBEDDED_AT_ONCE: usize = 64;
+
+/// What ingesting did.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Ingested {
+    /// Files that were new or had changed.
+    pub read: u64,
+    /// The facts in those.
+    pub facts: u64,
+    /// Files that had not changed.
+    pub unchanged: u64,
+    /// Files that are gone or now ignored, whose facts were dropped.
+    pub removed: u64,
+    /// Facts that were given a vector.
+    pub embedded: u64,
+    /// Facts that were dropped to stay under the cap.
+    pub evicted: u64,
+    /// What could not be read. Its earlier facts are kept.
+    pub skipped: Vec<Skipped>,
+}
+
+/// A file or folder that could not be read.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Skipped {
+    /// Its path.
+    pub path: String,
+    /// Why.
+    pub reason: String,
+}
+
+/// How far ingesting has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// `reading` files, `embedding` facts or `indexing`.
+    pub task: &'static str,
+    /// How many are done.
+    pub done: u64,
+    /// How many there are.
+    pub total: u64,
+}
+
+impl Knowledge {
+    /// Makes the store agree with these files and folders. Hidden files, and those that `.gitignore`,
+    /// `.ignore` or `.crpignore` names, are left out of a folder.
+    pub fn ingest(
+        &self,
+        paths: &[impl AsRef<Path>],
+        mut report: impl FnMut(Progress),
+    ) -> Result<Ingested, KnowledgeError> {
+        let (mut done, mut files) = (Ingested::default(), BTreeSet::new());
+        for path in paths {
+            files.extend(self.survey(path.as_ref(), &mut done)?);
+        }
+        for (file, number) in files.iter().zip(0..) {
+            report(Progress { task: "reading", done: number, total: files.len() as u64 });
+            let name = file.to_string_lossy();
+            let put = match read::bytes(file) {
+                Ok(bytes) => self.put(&name, &bytes, || read::passages(file, &bytes), &mut done)?,
+                Err(reason) => Err(reason),
+            };
+            done.skipped.extend(put.err().map(|reason| Skipped { path: name.into(), reason }));
+        }
+        self.settle(done, report)
+    }
+
+    /// Keeps `text` under the name `source`, in the format that the name ends in.
+    pub fn add_text(&self, source: &str, text: &str) -> Result<Ingested, KnowledgeError> {
+        self.add_texts([(source, text)])
+    }
+
+    /// The same for many, with one update of the index.
+    pub fn add_texts<T: AsRef<str>>(
+        &self,
+        texts: impl IntoIterator<Item = (T, T)>,
+    ) -> Result<Ingested, KnowledgeError> {
+        let mut done = Ingested::default();
+        for (source, text) in texts {
+            let (source, text) = (source.as_ref(), text.as_ref());
+            self.put(source, text.as_bytes(), || Ok(read::read_text(source, text)), &mut done)?
+                .ok();
+        }
+        self.settle(done, |_| {})
+    }
+
+    /// The files under `path`. Sources that were there and are no longer are removed.
+    fn survey(
+        &self,
+        path: &Path,
+        done: &mut Ingested,
+    ) -> Result<BTreeSet<PathBuf>, KnowledgeError> {
+        let root = resolved(path);
+        let name = root.to_string_lossy();
+        let folder = format!("{}{MAIN_SEPARATOR}", name.trim_end_matches(MAIN_SEPARATOR));
+        let mut known = self.store.sources(&name)?;
+        known.retain(|known| known.source == name || known.source.starts_with(&folder));
+        let (mut files, mut unread) = (BTreeSet::new(), Vec::new());
+        let is_gone = matches!(root.try_exists(), Ok(false)) && !known.is_empty();
+        let walk = WalkBuilder::new(&root)
+            .require_git(false)
+            .add_custom_ignore_filename(".crpignore")
+            .build();
+        for entry in walk.filter(|_| !is_gone) {
+            match entry {
+                Ok(entry) if entry.path().is_file() => drop(files.insert(entry.into_path())),
+                Ok(_) => {}
+                Err(error) => {
+                    let at = path_of(&error).unwrap_or(&root);
+                    let reason = error
+                        .io_error()
+                        .map_or_else(|| error.to_string(), |error| error.kind().to_string());
+                    done.skipped.push(Skipped { path: at.to_string_lossy().into(), reason });
+                    unread.push(at.to_owned());
+                }
+            }
+        }
+        let names: BTreeSet<_> = files.iter().map(|file| file.to_string_lossy()).collect();
+        for source in known.iter().map(|known| known.source.as_str()) {
+            if !names.contains(source)
+                && !unread.iter().any(|unread| Path::new(source).starts_with(unread))
+            {
+                self.store.remove(source)?;
+                done.removed += 1;
+            }
+        }
+        Ok(files)
+    }
+
+    /// The inner error is the source's own fault.
+    fn put(
+        &self,
+        source: &str,
+        bytes: &[u8],
+        read: impl FnOnce() -> Result<Vec<Fact>, String>,
+        done: &mut Ingested,
+    ) -> Result<Result<(), String>, KnowledgeError> {
+        let digest = blake3::Hasher::new()
+            .update(self.extractor.recipe().as_bytes())
+            .update(bytes)
+            .finalize()
+            .to_string();
+        if self
+            .store
+            .sources(source)?
+            .first()
+            .is_some_and(|known| known.source == source && known.digest == digest)
+        {
+            done.unchanged += 1;
+            return Ok(Ok(()));
+        }
+        let mut facts = match read() {
+            Ok(facts) => facts,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        self.extractor.extract(&mut facts)?;
+        self.store.put(source, &digest, &facts)?;
+        (done.read, done.facts) = (done.read + 1, done.facts + facts.len() as u64);
+        done.evicted += self.store.evict()?;
+        Ok(Ok(()))
+    }
+
+    fn settle(
+        &self,
+        mut done: Ingested,
+        mut report: impl FnMut(Progress),
+    ) -> Result<Ingested, KnowledgeError> {
+        if let Some(embedder) = &self.embedder {
+            let wanted = self.store.unembedded(embedder.id())?;
+            for ids in wanted.chunks(EMBEDDED_AT_ONCE) {
+                report(Progress {
+                    task: "embedding",
+                    done: done.embedded,
+                    total: wanted.len() as u64,
+                });
+                let (ids, contents): (Vec<_>, Vec<_>) = self
+                    .store
+                    .facts(ids)?
+                    .iter()
+                    .map(|(fact, _)| (fact.id, fact.content()))
+                    .unzip();
+                let vectors =
+                    embedder.embed(&Vec::from_iter(contents.iter().map(String::as_str)))?;
+                done.embedded += ids.len() as u64;
+                self.store
+                    .put_vectors(embedder.id(), &Vec::from_iter(ids.into_iter().zip(vectors)))?;
+            }
+        }
+        report(Progress { task: "indexing", done: 0, total: 1 });
+        self.store.reindex(false)?;
+        Ok(done)
+    }
+}
+
+/// The one name of a path, even if its last part is gone.
+fn resolved(path: &Path) -> PathBuf {
+    let absolute = path::absolute(path).unwrap_or_else(|_| path.into());
+    let beside = || Some(absolute.parent()?.canonicalize().ok()?.join(absolute.file_name()?));
+    absolute.canonicalize().ok().or_else(beside).unwrap_or(absolute)
+}
+
+fn path_of(error: &ignore::Error) -> Option<&Path> {
+    match error {
+        ignore::Error::WithPath { path, .. } => Some(path),
+        ignore::Error::WithDepth { err, .. } => path_of(err),
+        _ => None,
+    }
+}

@@ -1,0 +1,32 @@
+//! The Contextual Knowledge Fabric (CRP-SPEC-009): documents as facts that outlive a session.
+//!
+//! A [`Fact`] is a passage, word for word. Extraction adds [`Finding`]s beside it and never changes
+//! it. All that a [`KnowledgeStore`] holds beyond its facts can be made again from them.
+//!
+//! Everything here blocks.
+
+mod extract;
+mod fact;
+mod ingest;
+mod knowledge;
+mod read;
+mod search;
+mod sqlite;
+mod store;
+
+pub use extract::{Distiller, Extractor, Stage};
+pub use fact::{Fact, Finding, Link};
+pub use ingest::{Ingested, Progress, Skipped};
+pub use knowledge::Knowledge;
+pub use read::{MAX_FILE_BYTES, PDF_THREAD, read_file, read_text};
+pub use search::Found;
+pub use sqlite::SqliteKnowledge;
+pub use store::{KnowledgeError, KnowledgeStore, SourceInfo, Stats};
+
+fn pattern(text: &str) -> regex::Regex {
+    regex::Regex::new(text).expect("the pattern is valid")
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -1,0 +1,341 @@
+//! Facts in one SQLite file, which several processes may share.
+
+mod graph;
+mod vectors;
+mod write;
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use rusqlite::{
+    Connection, OptionalExtension, Params, Row, Transaction, TransactionBehavior, params,
+};
+
+use self::{graph::Graph, vectors::Quantised};
+use crate::{Fact, KnowledgeError, KnowledgeStore, SourceInfo, Stats};
+
+/// How long a write waits for another process's.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// The most entries of the keyword index that one search reads.
+const POSTINGS: u64 = 4000;
+/// A name in more facts than this links none of them.
+const COMMON_NAME: usize = 8;
+const MAX_NEIGHBOURS: usize = 8;
+/// The weight of the link to the passage before or after.
+const ADJACENT: f64 = 0.7;
+
+const FACT: &str = "SELECT facts.id, name, location, heading, text, importance, findings, vector
+    FROM facts JOIN sources ON sources.id = source LEFT JOIN vectors USING (hash)";
+
+/// The default [`KnowledgeStore`].
+pub struct SqliteKnowledge {
+    connection: Mutex<Connection>,
+    cap_bytes: u64,
+    /// Where the graph of vectors is kept. Without it every vector is compared.
+    graphs: Option<PathBuf>,
+    graph: Mutex<Option<Graph>>,
+}
+
+impl SqliteKnowledge {
+    /// The version of the stored format.
+    pub const FORMAT: u32 = 1;
+    /// The size that it stays under, unless [`with_cap`](Self::with_cap) says otherwise.
+    pub const DEFAULT_CAP: u64 = 500_000_000;
+
+    /// Opens `knowledge.db` in `folder`, making both if need be. Only its owner can read the file. The
+    /// index of its vectors goes under `cache`, and may be deleted at any time.
+    pub fn open_in(folder: &Path, cache: &Path) -> Result<Self, KnowledgeError> {
+        let path = folder.join("knowledge.db");
+        let named = |error: &dyn std::fmt::Display| {
+            KnowledgeError::Storage(format!("{}: {error}", path.display()))
+        };
+        let mut options = fs::OpenOptions::new();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        // Switching a new file to WAL does not wait for another process that is doing the same.
+        let prepare = || {
+            fs::create_dir_all(folder)?;
+            let opening = fs::File::create(folder.join("knowledge.lock"))?;
+            opening.lock()?;
+            if !path.exists() {
+                options.append(true).create(true).open(&path)?;
+            }
+            Ok((opening, path.canonicalize()?))
+        };
+        let (_opening, real) = { prepare }().map_err(|error: std::io::Error| named(&error))?;
+        let graphs =
+            cache.join(&blake3::hash(real.as_os_str().as_encoded_bytes()).to_string()[..16]);
+        Self::start(&path, Some(graphs)).map_err(|error| match error {
+            KnowledgeError::Storage(problem) => named(&problem),
+            other => other,
+        })
+    }
+
+    /// A store that is deleted when it is dropped.
+    pub fn temporary() -> Result<Self, KnowledgeError> {
+        Self::start(Path::new(""), None)
+    }
+
+    /// At 80% of this many bytes, it evicts down to 70%.
+    #[must_use]
+    pub fn with_cap(self, cap_bytes: u64) -> Self {
+        Self { cap_bytes, ..self }
+    }
+
+    fn start(path: &Path, graphs: Option<PathBuf>) -> Result<Self, KnowledgeError> {
+        let mut connection = Connection::open(path)?;
+        connection.busy_timeout(PATIENCE)?;
+        connection.set_prepared_statement_cache_capacity(64);
+        match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
+            0 => {
+                connection.execute_batch("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")?;
+                let creation = connection.transaction()?;
+                creation.execute_batch(include_str!("sqlite/schema.sql"))?;
+                creation.pragma_update(None, "user_version", Self::FORMAT)?;
+                creation.commit()?;
+            }
+            Self::FORMAT => {}
+            found => return Err(KnowledgeError::Format { found, known: Self::FORMAT }),
+        }
+        connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -32768")?;
+        Ok(Self {
+            connection: connection.into(),
+            cap_bytes: Self::DEFAULT_CAP,
+            graphs,
+            graph: Mutex::default(),
+        })
+    }
+
+    fn connection(&self) -> MutexGuard<'_, Connection> {
+        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>, KnowledgeError> {
+        Ok(self
+            .connection()
+            .prepare_cached(sql)?
+            .query_map(params, read)?
+            .collect::<Result<_, _>>()?)
+    }
+
+    fn ids(&self, sql: &str, params: impl Params) -> Result<Vec<u64>, KnowledgeError> {
+        self.rows(sql, params, |row| row.get(0))
+    }
+
+    fn write<T>(
+        &self,
+        work: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T>,
+    ) -> Result<T, KnowledgeError> {
+        let mut connection = self.connection();
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let done = work(&transaction)?;
+        transaction.commit()?;
+        Ok(done)
+    }
+}
+
+fn fact(row: &Row<'_>) -> rusqlite::Result<Fact> {
+    let damaged = |error: serde_json::Error| {
+        rusqlite::Error::FromSqlConversionFailure(6, rusqlite::types::Type::Text, error.into())
+    };
+    Ok(Fact {
+        id: row.get(0)?,
+        source: row.get(1)?,
+        location: row.get(2)?,
+        heading: row.get(3)?,
+        text: row.get(4)?,
+        importance: row.get(5)?,
+        findings: serde_json::from_str(&row.get::<_, String>(6)?).map_err(damaged)?,
+    })
+}
+
+fn as_json(ids: &[u64]) -> String {
+    serde_json::json!(ids).to_string()
+}
+
+impl KnowledgeStore for SqliteKnowledge {
+    fn sources(&self, prefix: &str) -> Result<Vec<SourceInfo>, KnowledgeError> {
+        let sql = "SELECT name, digest, (SELECT count(*) FROM facts WHERE source = sources.id) FROM sources
+            WHERE name >= ?1 AND name < ?1 || char(1114111) ORDER BY name";
+        self.rows(sql, [prefix], |row| {
+            Ok(SourceInfo { source: row.get(0)?, digest: row.get(1)?, facts: row.get(2)? })
+        })
+    }
+
+    fn put(&self, source: &str, digest: &str, facts: &[Fact]) -> Result<(), KnowledgeError> {
+        self.write(|store| {
+            write::remove_source(store, source)
+                .and_then(|()| write::add_source(store, source, digest, facts))
+        })
+    }
+
+    fn remove(&self, source: &str) -> Result<(), KnowledgeError> {
+        self.write(|store| write::remove_source(store, source))
+    }
+
+    fn facts_of(&self, source: &str) -> Result<Vec<Fact>, KnowledgeError> {
+        self.rows(&format!("{FACT} WHERE name = ? ORDER BY facts.id"), [source], fact)
+    }
+
+    fn facts(&self, ids: &[u64]) -> Result<Vec<(Fact, Vec<f32>)>, KnowledgeError> {
+        self.rows(
+            &format!("{FACT} WHERE facts.id IN (SELECT value FROM json_each(?))"),
+            [as_json(ids)],
+            |row| {
+                Ok((
+                    fact(row)?,
+                    row.get::<_, Option<Quantised>>(7)?
+                        .map(|vector| vector.floats())
+                        .unwrap_or_default(),
+                ))
+            },
+        )
+    }
+
+    fn frequencies(&self, terms: &[String]) -> Result<Vec<u64>, KnowledgeError> {
+        let connection = self.connection();
+        let mut count = connection.prepare_cached("SELECT facts FROM terms WHERE term = ?")?;
+        terms
+            .iter()
+            .map(|term| Ok(count.query_row([term], |row| row.get(0)).optional()?.unwrap_or(0)))
+            .collect()
+    }
+
+    fn by_words(&self, terms: &[String], limit: usize) -> Result<Vec<u64>, KnowledgeError> {
+        let mut known: Vec<_> = self
+            .frequencies(terms)?
+            .into_iter()
+            .zip(terms)
+            .filter(|&(count, _)| count > 0)
+            .collect();
+        known.sort();
+        let quoted: Vec<_> =
+            known.iter().map(|(_, term)| format!("\"{}\"", term.replace('"', "\"\""))).collect();
+        let read = known.iter().scan(0, |sum, (count, _)| {
+            *sum += count;
+            Some(*sum)
+        });
+        let rare = read.take_while(|&sum| sum <= POSTINGS).count();
+        let (mut ids, limit) = (Vec::new(), limit.min(i32::MAX as usize));
+        if rare > 0 {
+            ids = self.ids(
+                "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rank LIMIT ?",
+                params![quoted[..rare].join(" OR "), limit],
+            )?;
+        }
+        // Common words are too many to rank by, so the latest facts that have the most of them are taken.
+        for wanted in (rare + 1..=quoted.len().min(rare + 4)).rev().take_while(|_| rare < 3) {
+            let sql = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC LIMIT ?";
+            let having = self.ids(sql, params![quoted[..wanted].join(" AND "), limit])?;
+            let is_enough = having.len() >= limit;
+            ids.extend(having);
+            if is_enough {
+                break;
+            }
+        }
+        Ok(ids)
+    }
+
+    fn by_vector(&self, vector: &[f32], limit: usize) -> Result<Vec<u64>, KnowledgeError> {
+        let nearest = self.nearest(&Quantised::new(vector), limit)?;
+        // Of passages that say the very same, a few will do.
+        let sql =
+            "SELECT facts.id FROM vectors JOIN facts USING (hash) WHERE vectors.id = ? LIMIT 3";
+        Ok(nearest
+            .into_iter()
+            .map(|id| self.ids(sql, [id]))
+            .collect::<Result<Vec<_>, _>>()?
+            .concat())
+    }
+
+    fn neighbours(&self, id: u64) -> Result<Vec<(u64, f64)>, KnowledgeError> {
+        let mut weights = BTreeMap::<u64, f64>::new();
+        for name in self.facts(&[id])?.iter().flat_map(|(fact, _)| fact.names()) {
+            let sharing = self.ids(
+                "SELECT fact FROM names WHERE name = ? LIMIT ?",
+                params![name, COMMON_NAME + 1],
+            )?;
+            for &other in
+                sharing.iter().filter(|&&other| other != id && sharing.len() <= COMMON_NAME)
+            {
+                *weights.entry(other).or_default() += 1.0 / sharing.len() as f64;
+            }
+        }
+        let sql = "SELECT id FROM facts WHERE id IN (?1 - 1, ?1 + 1) AND source = (SELECT source FROM facts WHERE id = ?1)";
+        self.ids(sql, [id])?
+            .into_iter()
+            .for_each(|other| *weights.entry(other).or_default() += ADJACENT);
+        let mut neighbours: Vec<_> =
+            weights.into_iter().map(|(id, weight)| (id, weight.min(1.0))).collect();
+        neighbours.sort_by(|a, b| b.1.total_cmp(&a.1));
+        neighbours.truncate(MAX_NEIGHBOURS);
+        Ok(neighbours)
+    }
+
+    fn unembedded(&self, model: &str) -> Result<Vec<u64>, KnowledgeError> {
+        self.write(|store| {
+            match store.execute(
+                "UPDATE state SET model = ?1, graph = NULL, graph_end = 0 WHERE model IS NOT ?1",
+                [model],
+            )? {
+                0 => Ok(0),
+                _ => store.execute("DELETE FROM vectors", []),
+            }
+        })?;
+        self.ids("SELECT min(id) FROM facts WHERE hash NOT IN (SELECT hash FROM vectors) GROUP BY hash ORDER BY 1", [])
+    }
+
+    fn put_vectors(&self, model: &str, vectors: &[(u64, Vec<f32>)]) -> Result<(), KnowledgeError> {
+        let sql = "INSERT OR IGNORE INTO vectors (hash, vector) SELECT hash, ? FROM facts, state WHERE facts.id = ? AND model = ?";
+        self.write(|store| {
+            vectors.iter().try_for_each(|(id, vector)| {
+                store
+                    .prepare_cached(sql)?
+                    .execute(params![Quantised::new(vector).bytes(), id, model])
+                    .map(drop)
+            })
+        })
+    }
+
+    fn touch(&self, ids: &[u64]) -> Result<(), KnowledgeError> {
+        let sql = "UPDATE facts SET uses = uses + 1, used_at = unixepoch() WHERE id IN (SELECT value FROM json_each(?))";
+        self.write(|store| store.prepare_cached(sql)?.execute([as_json(ids)]).map(drop))
+    }
+
+    fn evict(&self) -> Result<u64, KnowledgeError> {
+        if self.stats()?.bytes <= self.cap_bytes / 10 * 8 {
+            return Ok(0);
+        }
+        self.write(|store| write::evict(store, self.cap_bytes / 10 * 7))
+    }
+
+    fn reindex(&self, from_scratch: bool) -> Result<(), KnowledgeError> {
+        self.write(|store| {
+            store.execute("DELETE FROM vectors WHERE hash NOT IN (SELECT hash FROM facts)", [])
+        })?;
+        self.update_graph(from_scratch)
+    }
+
+    fn stats(&self) -> Result<Stats, KnowledgeError> {
+        let read = |row: &Row<'_>| {
+            Ok(Stats { facts: row.get(0)?, bytes: row.get(1)?, model: row.get(2)? })
+        };
+        Ok(self.rows("SELECT facts, bytes, model FROM state", [], read)?.pop().unwrap_or_default())
+    }
+}
+
+impl From<rusqlite::Error> for KnowledgeError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Storage(error.to_string())
+    }
+}

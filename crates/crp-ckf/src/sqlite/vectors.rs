@@ -1,0 +1,162 @@
+//! Vectors in a byte a dimension, and the search for the nearest.
+//!
+//! The graph has the vectors up to some id, and cannot delete. Later ones are compared one by one, and
+//! those that are gone are dropped from what it finds. Without a graph all are compared, so a
+//! missing or damaged one costs only time.
+
+use std::sync::PoisonError;
+
+use hnsw_rs::prelude::Distance;
+use rusqlite::{
+    params,
+    types::{FromSql, FromSqlResult, ValueRef},
+};
+
+use super::{SqliteKnowledge, graph::Graph};
+use crate::KnowledgeError;
+
+/// This many vectors are compared sooner than a graph is searched.
+const FEW: u64 = 2000;
+const INSERTED_AT_ONCE: u64 = 4096;
+
+/// The dimensions, and then the four bytes of the `f32` that scales them to length 1.
+pub(super) struct Quantised(pub Vec<i8>);
+
+impl Quantised {
+    pub(super) fn new(vector: &[f32]) -> Self {
+        let peak = vector.iter().fold(f32::MIN_POSITIVE, |peak, value| value.abs().max(peak));
+        let mut bytes: Vec<_> =
+            vector.iter().map(|value| (value / peak * 127.0).round() as i8).collect();
+        let scale = 1.0 / (dot(&bytes, &bytes) as f32).sqrt().max(1.0);
+        bytes.extend(scale.to_le_bytes().map(u8::cast_signed));
+        Self(bytes)
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
+
+    pub(super) fn floats(&self) -> Vec<f32> {
+        let (values, scale) = parts(&self.0);
+        values.iter().map(|&value| f32::from(value) * scale).collect()
+    }
+}
+
+fn parts(vector: &[i8]) -> (&[i8], f32) {
+    vector.split_last_chunk().map_or((&[], 0.0), |(values, scale)| {
+        (values, f32::from_le_bytes(scale.map(i8::cast_unsigned)))
+    })
+}
+
+fn dot(a: &[i8], b: &[i8]) -> i32 {
+    a.iter()
+        .zip(b)
+        .fold(0, |sum: i32, (&a, &b)| sum.wrapping_add(i32::from(i16::from(a) * i16::from(b))))
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cosine;
+
+impl Distance<i8> for Cosine {
+    fn eval(&self, a: &[i8], b: &[i8]) -> f32 {
+        let ((a, a_scale), (b, b_scale)) = (parts(a), parts(b));
+        (1.0 - dot(a, b) as f32 * a_scale * b_scale).max(0.0)
+    }
+}
+
+impl FromSql for Quantised {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_blob().map(|bytes| Self(bytemuck::cast_slice(bytes).into()))
+    }
+}
+
+impl SqliteKnowledge {
+    /// The ids of the nearest vectors.
+    pub(super) fn nearest(
+        &self,
+        vector: &Quantised,
+        limit: usize,
+    ) -> Result<Vec<u64>, KnowledgeError> {
+        let (mut found, end) = self.with_graph(|graph, end| {
+            graph.as_ref().map_or((Vec::new(), 0), |graph| (graph.search(&vector.0, limit), end))
+        })?;
+        found.extend(self.rows("SELECT id, vector FROM vectors WHERE id > ?", [end], |row| {
+            Ok((
+                row.get(0)?,
+                Cosine.eval(&vector.0, bytemuck::cast_slice(row.get_ref(1)?.as_blob()?)),
+            ))
+        })?);
+        found.sort_by(|a, b| a.1.total_cmp(&b.1));
+        Ok(found.into_iter().take(limit).map(|(id, _)| id).collect())
+    }
+
+    /// Lends the graph that the database names, if it can be loaded, and its last id.
+    fn with_graph<T>(
+        &self,
+        work: impl FnOnce(&mut Option<Graph>, u64) -> T,
+    ) -> Result<T, KnowledgeError> {
+        let mut graph = self.graph.lock().unwrap_or_else(PoisonError::into_inner);
+        let state = self.rows("SELECT graph, graph_end FROM state", [], |row| {
+            Ok((row.get::<_, Option<String>>(0)?, row.get(1)?))
+        })?;
+        let (name, end) = state.into_iter().next().unwrap_or_default();
+        if graph.as_ref().map(|graph| &graph.name) != name.as_ref() {
+            *graph =
+                self.graphs.as_ref().zip(name).and_then(|(folder, name)| Graph::load(folder, name));
+        }
+        Ok(work(&mut graph, end))
+    }
+
+    pub(super) fn update_graph(&self, from_scratch: bool) -> Result<(), KnowledgeError> {
+        let Some(folder) = &self.graphs else { return Ok(()) };
+        let count = |after: u64| {
+            Ok::<_, KnowledgeError>(
+                self.ids("SELECT count(*) FROM vectors WHERE id > ?", [after])?[0],
+            )
+        };
+        let (all, model) = (
+            count(0)?,
+            self.rows("SELECT model FROM state", [], |row| row.get::<_, Option<String>>(0))?.pop(),
+        );
+        self.with_graph(|held, end| {
+            let newer = count(end)?;
+            // Once a fifth of it is of what is gone, it is made anew.
+            let is_sound =
+                |graph: &Graph| !from_scratch && 4 * graph.len() <= 5 * (all - newer.min(all));
+            let (graph, mut end) = match held.take().filter(is_sound) {
+                sound @ Some(_) if newer <= FEW => {
+                    *held = sound;
+                    return Ok(());
+                }
+                Some(graph) => (Some(graph), end),
+                None => ((all > FEW).then(|| Graph::new(all)), 0),
+            };
+            let saved = graph.map(|mut graph| {
+                let sql = "SELECT id, vector FROM vectors WHERE id > ? ORDER BY id LIMIT ?";
+                let read = |after| {
+                    self.rows(sql, [after, INSERTED_AT_ONCE], |row| {
+                        Ok((row.get(0)?, row.get::<_, Quantised>(1)?))
+                    })
+                };
+                while let page @ [.., (last, _)] = &read(end)?[..] {
+                    graph.insert(page);
+                    end = *last;
+                }
+                graph.save(folder).map_err(|error| {
+                    KnowledgeError::Storage(format!("{}: {error}", folder.display()))
+                })?;
+                Ok::<_, KnowledgeError>(graph)
+            });
+            *held = saved.transpose()?;
+            let name = held.as_ref().map(|graph| &graph.name);
+            self.write(|store| {
+                store.execute(
+                    "UPDATE state SET graph = ?, graph_end = ? WHERE model IS ?",
+                    params![name, end, model],
+                )
+            })?;
+            Graph::clear(folder, name);
+            Ok(())
+        })?
+    }
+}

@@ -1,0 +1,108 @@
+//! The seam for storage.
+
+use serde::Serialize;
+
+use crate::{Fact, Stage};
+
+/// Keeps facts, and looks them up. [`Knowledge`](crate::Knowledge) is the way to use one.
+/// No look-up may take much longer as it grows.
+pub trait KnowledgeStore: Send + Sync {
+    /// The sources whose names begin with `prefix`, in order.
+    fn sources(&self, prefix: &str) -> Result<Vec<SourceInfo>, KnowledgeError>;
+
+    /// Replaces all the facts of `source`, or changes nothing. `digest` tells whether it has changed since.
+    fn put(&self, source: &str, digest: &str, facts: &[Fact]) -> Result<(), KnowledgeError>;
+
+    /// Removes a source and its facts.
+    fn remove(&self, source: &str) -> Result<(), KnowledgeError>;
+
+    /// A source's facts, in its own order.
+    fn facts_of(&self, source: &str) -> Result<Vec<Fact>, KnowledgeError>;
+
+    /// Those of these facts that it still has, each with its vector, which is empty if it has none.
+    fn facts(&self, ids: &[u64]) -> Result<Vec<(Fact, Vec<f32>)>, KnowledgeError>;
+
+    /// How many facts have each of these [terms](Fact::terms).
+    fn frequencies(&self, terms: &[String]) -> Result<Vec<u64>, KnowledgeError>;
+
+    /// The facts that best match the rarer of these terms.
+    fn by_words(&self, terms: &[String], limit: usize) -> Result<Vec<u64>, KnowledgeError>;
+
+    /// The facts nearest to a vector of the model in its [`stats`](Self::stats).
+    fn by_vector(&self, vector: &[f32], limit: usize) -> Result<Vec<u64>, KnowledgeError>;
+
+    /// The facts next to this one in its source, and those that share a rare [name](Fact::names) with it,
+    /// each with a weight from 0 to 1.
+    fn neighbours(&self, id: u64) -> Result<Vec<(u64, f64)>, KnowledgeError>;
+
+    /// Makes `model` the one that vectors are from, drops those of any other, and gives the facts that have none.
+    fn unembedded(&self, model: &str) -> Result<Vec<u64>, KnowledgeError>;
+
+    /// Keeps these facts' vectors, if `model` is still the one.
+    fn put_vectors(&self, model: &str, vectors: &[(u64, Vec<f32>)]) -> Result<(), KnowledgeError>;
+
+    /// Counts a use of each fact, which keeps it longer from eviction.
+    fn touch(&self, ids: &[u64]) -> Result<(), KnowledgeError>;
+
+    /// If it is near its cap, evicts the facts that are worth least. Gives their number.
+    fn evict(&self) -> Result<u64, KnowledgeError>;
+
+    /// Brings its index up to date; `from_scratch` makes it anew.
+    fn reindex(&self, from_scratch: bool) -> Result<(), KnowledgeError>;
+
+    /// Its size.
+    fn stats(&self) -> Result<Stats, KnowledgeError>;
+}
+
+/// A source in brief.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct SourceInfo {
+    /// A file's path, or another name.
+    pub source: String,
+    /// As it was put; empty once a fact of it has been evicted.
+    pub digest: String,
+    /// How many facts it has.
+    pub facts: u64,
+}
+
+/// The size of a store.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// How many facts it has.
+    pub facts: u64,
+    /// What they count for against its cap.
+    pub bytes: u64,
+    /// The embedder that its vectors are from.
+    pub model: Option<String>,
+}
+
+/// Why knowledge could not be read or written.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum KnowledgeError {
+    /// The store failed.
+    #[error("cannot use the knowledge base: {0}")]
+    Storage(String),
+    /// The store was written by a later release.
+    #[error(
+        "the knowledge base is stored in format {found}, and this release reads up to {known}; upgrade, or use another folder"
+    )]
+    Format {
+        /// The store's version.
+        found: u32,
+        /// The latest that this release knows.
+        known: u32,
+    },
+    /// The embedder failed.
+    #[error("cannot embed: {0}")]
+    Embedding(#[from] crp_core::EmbedError),
+    /// A stage of extraction failed.
+    #[error("the {stage} stage cannot run: {problem}")]
+    Stage {
+        /// The stage.
+        stage: Stage,
+        /// Why.
+        problem: String,
+    },
+}

@@ -1,0 +1,273 @@
+//! Files in, facts out.
+
+use std::{
+    fs,
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use crp_ckf::*;
+use crp_core::{EmbedError, Embedder, Entity, RecogniseError, Recogniser};
+
+/// Texts are near if they end in the same number, whatever their words.
+struct LastNumber(&'static str);
+
+impl Embedder for LastNumber {
+    fn id(&self) -> &str {
+        self.0
+    }
+
+    fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, EmbedError> {
+        let number = |text: &str| {
+            text.rsplit(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse::<u32>().ok())
+        };
+        let vector = |text: &&str| {
+            blake3::hash(&number(text).unwrap_or(0).to_le_bytes())
+                .as_bytes()
+                .map(|byte| f32::from(byte) - 127.5)
+                .into()
+        };
+        Ok(texts.iter().map(vector).collect())
+    }
+}
+
+fn open(folder: &Path) -> Knowledge {
+    Knowledge::new(SqliteKnowledge::open_in(&folder.join(".home"), &folder.join(".cache")).unwrap())
+}
+
+fn best(knowledge: &Knowledge, query: &str) -> String {
+    knowledge.search(query, 1).unwrap().pop().map(|found| found.fact.text).unwrap_or_default()
+}
+
+fn facts(name: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<Fact>, String> {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join(name), bytes).unwrap();
+    let mut facts = read_file(&folder.path().join(name))?;
+    Extractor::default().extract(&mut facts).unwrap();
+    Ok(facts)
+}
+
+#[test]
+fn a_file_gives_the_same_facts_however_it_was_saved() {
+    let notes = "# Kilns\n\nThe gas kiln is fired on 3 March 2025.\nIt takes 9 hours.\n\n## Care\n\n```\n# not a heading\n```\n";
+    let table = "kiln,fired,owner\nK-1,2025-03-09,Ada Quill\nK-2,2025-04-02,Bo Marsh\nTotal,2,\n";
+    for (name, text) in [
+        ("notes.md", notes),
+        ("notes.txt", notes),
+        ("kilns.csv", table),
+        ("page.html", "<h1>Kilns</h1>\n<pre>a\nb</pre>"),
+    ] {
+        let clean = facts(name, text).unwrap();
+        let wide: Vec<u8> =
+            format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for saved in [
+            text.replace('\n', "\r\n").into(),
+            text.replace('\n', "\r").into(),
+            format!("\u{feff}{text}").into(),
+            wide,
+        ] {
+            assert_eq!(facts(&name.to_uppercase(), saved).unwrap(), clean, "{name}");
+        }
+    }
+    let clean = facts("kilns.csv", table).unwrap();
+    assert_eq!(
+        (clean.len(), &*clean[1].location, &*clean[1].text),
+        (3, "row 2", "kiln: K-2, fired: 2025-04-02, owner: Bo Marsh")
+    );
+    for saved in
+        [table.replace(',', ";"), table.replace(',', "\t"), format!("Firings,,\n\n{table},,\n")]
+    {
+        assert_eq!(facts("kilns.csv", saved).unwrap(), clean);
+    }
+    let headings: Vec<_> = facts("notes.md", notes)
+        .unwrap()
+        .into_iter()
+        .map(|fact| format!("{} {}", fact.location, fact.heading))
+        .collect();
+    assert_eq!(headings, ["line 3 Kilns", "line 8 Kilns > Care"]);
+}
+
+#[test]
+fn a_page_gives_its_own_words() {
+    let page = "<title>Tab</title><nav>Home</nav><div class='toc'><div>Index</div></div><script>if (a<b) {}</script>\
+        <h2>Glaze &amp; <b>slip</b></h2><table><tr><th>Name<th>Cone<tr><td><p>Ash</p><td>10</table><dl><dt>Slip<dd><p>Wet clay.</dl>";
+    let [fact] = &facts("a.html", page).unwrap()[..] else { panic!() };
+    assert_eq!(
+        (&*fact.heading, &*fact.text),
+        ("Tab > Glaze & slip", "Name | Cone\n\nAsh | 10\n\nSlip\nWet clay.")
+    );
+    assert_eq!(facts("deep.html", "<div>".repeat(200_000) + "Bottom").unwrap()[0].text, "Bottom");
+}
+
+fn pdf(content: &str) -> String {
+    let objects = [
+        "<</Type/Catalog/Pages 2 0 R>>",
+        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        "<</Type/Page/Parent 2 0 R/MediaBox[0 0 200 200]/Contents 4 0 R/Resources<</Font<</F 5 0 R>>/XObject<</X 6 0 R>>>>>>",
+        &format!("<</Length {}>>stream\n{content}\nendstream", content.len()),
+        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
+        &format!(
+            "<</Subtype/Form/Resources<</XObject<</X 6 0 R>>>>/Length {}>>stream\n{content}\nendstream",
+            content.len()
+        ),
+    ];
+    let (mut file, mut table) =
+        (String::from("%PDF-1.4\n"), String::from("xref\n0 7\n0000000000 65535 f \n"));
+    for (object, number) in objects.iter().zip(1..) {
+        table += &format!("{:010} 00000 n \n", file.len());
+        file += &format!("{number} 0 obj\n{object}\nendobj\n");
+    }
+    format!("{file}{table}trailer\n<</Size 7/Root 1 0 R>>\nstartxref\n{}\n%%EOF", file.len())
+}
+
+#[test]
+fn a_pdf_gives_its_pages_or_a_reason() {
+    let read = facts("a.pdf", pdf("BT /F 12 Tf 9 99 Td (The kiln is hot.) Tj ET")).unwrap();
+    assert_eq!((&*read[0].location, &*read[0].text), ("page 1", "The kiln is hot."));
+    for broken in ["not one".into(), pdf(""), pdf("BT /Missing 12 Tf (x) Tj ET"), pdf("/X Do")] {
+        assert!(facts("a.pdf", broken).unwrap_err().contains("PDF"));
+    }
+}
+
+#[test]
+fn ingesting_again_does_only_what_changed() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, bytes: &[u8]| fs::write(folder.path().join(name), bytes).unwrap();
+    write("kiln.md", b"# One\n\nThe kiln is 1.\n\n# Two\n\nThe wheel is 2.");
+    write("clay.txt", b"The clay is 3.");
+    write("glaze.txt", b"The glaze is 4.");
+    write("secret.txt", b"The safe is 5.");
+    write("photo.png", b"\x89PNG\0");
+    write(".gitignore", b"secret.txt");
+    let knowledge = open(folder.path()).with_embedder(Arc::new(LastNumber("a")));
+    let ingest = |knowledge: &Knowledge| {
+        let done = knowledge.ingest(&[folder.path()], |_| {}).unwrap();
+        [done.read, done.unchanged, done.removed, done.embedded, done.skipped.len() as u64]
+    };
+    assert_eq!(ingest(&knowledge), [3, 0, 0, 4, 1]);
+    assert_eq!(ingest(&knowledge), [0, 3, 0, 0, 1]);
+
+    write("kiln.md", b"# One\n\nThe kiln is 1.\n\n# Two\n\nThe lathe is 6.");
+    write("glaze.txt", b"caf\xe9");
+    fs::remove_file(folder.path().join("clay.txt")).unwrap();
+    assert_eq!(ingest(&knowledge), [1, 0, 1, 1, 2]);
+    let keywords = open(folder.path());
+    assert_eq!(
+        ["wheel", "lathe", "clay", "safe", "glaze"].map(|word| best(&keywords, word)),
+        ["", "The lathe is 6.", "", "", "The glaze is 4."]
+    );
+    assert_eq!(ingest(&knowledge.with_embedder(Arc::new(LastNumber("b")))), [0, 1, 0, 3, 2]);
+    assert!(
+        keywords.ingest(&[folder.path().join("nowhere")], |_| {}).unwrap().skipped[0]
+            .path
+            .ends_with("nowhere")
+    );
+}
+
+#[test]
+fn vectors_are_found_with_the_index_without_it_and_past_its_end() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || open(folder.path()).with_embedder(Arc::new(LastNumber("a")));
+    let rows: String = (0..2100).map(|n| format!("jar,x{n}\n")).collect();
+    open().add_text("jars.csv", &format!("kind,code\n{rows}")).unwrap();
+    open().add_text("late.txt", "Lid x9000").unwrap();
+    let graphs = || {
+        fs::read_dir(folder.path().join(".cache"))
+            .unwrap()
+            .flat_map(|own| fs::read_dir(own.unwrap().path()).unwrap())
+    };
+    let check = || {
+        assert_eq!(
+            ["y1234", "y9000"].map(|query| best(&open(), query)),
+            ["kind: jar, code: x1234", "Lid x9000"]
+        )
+    };
+    assert_eq!(graphs().count(), 2);
+    check();
+    graphs().for_each(|file| fs::write(file.unwrap().path(), "damaged").unwrap());
+    check();
+    open().store().reindex(false).unwrap();
+    assert!(graphs().all(|file| file.unwrap().metadata().unwrap().len() > 1000));
+    check();
+}
+
+#[test]
+fn a_fact_that_shares_a_rare_name_with_a_match_is_found() {
+    let knowledge = Knowledge::new(SqliteKnowledge::temporary().unwrap());
+    for (name, text) in [
+        ("a", "The cracked lid is on order PO-77."),
+        ("b", "PO-77 ships on Friday."),
+        ("c", "PO-78 ships today."),
+    ] {
+        knowledge.add_text(name, text).unwrap();
+    }
+    let found = knowledge.search("cracked lid", 9).unwrap();
+    assert_eq!(Vec::from_iter(found.iter().map(|found| &found.fact.source)), ["a", "b"]);
+}
+
+#[test]
+fn at_its_cap_it_evicts_what_is_not_used() {
+    let knowledge = Knowledge::new(SqliteKnowledge::temporary().unwrap().with_cap(20_000));
+    knowledge.add_text("first", "Porcelain").unwrap();
+    knowledge.store().touch(&[knowledge.search("porcelain", 1).unwrap()[0].fact.id]).unwrap();
+    let evicted: u64 = (0..40)
+        .map(|n| knowledge.add_text(&n.to_string(), &format!("pot{n}")).unwrap().evicted)
+        .sum();
+    let stats = knowledge.store().stats().unwrap();
+    assert!(stats.bytes <= 16_000 && stats.facts + evicted == 41, "{stats:?}");
+    assert_eq!(
+        ["porcelain", "pot0", "pot39"].map(|word| best(&knowledge, word)),
+        ["Porcelain", "", "pot39"]
+    );
+    assert_eq!(knowledge.add_text("0", "pot0").unwrap().read, 1);
+}
+
+#[derive(Default)]
+struct Models(AtomicUsize);
+
+impl Recogniser for Models {
+    fn recognise(&self, _: &str) -> Result<Vec<Entity>, RecogniseError> {
+        self.0.fetch_add(1, Relaxed);
+        Ok(vec![Entity { kind: "PER".into(), name: "Ada".into() }])
+    }
+}
+
+impl Distiller for Models {
+    fn distil(&self, _: &str) -> Result<Vec<String>, String> {
+        Ok(vec!["Ada owns a kiln.".into(), "Bo likes jazz.".into()])
+    }
+}
+
+#[test]
+fn each_stage_finds_its_own_kind_and_changes_nothing() {
+    let (passage, models) = (
+        "Ada owns the gas kiln K-204. If the gas kiln is cold, wait 2 hours.",
+        Arc::new(Models::default()),
+    );
+    let with_models = |extractor: Extractor| {
+        extractor.with_recogniser(models.clone()).with_distiller(models.clone())
+    };
+    for (stage, expected) in [
+        (Stage::Patterns, "entity|quantity|2 hours; entity|id|K-204"),
+        (Stage::Sentences, "key|Ada owns the gas kiln K-204.; entity|phrase|gas kiln"),
+        (Stage::Entities, "entity|PER|Ada"),
+        (Stage::Relations, "relation|Ada|owns|the gas kiln K-204"),
+        (Stage::Discourse, "link|CONDITION_FOR|the gas kiln is cold|wait 2 hours"),
+        (Stage::Model, "statement|Ada owns a kiln.; doubtful|Bo likes jazz."),
+    ] {
+        let mut facts = read_text("", passage);
+        with_models(Extractor::new([stage])).extract(&mut facts).unwrap();
+        let terms: Vec<_> =
+            facts[0].findings.iter().map(|finding| finding.term().join("|")).collect();
+        assert_eq!((&*terms.join("; "), &*facts[0].text), (expected, passage));
+    }
+    let rich: String = (0..20).map(|n| format!("Kiln K-{n} is new. ")).collect();
+    with_models(Extractor::new([Stage::Patterns, Stage::Entities]).cascading())
+        .extract(&mut read_text("", &rich))
+        .unwrap();
+    assert_eq!(models.0.load(Relaxed), 1);
+    assert!(Extractor::new([Stage::Entities]).extract(&mut read_text("", passage)).is_err());
+}

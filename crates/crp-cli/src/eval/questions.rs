@@ -1,0 +1,148 @@
+//! `crp eval questions`: questions through the same dispatch as `crp ask`.
+
+use std::{sync::Arc, time::Instant};
+
+use anyhow::Result;
+use crp::{
+    CapabilityProfile, Client, Provider, Toolbox, async_trait,
+    protocol::{ModelReply, ModelRequest, ProviderError, text},
+    tcf::Fabric,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{arguments::Questions, chores::contains, estimate::Estimate, journal::Journal};
+use crate::{
+    exit::{Exit, bad_input},
+    files, terminal,
+};
+
+#[derive(Deserialize, Serialize)]
+struct Case {
+    id: String,
+    question: String,
+    /// Words of the passage that answers.
+    evidence: String,
+    /// The answer must have one of each list.
+    answer_contains: Vec<Vec<String>>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Row {
+    id: String,
+    is_in_envelope: bool,
+    is_correct: bool,
+    has_source: bool,
+    answer: String,
+    prompt_tokens: usize,
+    seconds: f64,
+}
+
+pub async fn run(
+    Questions { file, envelope_only, restart, json, model }: Questions,
+) -> Result<Exit> {
+    let cases: Vec<Case> = files::json_lines(&file)?;
+    let knowledge = model.options.retrieval.knowledge(false).await?;
+    let stats = knowledge.store().stats()?;
+    if cases.is_empty() || stats.facts == 0 {
+        return Err(bad_input(format!(
+            "there must be questions in {}, and documents from `crp ingest`",
+            file.display()
+        )));
+    }
+    let provider = model.provider().await?;
+    let mut journal = Journal::open(
+        &json!([cases, stats, provider.id(), model.options.capability_profile, envelope_only]),
+        restart,
+    )?;
+    let provider = if envelope_only { Arc::new(Mute(provider)) } else { provider };
+    let client = model
+        .options
+        .client(provider, Toolbox::new(), Fabric::default())?
+        .knowledge(knowledge)
+        .build()
+        .await?;
+    for case in &cases[journal.rows().len()..] {
+        terminal::count("questions", journal.rows().len() as u64, cases.len() as u64);
+        journal.add(put(case, &client).await?)?;
+    }
+
+    let rows = journal.finish();
+    let share = |holds: fn(&Row) -> bool| Estimate::of(rows.iter().map(|row| holds(row).into()));
+    let mean = |of: fn(&Row) -> f64| rows.iter().map(of).sum::<f64>() / rows.len() as f64;
+    let (found, correct) = (
+        share(|row| row.is_in_envelope),
+        (!envelope_only).then(|| share(|row| row.is_correct && row.has_source)),
+    );
+    let (tokens, seconds) = (mean(|row| row.prompt_tokens as f64), mean(|row| row.seconds));
+    let failures = rows
+        .iter()
+        .filter(|row| !row.is_in_envelope || !(envelope_only || row.is_correct && row.has_source));
+    let failure = |row: &Row| {
+        format!(
+            "{}{}: {}",
+            row.id,
+            if row.is_in_envelope { "" } else { " (not in the envelope)" },
+            row.answer
+        )
+    };
+    let table = format!(
+        "{} questions over {} passages; {tokens:.0} prompt tokens and {seconds:.2} s each\n% with the passage in the envelope  {found}{}{}",
+        rows.len(),
+        stats.facts,
+        correct
+            .as_ref()
+            .map(|correct| format!("\n% correct, with a source            {correct}"))
+            .unwrap_or_default(),
+        super::failure_list("Missed", failures.map(failure)),
+    );
+    let report = json!({"in_envelope": found, "correct": correct, "mean_prompt_tokens": tokens, "mean_seconds": seconds, "cases": rows});
+    super::print(&report, json, &table)
+}
+
+async fn put(case: &Case, client: &Client) -> Result<Row> {
+    let (start, words) =
+        (Instant::now(), |text: &str| text::words(text).collect::<Vec<_>>().join(" "));
+    let result = client.ask(&case.question).await?;
+    Ok(Row {
+        id: case.id.clone(),
+        is_in_envelope: result
+            .sources
+            .iter()
+            .any(|source| words(&source.text).contains(&words(&case.evidence))),
+        is_correct: case
+            .answer_contains
+            .iter()
+            .all(|choices| choices.iter().any(|wanted| contains(&result.text, wanted))),
+        has_source: result.sources.iter().any(|source| source.cited),
+        answer: result.message.filter(|_| result.text.is_empty()).unwrap_or(result.text),
+        prompt_tokens: result.windows.nodes().iter().map(|node| node.token_count).sum(),
+        seconds: start.elapsed().as_secs_f64(),
+    })
+}
+
+/// Sizes a prompt as its model does, and writes nothing.
+struct Mute(Arc<dyn Provider>);
+
+#[async_trait]
+impl Provider for Mute {
+    fn id(&self) -> &str {
+        self.0.id()
+    }
+
+    fn context_window(&self) -> usize {
+        self.0.context_window()
+    }
+
+    fn profile(&self) -> CapabilityProfile {
+        self.0.profile()
+    }
+
+    fn count_tokens(&self, text: &str) -> usize {
+        self.0.count_tokens(text)
+    }
+
+    async fn complete(&self, _: &ModelRequest) -> Result<ModelReply, ProviderError> {
+        Ok(ModelReply::new("…"))
+    }
+}

@@ -1,0 +1,242 @@
+//! `crp ingest` and `crp knowledge`.
+
+use std::{
+    path::{self, PathBuf},
+    str::FromStr,
+};
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use crp::{
+    Knowledge,
+    ckf::{Extractor, Found, Ingested, KnowledgeStore, Progress, SqliteKnowledge, Stage},
+    folders,
+};
+use serde_json::json;
+use strum::VariantNames;
+
+use crate::{
+    arguments::{ModelOptions, RetrievalOptions},
+    exit::{Exit, bad_input},
+    setup, show, terminal,
+};
+
+/// The skipped files that are named. JSON has them all.
+const NAMED: usize = 50;
+
+#[derive(Args)]
+pub struct Ingest {
+    /// Text, Markdown, HTML, PDF, CSV, JSON and source files, or folders of them
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The stages of extraction: patterns, sentences, entities (a 430 MB download), relations, discourse and model;
+    /// or auto, for the first five as each file needs them
+    #[arg(long, value_name = "STAGE,…", default_value = "patterns,sentences,relations,discourse")]
+    stages: Stages,
+    /// Evict what is least used to stay under this many megabytes
+    #[arg(long, env = "CRP_KNOWLEDGE_MB", value_name = "MB", default_value_t = (SqliteKnowledge::DEFAULT_CAP / 1_000_000) as u32)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    max_size: u32,
+    /// Print what was done as one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    model: ModelOptions,
+}
+
+#[derive(Subcommand)]
+pub enum KnowledgeCommand {
+    /// Show the passages that best match
+    Search {
+        /// A question, or some words
+        query: String,
+        /// How many passages to give
+        #[arg(short, default_value_t = 5, value_name = "N")]
+        k: u16,
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        retrieval: RetrievalOptions,
+    },
+    /// List what has been ingested
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Drop files, folders or remembered results, and leave the files themselves alone
+    Remove {
+        /// A path, or a name as `list` gives it
+        #[arg(required = true, value_name = "SOURCE")]
+        sources: Vec<String>,
+    },
+    /// Make the index of vectors anew
+    Reindex,
+}
+
+/// `None` is the protocol's cascade.
+#[derive(Clone)]
+struct Stages(Option<Vec<Stage>>);
+
+impl FromStr for Stages {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let stages = (!text.eq_ignore_ascii_case("auto"))
+            .then(|| text.split(',').map(|name| name.trim().parse()).collect());
+        stages.transpose().map(Self).map_err(|_: strum::ParseError| {
+            format!("give auto, or some of {}", Stage::VARIANTS.join(", "))
+        })
+    }
+}
+
+fn store() -> Result<SqliteKnowledge> {
+    let store = SqliteKnowledge::open_in(
+        &folders::data_folder(),
+        &folders::cache_folder().join("knowledge-index"),
+    )?;
+    let megabytes =
+        std::env::var("CRP_KNOWLEDGE_MB").ok().map(|size| size.parse::<u32>()).transpose();
+    let megabytes = megabytes.map_err(|_| bad_input("CRP_KNOWLEDGE_MB must be a whole number"))?;
+    Ok(store.with_cap(
+        megabytes.map_or(SqliteKnowledge::DEFAULT_CAP, |size| u64::from(size) * 1_000_000),
+    ))
+}
+
+impl RetrievalOptions {
+    /// The user's knowledge base. The embedder is loaded only if there are vectors, or are to be.
+    pub async fn knowledge(&self, writes: bool) -> Result<Knowledge> {
+        let store = store()?;
+        let embedder =
+            if writes || store.stats()?.model.is_some() { self.embedder().await? } else { None };
+        Ok(embedder.into_iter().fold(Knowledge::new(store), Knowledge::with_embedder))
+    }
+}
+
+pub async fn ingest(
+    Ingest { paths, stages: Stages(stages), max_size, json, model }: Ingest,
+) -> Result<Exit> {
+    let cascade = || {
+        Extractor::new([
+            Stage::Patterns,
+            Stage::Sentences,
+            Stage::Entities,
+            Stage::Relations,
+            Stage::Discourse,
+        ])
+        .cascading()
+    };
+    let mut extractor = stages
+        .clone()
+        .map_or_else(cascade, Extractor::new)
+        .with_recogniser(crp::knowledge::recogniser(setup::hub()));
+    if stages.is_some_and(|stages| stages.contains(&Stage::Model)) {
+        extractor = extractor.with_distiller(crp::knowledge::distiller(model.provider().await?));
+    }
+    let knowledge = Knowledge::new(store()?.with_cap(u64::from(max_size) * 1_000_000))
+        .with_extractor(extractor);
+    let knowledge =
+        model.retrieval.embedder().await?.into_iter().fold(knowledge, Knowledge::with_embedder);
+    let report = |Progress { task, done, total, .. }| terminal::count(task, done, total);
+    let done = tokio::task::spawn_blocking(move || knowledge.ingest(&paths, report)).await??;
+    terminal::clear_bar();
+    let Ingested { read, facts, unchanged, removed, evicted, skipped, .. } = &done;
+    for skipped in skipped.iter().take(NAMED) {
+        show::remark("skipped:", &format!("{}: {}", skipped.path, skipped.reason));
+    }
+    if skipped.len() > NAMED {
+        show::remark("skipped:", &format!("{} more, which --json names", skipped.len() - NAMED));
+    }
+    if *evicted > 0 {
+        show::remark(
+            "warning:",
+            &format!("{evicted} passages were evicted to stay under {max_size} MB; see --max-size"),
+        );
+    }
+    if json {
+        terminal::json(&done)?
+    } else {
+        terminal::output(&format!(
+            "{read} read, with {facts} passages; {unchanged} unchanged; {removed} removed; {} skipped",
+            skipped.len()
+        ))?
+    }
+    Ok(if read + unchanged + removed == 0 && !skipped.is_empty() {
+        Exit::BadInput
+    } else {
+        Exit::Complete
+    })
+}
+
+pub async fn execute(command: KnowledgeCommand) -> Result<Exit> {
+    match command {
+        KnowledgeCommand::Search { query, k, json, retrieval } => {
+            let knowledge = retrieval.knowledge(false).await?;
+            let found = knowledge.search(&query, k.into())?;
+            let row = |Found { fact, score, .. }: &Found| json!({"text": fact.text, "source": fact.source, "score": score, "location": fact.location, "heading": fact.heading});
+            let passage = |Found { fact, score, .. }: &Found| {
+                format!(
+                    "{score:.2}  {}\n      {}",
+                    show::place(&fact.source, &fact.location, &fact.heading),
+                    fact.text.replace('\n', "\n      ")
+                )
+            };
+            print(json, found.iter().map(row).collect(), found.iter().map(passage), "\n\n")?
+        }
+        KnowledgeCommand::List { json } => {
+            let sources = store()?.sources("")?;
+            let rows = sources
+                .iter()
+                .map(|known| json!({"source": known.source, "passages": known.facts}));
+            print(
+                json,
+                rows.collect(),
+                sources.iter().map(|known| {
+                    format!("{:7}  {}", known.facts, terminal::brief(&known.source, 300))
+                }),
+                "\n",
+            )?
+        }
+        KnowledgeCommand::Remove { sources } => remove(&sources)?,
+        KnowledgeCommand::Reindex => {
+            tokio::task::spawn_blocking(|| anyhow::Ok(store()?.reindex(true)?)).await??
+        }
+    }
+    Ok(Exit::Complete)
+}
+
+fn print(
+    as_json: bool,
+    rows: serde_json::Value,
+    lines: impl Iterator<Item = String>,
+    gap: &str,
+) -> Result<()> {
+    match lines.collect::<Vec<_>>() {
+        _ if as_json => terminal::json(&rows),
+        lines if lines.is_empty() => {
+            Ok(show::remark("note:", "there is nothing; `crp ingest PATH` adds files"))
+        }
+        lines => terminal::output(&lines.join(gap)),
+    }
+}
+
+fn remove(names: &[String]) -> Result<()> {
+    let (store, mut doomed) = (store()?, Vec::new());
+    for name in names {
+        let path = std::fs::canonicalize(name).or_else(|_| path::absolute(name))?;
+        let mut known = store.sources("")?;
+        known.retain(|known| {
+            known.source == *name || path::Path::new(&known.source).starts_with(&path)
+        });
+        if known.is_empty() {
+            return Err(bad_input(format!(
+                "{name} is not in the knowledge base; see `crp knowledge list`"
+            )));
+        }
+        doomed.extend(known);
+    }
+    doomed.iter().try_for_each(|known| store.remove(&known.source))?;
+    store.reindex(false)?;
+    terminal::output(&format!("{} removed", doomed.len()))
+}

@@ -1,0 +1,25 @@
+//! Runs of words, to tell what has been said before.
+
+use std::{
+    collections::HashSet,
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+use crp_core::text;
+
+/// The hash of each run of `length` words.
+pub(crate) fn runs(text: &str, length: usize) -> Vec<u64> {
+    let hash = |run: &[String]| {
+        let mut hasher = DefaultHasher::new();
+        run.hash(&mut hasher);
+        hasher.finish()
+    };
+    text::words(text).collect::<Vec<_>>().windows(length).map(hash).collect()
+}
+
+/// The share of `runs` that `seen` has, or that come twice among them.
+pub(crate) fn repeated(runs: &[u64], seen: &HashSet<u64>) -> f64 {
+    let mut own = HashSet::new();
+    let old = runs.iter().filter(|&run| !own.insert(run) || seen.contains(run)).count();
+    old as f64 / runs.len().max(1) as f64
+}

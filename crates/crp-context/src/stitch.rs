@@ -1,0 +1,119 @@
+//! Joins a reply to the text that it goes on from. Only an echo is removed (Axiom 9).
+
+use crp_core::text;
+
+/// How much of each side is compared, in characters.
+const REACH: usize = 2000;
+/// The shortest echo that is one wherever it is found.
+const ECHO: usize = 20;
+
+/// `text`, and what `next` adds to it.
+pub fn stitch(text: &str, next: &str) -> String {
+    [text, &addition(text, next)].concat()
+}
+
+/// What to append to `text`.
+pub(crate) fn addition(text: &str, next: &str) -> String {
+    let tail = &text[text.char_indices().nth_back(REACH - 1).map_or(0, |(at, _)| at)..];
+    let head = &next[..next.char_indices().nth(REACH).map_or(next.len(), |(at, _)| at)];
+    let trimmed = tail.trim_end();
+    match echo_end(trimmed, head) {
+        // The white space after the echo is already there.
+        Some(end) => {
+            next[end..].strip_prefix(&tail[trimmed.len()..]).unwrap_or(&next[end..]).into()
+        }
+        None => [joint(tail, head), next].concat(),
+    }
+}
+
+/// Where in `head` it has repeated the end of `tail`, at once or after some words of its own.
+fn echo_end(tail: &str, head: &str) -> Option<usize> {
+    let start = head.len() - head.trim_start_matches([' ', '\n', '.', '…']).len();
+    let is_word_start = |at: usize| !tail[..at].ends_with(char::is_alphanumeric);
+    let is_echo = |&(at, _): &(usize, char)| {
+        let echo = &tail[at..];
+        let is_long = echo.chars().nth(ECHO - 1).is_some();
+        // A model that is cut off in a word often begins that word, or its sentence, again.
+        let is_restart =
+            is_word_start(at) && echo.chars().filter(|c| c.is_alphabetic()).count() >= 3;
+        head[start..].starts_with(echo)
+            && (is_long || (is_restart && echo.ends_with(char::is_alphabetic)))
+    };
+    let at_once = tail.char_indices().find(is_echo).map(|(at, _)| start + tail.len() - at);
+    at_once.or_else(|| {
+        let ending = &tail[tail.char_indices().nth_back(ECHO - 1)?.0..];
+        let end = head.find(ending)? + ending.len();
+        let echoed =
+            head[..end].bytes().rev().zip(tail.bytes().rev()).take_while(|(a, b)| a == b).count();
+        // After more than a preamble, it is new text that happens to say the same.
+        (end - echoed <= 120).then_some(end)
+    })
+}
+
+/// Servers drop the white space that a reply begins with, so a word's end must be told from its middle.
+fn joint(tail: &str, head: &str) -> &'static str {
+    let (Some(last), Some(first)) = (tail.chars().next_back(), head.chars().next()) else {
+        return "";
+    };
+    let before =
+        tail.rsplit(|c: char| !c.is_alphabetic()).next().unwrap_or_default().to_lowercase();
+    let after = head.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default().to_lowercase();
+    let is_known = |word: &str| {
+        let mut others = text::words(tail.trim_end_matches(char::is_alphabetic))
+            .chain(text::words(head).skip(1));
+        (word.len() > 1 && text::is_stop_word(word))
+            || word == "a"
+            || others.any(|other| other == word)
+    };
+    match () {
+        () if last.is_whitespace() || first.is_whitespace() => "",
+        () if ["# ", "## ", "### ", "- ", "* "].iter().any(|mark| head.starts_with(mark)) => "\n",
+        () if matches!(last, '.' | ',' | ';' | ':' | '!' | '?') && first.is_alphabetic() => " ",
+        () if before.is_empty()
+            || after.is_empty()
+            || !last.is_ascii()
+            || is_known(&format!("{before}{after}")) =>
+        {
+            ""
+        }
+        () if (last.is_lowercase() && first.is_uppercase())
+            || is_known(&before)
+            || is_known(&after) =>
+        {
+            " "
+        }
+        () => "",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::stitch;
+
+    #[test]
+    fn echoes_go_and_words_stay_whole() {
+        for (text, next, whole) in [
+            (
+                "Fire the kiln slowly for the first",
+                "the kiln slowly for the first hour.",
+                "Fire the kiln slowly for the first hour.",
+            ),
+            (
+                "Fire the kiln slowly for the first ",
+                "Sure! ...kiln slowly for the first hour.",
+                "Fire the kiln slowly for the first hour.",
+            ),
+            ("Mind the tempera", "temperature.", "Mind the temperature."),
+            ("Mind the tempera", "ture.", "Mind the temperature."),
+            ("Mind the", "heat.", "Mind the heat."),
+            ("Mind heat", "and draughts.", "Mind heat and draughts."),
+            ("It is 12", "50 degrees.", "It is 1250 degrees."),
+            ("Let it cool.", "Then glaze.", "Let it cool. Then glaze."),
+            ("Let it cool.", "## Glaze", "Let it cool.\n## Glaze"),
+            ("窯をゆっくり", "冷ます。", "窯をゆっくり冷ます。"),
+            ("", "Begin.", "Begin."),
+        ] {
+            assert_eq!(stitch(text, next), whole);
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! A dispatch: one task, with no tools, over the knowledge base or a text of any length.
+//!
+//! A `Job` does the work in straight lines on a blocking thread. `material` finds what a window
+//! could hold, `window` compiles and sends one, `fan` reads a long input in parts, and `verdict` puts
+//! the text through the gate. `trail` signs all of it into the session.
+
+mod fan;
+mod job;
+mod material;
+mod result;
+mod trail;
+mod verdict;
+mod window;
+
+use std::future::pending;
+
+use crp_context::{GroundingMode, TaskIntent};
+use crp_core::chain::SignedEvent;
+use crp_policy::Terms;
+use tokio::sync::{mpsc, watch};
+
+use self::job::{Job, Surroundings};
+pub use self::result::{
+    DispatchResult, InjectionMarker, QualityReport, SecurityFlags, Source, Telemetry,
+};
+use crate::{
+    Client, Error,
+    dispatch::Boxed,
+    worker::{Start, blocking},
+};
+
+/// A task that runs when awaited.
+#[must_use = "a task does nothing until it is awaited"]
+pub struct TaskDispatch<'a> {
+    client: &'a Client,
+    intent: TaskIntent,
+    start: Start,
+    observer: Box<dyn FnMut(&SignedEvent) + Send + 'a>,
+    interruption: Boxed<'a, ()>,
+}
+
+impl Client {
+    /// Does a task with what the knowledge base has on it, in as many windows as it takes.
+    pub fn dispatch(&self, intent: impl Into<TaskIntent>) -> TaskDispatch<'_> {
+        let start = Start { request: Some(String::new()), ..Start::default() };
+        TaskDispatch {
+            client: self,
+            intent: intent.into(),
+            start,
+            observer: Box::new(|_| {}),
+            interruption: Box::pin(pending()),
+        }
+    }
+
+    /// Answers from the knowledge base, with sources. If nothing there bears on the question, the
+    /// model is not asked.
+    pub fn ask(&self, question: impl Into<String>) -> TaskDispatch<'_> {
+        let mut intent = TaskIntent::from(question);
+        intent.grounding = GroundingMode::ContextStrict;
+        self.dispatch(intent)
+    }
+}
+
+impl<'a> TaskDispatch<'a> {
+    /// Makes it a turn of the session with this name or id, so that it may refer to earlier ones.
+    pub fn in_session(mut self, name: impl ToString) -> Self {
+        self.start.session = Some(name.to_string());
+        self
+    }
+
+    /// Tightens the client's policy and budget, for the rest of the session.
+    pub fn terms(mut self, terms: Terms) -> Self {
+        self.start.terms = terms;
+        self
+    }
+
+    /// Calls `observer` with each event, once it is stored.
+    pub fn on_event(self, observer: impl FnMut(&SignedEvent) + Send + 'a) -> Self {
+        Self { observer: Box::new(observer), ..self }
+    }
+
+    /// Ends as `stopped`, with the text so far, when `interruption` completes.
+    pub fn until(self, interruption: impl Future<Output = ()> + Send + 'a) -> Self {
+        Self { interruption: Box::pin(interruption), ..self }
+    }
+
+    async fn drive(self) -> Result<DispatchResult, Error> {
+        let Self { client, intent, start, mut observer, interruption } = self;
+        intent.validate()?;
+        // Dropping this future drops `running`, which stops the job too.
+        let ((events, mut stored), (running, stopped)) =
+            (mpsc::unbounded_channel(), watch::channel(()));
+        let surroundings = Surroundings {
+            knowledge: client
+                .knowledge
+                .get()
+                .filter(|_| intent.grounding != GroundingMode::Open)
+                .cloned(),
+            reviewer: client.reviewer.clone(),
+            runtime: tokio::runtime::Handle::current(),
+            stopped,
+        };
+        let (shared, resources) = (client.shared.clone(), client.governor.plan(client.profile));
+        let job = blocking(move || {
+            Job::begin(shared, &start, resources, intent, surroundings, events)?.run()
+        });
+        let watch = async {
+            tokio::select! {
+                biased;
+                () = async { interruption.await; drop(running); pending().await } => {}
+                () = async { while let Some(event) = stored.recv().await { observer(&event) } } => {}
+            }
+        };
+        let (result, ()) = tokio::join!(job, watch);
+        let result = result?;
+        #[cfg(feature = "http")]
+        crate::reporting::post(
+            &client.shared.gate,
+            &result.session_id,
+            result.halt.as_ref(),
+            &result.warnings,
+        )
+        .await;
+        Ok(result)
+    }
+}
+
+impl<'a> IntoFuture for TaskDispatch<'a> {
+    type Output = Result<DispatchResult, Error>;
+    type IntoFuture = Boxed<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.drive())
+    }
+}

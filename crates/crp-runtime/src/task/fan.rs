@@ -1,0 +1,188 @@
+//! An input that is larger than the window: read in parts, whose notes are then joined, level by level.
+
+use crp_ckf::{Fact, read_text};
+use crp_context::{Cue, Dag, IntentError, envelope};
+use crp_core::text;
+
+use super::{
+    job::{Cut, Job},
+    material::{Material, Passage},
+};
+use crate::Error;
+
+/// What a part's label and instruction may cost.
+const FRAMING_TOKENS: usize = 96;
+/// The most tokens in the notes on one part.
+const NOTE_TOKENS: usize = 256;
+const INPUT: &str = "input";
+
+/// What the model wrote about some parts, and its node.
+struct Note {
+    text: String,
+    node: usize,
+}
+
+struct Layout {
+    /// How many notes one window joins, and how long each may be.
+    width: usize,
+    note_tokens: usize,
+    total: usize,
+}
+
+impl Job {
+    /// The task's input, or the notes on it, as the last window is to have them; and that window's parents.
+    pub(super) fn read_input(&mut self) -> Result<(Vec<Passage>, Vec<usize>), Cut> {
+        let task = self.count(&self.intent.description) + FRAMING_TOKENS;
+        // The text so far must fit too, if the reply is cut off.
+        let room =
+            envelope::room(self.limit, self.system(true).tokens, task, (self.limit / 3).min(600));
+        let input = &self.intent.task_input;
+        let parts = match input.trim() {
+            "" => self.parts(self.named_document()?, room)?,
+            _ if input.len() <= 8 * room && self.count(input) <= room => {
+                vec![Fact::new("", "", input.trim())]
+            }
+            _ => self.parts(read_text(INPUT, input), room)?,
+        };
+        if parts.len() <= 1 {
+            return Ok((
+                parts.into_iter().map(|part| self.part(0, "The text", part)).collect(),
+                Vec::new(),
+            ));
+        }
+        let note_tokens = (room / 4).min(self.reserve).clamp(1, NOTE_TOKENS);
+        // A note has a label, and a server may count it otherwise than we do.
+        let width = (room / (note_tokens * 3 / 2 + 16)).clamp(2, Dag::MAX_CHILDREN);
+        let notes =
+            self.spread(&parts, 0, &[], &Layout { width, note_tokens, total: parts.len() })?;
+        Ok((self.as_passages(&notes, room), notes.iter().map(|note| note.node).collect()))
+    }
+
+    /// The facts of the stored document that the task asks to have summed up.
+    fn named_document(&self) -> Result<Vec<Fact>, Error> {
+        let task = self.intent.description.to_lowercase();
+        let sums_up = text::words(&task)
+            .any(|word| text::listed("summarise summarize summary overview outline gist", &word));
+        let Some(store) =
+            self.around.knowledge.as_ref().filter(|_| sums_up).map(|knowledge| knowledge.store())
+        else {
+            return Ok(Vec::new());
+        };
+        let words: Vec<_> = task
+            .split_whitespace()
+            .map(crp_core::mention::bare)
+            .filter(|word| word.contains('.'))
+            .collect();
+        let mut sources = store.sources("")?;
+        let is_this = sources.len() == 1
+            && text::words(&task).any(|word| text::listed("this it document", &word));
+        sources.retain(|known| {
+            is_this
+                || words
+                    .iter()
+                    .any(|word| std::path::Path::new(&known.source.to_lowercase()).ends_with(word))
+        });
+        Ok(match &sources[..] {
+            [only] => store.facts_of(&only.source)?,
+            _ => Vec::new(),
+        })
+    }
+
+    /// Passages, run together into as few parts of `room` as they make.
+    fn parts(&self, facts: Vec<Fact>, room: usize) -> Result<Vec<Fact>, IntentError> {
+        let (mut parts, mut used, mut heading) = (Vec::<Fact>::new(), 0, String::new());
+        for mut fact in facts {
+            let is_new = std::mem::replace(&mut heading, fact.heading.clone()) != fact.heading;
+            let words = if is_new { fact.content() } else { fact.text.clone() };
+            let tokens = self.count(&words) + 1;
+            used += tokens;
+            match parts.last_mut() {
+                _ if tokens > room => {
+                    return Err(IntentError::TooLong {
+                        tokens: self.limit - room + tokens,
+                        room: self.limit,
+                    });
+                }
+                Some(part) if used <= room => part.text.extend(["\n\n", &words]),
+                _ => {
+                    (fact.text, fact.findings, used) = (words, Vec::new(), tokens);
+                    parts.push(fact);
+                }
+            }
+        }
+        Ok(parts)
+    }
+
+    fn part(&self, number: usize, label: &str, mut part: Fact) -> Passage {
+        if part.source.is_empty() {
+            part.source = INPUT.into();
+        }
+        self.given(format!("part-{number}"), label, &part.text.clone(), Some(part))
+    }
+
+    /// Parts the work among the children of a new node, and gives their notes. `first` is the place of the first part.
+    fn spread(
+        &mut self,
+        parts: &[Fact],
+        first: usize,
+        parents: &[usize],
+        layout: &Layout,
+    ) -> Result<Vec<Note>, Cut> {
+        let fork = [self.trail.add_window(parents, 0, "", None)?];
+        // Each child gets a power of the width, so that joining takes the fewest windows.
+        let mut sizes = std::iter::successors(Some(1), |size| Some(size * layout.width));
+        let size = sizes.find(|size| size * layout.width >= parts.len()).unwrap_or(1);
+        let mut notes = Vec::new();
+        for (group, first) in parts.chunks(size).zip((first..).step_by(size)) {
+            let (passages, parents) = match group {
+                [part] => (
+                    vec![self.part(
+                        first + 1,
+                        &format!("Part {} of {}", first + 1, layout.total),
+                        part.clone(),
+                    )],
+                    fork.into(),
+                ),
+                _ => {
+                    let below = self.spread(group, first, &fork, layout)?;
+                    (
+                        self.as_passages(&below, layout.width * layout.note_tokens * 3 / 2),
+                        Vec::from_iter(below.iter().map(|note| note.node)),
+                    )
+                }
+            };
+            let task = format!(
+                "That is a part of a long text. My task for the whole is: {}\nIn at most {} words, note what this part says that the task needs.",
+                self.intent.description,
+                layout.note_tokens / 2
+            );
+            let (reply, node) = self.window(
+                &parents,
+                &Material { passages, ..Material::default() },
+                &task,
+                &Cue::default(),
+                layout.note_tokens,
+            )?;
+            notes.push(Note { text: reply.text, node });
+        }
+        Ok(notes)
+    }
+
+    /// A note that is longer than was asked is cut to its share of `room`.
+    fn as_passages(&self, notes: &[Note], room: usize) -> Vec<Passage> {
+        let passage = |(note, number): (&Note, usize)| {
+            let (text, share) = (note.text.trim(), room / notes.len());
+            let text = text::shorten(
+                text,
+                text.chars().count() * share / self.count(text).max(share).max(1),
+            );
+            self.given(
+                format!("notes-{}", note.node),
+                &format!("Notes on part {number} of the text"),
+                &text,
+                None,
+            )
+        };
+        notes.iter().zip(1..).map(passage).collect()
+    }
+}

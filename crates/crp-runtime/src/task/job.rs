@@ -1,0 +1,170 @@
+//! One dispatch, from its task to its text.
+
+use std::{sync::Arc, time::Instant};
+
+use crp_ckf::Knowledge;
+use crp_context::{
+    Continuation, GroundingMode, IntentError, Output, Stop, TaskIntent, envelope, rank::Coverage,
+};
+use crp_core::chain::SignedEvent;
+use crp_governor::ResourcePlan;
+use tokio::{
+    runtime::Handle,
+    sync::{mpsc::UnboundedSender, watch},
+};
+
+use super::{
+    DispatchResult, Telemetry,
+    material::{Material, Passage},
+    trail::Trail,
+};
+use crate::{Error, Reviewer, client::Shared, seat::Seat, worker::Start};
+
+/// The windows that a text may take beside those of its sections, unless the task says.
+const WINDOWS: usize = 10;
+
+pub(super) struct Surroundings {
+    pub knowledge: Option<Knowledge>,
+    pub reviewer: Arc<dyn Reviewer>,
+    pub runtime: Handle,
+    /// Closes when the job is to stop.
+    pub stopped: watch::Receiver<()>,
+}
+
+pub(super) struct Job {
+    pub intent: TaskIntent,
+    pub around: Surroundings,
+    pub trail: Trail,
+    /// The tokens that a prompt may have, and that are kept for a reply.
+    pub limit: usize,
+    pub reserve: usize,
+    pub coverage: Coverage,
+    /// The evidence that any window was shown, each once.
+    pub shown: Vec<Passage>,
+    /// How many passages were offered to the compiler.
+    pub offered: usize,
+    pub contexts: Vec<Output>,
+    pub telemetry: Telemetry,
+    /// When the model last replied.
+    pub lap: Instant,
+}
+
+/// Why a job went no further.
+pub(super) enum Cut {
+    Interrupted,
+    /// For the user to read.
+    Failed(String),
+    Broken(Error),
+}
+
+impl<E: Into<Error>> From<E> for Cut {
+    fn from(error: E) -> Self {
+        Self::Broken(error.into())
+    }
+}
+
+impl Job {
+    pub(super) fn begin(
+        shared: Arc<Shared>,
+        start: &Start,
+        resources: ResourcePlan,
+        mut intent: TaskIntent,
+        around: Surroundings,
+        events: UnboundedSender<SignedEvent>,
+    ) -> Result<Self, Error> {
+        let lap = Instant::now();
+        let window =
+            shared.provider.context_window().min(intent.max_context_tokens.unwrap_or(usize::MAX));
+        let reserve = envelope::reserve(window, intent.max_output_tokens);
+        let limit = envelope::room(window, 0, 0, reserve);
+        if intent.description.trim().is_empty() {
+            // The input is then the user's own words, unless it is a text that the instructions are about.
+            let is_short = intent.task_input.len() <= limit;
+            intent.description = intent
+                .system_prompt
+                .take_if(|_| !is_short)
+                .unwrap_or_else(|| std::mem::take(&mut intent.task_input));
+        }
+        let tokens = match intent.description.len() {
+            bytes if bytes > crp_core::limits::MAX_REQUEST_BYTES => bytes / 4,
+            _ => shared.provider.count_tokens(&intent.description) + envelope::TEMPLATE_TOKENS,
+        };
+        if tokens > limit {
+            return Err(IntentError::TooLong { tokens, room: limit }.into());
+        }
+        let trail =
+            Trail::begin(Seat::take(shared, start, resources)?, &intent.description, events)?;
+        let (coverage, telemetry) = Default::default();
+        Ok(Self {
+            intent,
+            around,
+            trail,
+            limit,
+            reserve,
+            coverage,
+            shown: Vec::new(),
+            offered: 0,
+            contexts: Vec::new(),
+            telemetry,
+            lap,
+        })
+    }
+
+    pub(super) fn run(mut self) -> Result<DispatchResult, Error> {
+        let provider = &self.trail.seat.shared.provider;
+        let text = Continuation::new(
+            &self.intent.description,
+            self.reserve,
+            WINDOWS,
+            provider.can_prefill(),
+        );
+        let mut text = self.intent.max_windows.into_iter().fold(text, Continuation::capped);
+        let ending = match self.trail.seat.gate.check_transition(self.trail.seat.safety.budget) {
+            Ok(()) => self.write(&mut text),
+            Err(_) => Err(Cut::Interrupted),
+        };
+        self.conclude(&text, ending)
+    }
+
+    fn write(&mut self, text: &mut Continuation) -> Result<Stop, Cut> {
+        let (given, mut parents) = self.read_input()?;
+        let mut material = Material { passages: given, ..self.recall()? };
+        let (searches, mut section) = (material.passages.is_empty(), None);
+        loop {
+            let cue = text.cue(self.limit.min(1500));
+            // A section keeps its passages to its end. One run of text gets new ones for each window.
+            let previous = std::mem::replace(&mut section, cue.section.clone());
+            if searches && (section.is_none() || section != previous) {
+                self.search(&mut material, section.as_deref())?;
+            }
+            if material.passages.is_empty()
+                && text.windows() == 0
+                && self.intent.grounding == GroundingMode::ContextStrict
+            {
+                return Err(Cut::Failed("Nothing in the knowledge base bears on that.".into()));
+            }
+            let task = cue.assignment.clone().unwrap_or_else(|| self.intent.description.clone());
+            let (reply, node) = self.window(&parents, &material, &task, &cue, self.reserve)?;
+            parents = vec![node];
+            if let Some(stop) = text.absorb(&reply) {
+                return Ok(stop);
+            }
+        }
+    }
+
+    pub(super) fn count(&self, text: &str) -> usize {
+        self.trail.seat.shared.provider.count_tokens(text)
+    }
+
+    /// Waits for `work`, unless the job is stopped first.
+    pub(super) fn wait<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut stopped = self.around.stopped.clone();
+        self.around.runtime.block_on(async {
+            tokio::select! {
+                biased;
+                _ = stopped.changed() => None,
+                done = work => Some(done),
+            }
+        })
+    }
+}

@@ -1,0 +1,147 @@
+//! A dispatch's record in its session: a turn, signed events, and the graph of its windows.
+
+use crp_context::Dag;
+use crp_core::{
+    Event, EventData, Operation, State,
+    chain::{SignedEvent, Window, sha256_hex},
+    text,
+};
+use crp_cso::{Durability, Log, Record, Slot, Turn, iso_time};
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::{
+    Error,
+    seat::Seat,
+    worker::{REQUEST_CHARS, now},
+};
+
+pub(super) struct Trail {
+    pub seat: Seat,
+    pub turn: Turn,
+    pub dag: Dag,
+    /// Records for the next commit.
+    pub extra: Vec<Record>,
+    state: State,
+    tip: Option<SignedEvent>,
+    observer: UnboundedSender<SignedEvent>,
+}
+
+impl Trail {
+    pub(super) fn begin(
+        mut seat: Seat,
+        task: &str,
+        observer: UnboundedSender<SignedEvent>,
+    ) -> Result<Self, Error> {
+        if seat.store.slot(seat.session.id(), Slot::Run)?.is_some() {
+            return Err(Error::SessionKind);
+        }
+        let (tip, earlier) = (seat.tip()?, seat.store.length(seat.session.id(), Log::Turns)?);
+        seat.safety.budget =
+            seat.safety.budget.min(seat.terms.budget).min(seat.shared.budget.unwrap_or_default());
+        let turn = Turn::new(earlier as u32 + 1, text::shorten(task.trim(), REQUEST_CHARS), now());
+        let step =
+            crp_core::PlanStep { operation: Operation::Generate, clause: turn.request.clone() };
+        let (extra, applied) =
+            (vec![Record::Turn(turn.clone()), seat.safety.record()?], seat.policy_applied());
+        let mut trail = Self {
+            seat,
+            turn,
+            dag: Dag::default(),
+            extra,
+            state: State::IntentClassified,
+            tip,
+            observer,
+        };
+        trail.record(
+            [EventData::IntentClassified { plan: vec![step], depth: crp_core::Depth::D1 }]
+                .into_iter()
+                .chain(applied),
+        )?;
+        Ok(trail)
+    }
+
+    pub(super) fn state(&self) -> State {
+        self.state
+    }
+
+    /// Signs and stores events. Each window is a pass, which is closed when the next begins or the text ends.
+    pub(super) fn record(
+        &mut self,
+        events: impl IntoIterator<Item = EventData>,
+    ) -> Result<(), Error> {
+        let mut signed = Vec::new();
+        for data in events {
+            let closes = self.state == State::OperationPositioned
+                && matches!(data.enters(), Some(State::OperationPositioned | State::Complete));
+            let completion = f64::from(data.enters() == Some(State::Complete));
+            let closing = [
+                EventData::OperationVerified,
+                EventData::Integrated { completion, remaining: Vec::new() },
+            ];
+            for data in closing.into_iter().filter(|_| closes).chain([data]) {
+                self.state = data.enters().unwrap_or(self.state);
+                let detail =
+                    if data == EventData::OperationVerified { "direct-generation" } else { "" }
+                        .into();
+                let event = Event {
+                    state: self.state,
+                    operation: Some(Operation::Generate),
+                    operation_index: 0,
+                    detail,
+                    timestamp: now(),
+                    data,
+                };
+                let next = self.seat.chain.sign(event, self.tip.as_ref());
+                signed.push(self.tip.insert(next).clone());
+            }
+        }
+        let records =
+            self.extra.drain(..).chain(signed.iter().cloned().map(Record::Event)).collect();
+        self.seat.session.commit(records, Durability::Process)?;
+        signed.into_iter().for_each(|event| drop(self.observer.send(event)));
+        Ok(())
+    }
+
+    /// Signs `output` as a child of `parents`, after `event`. Gives its node.
+    pub(super) fn add_window(
+        &mut self,
+        parents: &[usize],
+        tokens: usize,
+        output: &str,
+        event: Option<EventData>,
+    ) -> Result<usize, Error> {
+        self.seal(parents, tokens, output, String::new(), event)
+    }
+
+    /// The same for a text that has a report.
+    pub(super) fn seal(
+        &mut self,
+        parents: &[usize],
+        tokens: usize,
+        output: &str,
+        report_hash: String,
+        events: impl IntoIterator<Item = EventData>,
+    ) -> Result<usize, Error> {
+        let last = self.seat.safety.window.as_ref();
+        let window = Window {
+            window_number: last.map_or(1, |last| last.window.window_number.saturating_add(1)),
+            timestamp: iso_time(now()),
+            response_hash: format!("sha256:{}", sha256_hex(output)),
+            report_hash,
+            parents: last.iter().map(|last| last.hmac.clone()).collect(),
+        };
+        let node = self
+            .dag
+            .add(&self.seat.chain, parents, window, tokens, output.into())
+            .map_err(|error| Error::Crashed(error.to_string()))?;
+        let window = self.dag.nodes()[node].signed.clone();
+        self.seat.safety.window = Some(window.clone());
+        self.extra.push(self.seat.safety.record()?);
+        let sealed = EventData::WindowSealed {
+            window,
+            cso_hash: String::new(),
+            safety_budget: self.seat.safety.budget,
+        };
+        self.record(events.into_iter().chain([sealed])).map(|()| node)
+    }
+}
