@@ -30,6 +30,7 @@ def main() -> None:
     runner = Runner()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         import crprotocol_agent
+        import crprotocol_context
         import crprotocol_integrity
         import crprotocol_safety
         import crprotocol_session
@@ -38,6 +39,7 @@ def main() -> None:
             {
                 "hello": lambda _: {"name": "crprotocol", "version": version("crprotocol")},
                 **crprotocol_agent.OPS,
+                **crprotocol_context.OPS,
                 **crprotocol_integrity.OPS,
                 **crprotocol_safety.OPS,
                 **crprotocol_session.ops(runner),

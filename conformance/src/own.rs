@@ -1,5 +1,6 @@
 //! Our own crates as an [`Implementation`]. This only translates: every decision is theirs.
 
+mod context;
 mod integrity;
 mod memory;
 mod safety;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use crp::{
     Classifier, Governor, Operation, RiskLevel,
+    context::{BuiltIn, compile, stitch},
     governor::DeviceTier,
     protocol::{State, cache, headers},
     stl::CueClassifier,
@@ -114,6 +116,13 @@ async fn perform(task: Task, stage: Arc<dyn Stage>) -> Fallible {
             safety::analyse(response, facts, prior_response)?
         }
         Task::RiskLevel { score } => json!({"level": RiskLevel::of(score)}),
+        Task::EnvelopeBudget { window, system, task, max_output_tokens } => {
+            context::budget(window, system, task, max_output_tokens)
+        }
+        Task::Pack { room, facts } => context::pack(room, facts),
+        Task::Stitch { text, next } => json!({"text": stitch(&text, &next)}),
+        Task::BuildDag { parents } => context::graph(&parents),
+        Task::Compile { input } => json!(compile(&BuiltIn, &serde_json::from_value(input.into())?)),
         Task::Respond { request, headers } => session::respond(&request, &headers, stage).await?,
         Task::Run(run) => session::run(run, stage).await?,
     })

@@ -24,8 +24,8 @@ macro_rules! areas {
     ($($area:literal)*) => { &[$(include_str!(concat!("../vectors/", $area, ".json"))),*] };
 }
 const BUILT_IN: &[&str] = areas! {
-    "analysis" "audit" "budgets" "chains" "clarify" "cso" "descriptors" "frames" "gate" "governor"
-    "headers" "inheritance" "operations" "policy" "runs" "selection" "tokens" "transitions"
+    "analysis" "audit" "budgets" "chains" "clarify" "compiler" "cso" "dag" "descriptors" "envelope" "frames" "gate"
+    "governor" "headers" "inheritance" "operations" "policy" "runs" "selection" "stitching" "tokens" "transitions"
 };
 
 /// Vectors, ready to run.

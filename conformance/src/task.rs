@@ -135,6 +135,21 @@ pub enum Task {
     /// The level of a risk score: `{level}`.
     #[serde(rename = "risk.level")]
     RiskLevel { score: f64 },
+    /// The room for facts in a window, in tokens: `{reserve, room}`.
+    #[serde(rename = "envelope.budget")]
+    EnvelopeBudget { window: usize, system: usize, task: usize, max_output_tokens: Option<usize> },
+    /// Pack facts, given as id, tokens and score: `{packed, saturation}`, with the ids in the envelope's order.
+    #[serde(rename = "envelope.pack")]
+    Pack { room: usize, facts: Vec<(String, usize, f64)> },
+    /// Join the next window to a text: `{text}`.
+    #[serde(rename = "text.stitch")]
+    Stitch { text: String, next: String },
+    /// Add windows in order, each given as the positions of its parents: `{valid, nodes}`.
+    #[serde(rename = "dag.build")]
+    BuildDag { parents: Vec<Vec<usize>> },
+    /// Compile an input of `schemas/compiler-input.json`: the output of `schemas/compiler-output.json`.
+    #[serde(rename = "context.compile")]
+    Compile { input: Map<String, Value> },
     /// Answer a client as over HTTP, with the runner's model and no tools: `{status, headers, body}`.
     #[serde(rename = "respond")]
     Respond {

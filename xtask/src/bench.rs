@@ -1,10 +1,12 @@
-//! The benchmarks of long jobs, the loop's own cost, safety and the engine. `docs/benchmarks.md` has the method.
+//! The benchmarks of long jobs, the loop's own cost, safety, knowledge and the engine. `docs/benchmarks.md` has the method.
 
 mod analysis;
 mod engine;
+mod guide;
 mod haystack;
 mod hostile;
 mod kills;
+mod knowledge;
 mod memory;
 mod overhead;
 mod plot;
@@ -13,7 +15,7 @@ mod world;
 
 use std::{path::PathBuf, process::Command, sync::Arc};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand, ValueEnum};
 use crp::{
     Provider,
@@ -38,6 +40,9 @@ pub struct Options {
     /// How many hostile runs are generated
     #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(100..))]
     runs: u32,
+    /// A folder of documents, for knowledge
+    #[arg(long, value_name = "DIR")]
+    corpus: Option<PathBuf>,
     /// How often a process is killed
     #[arg(long, default_value_t = 200)]
     kills: u32,
@@ -67,12 +72,18 @@ enum Part {
     Hostile,
     /// What analysis adds to a run with the real model
     Analysis,
+    /// A guide of 20 sections from the real model, in short replies
+    Guide,
+    /// Ingesting, and building an envelope, at two sizes
+    Knowledge,
 }
 
 #[derive(Subcommand)]
 pub enum Child {
     /// Prints the peak memory of a job
     Memory { choice: Choice, calls: u32, turns: u32 },
+    /// Prints the peak memory of ingesting a folder
+    Ingest { folder: PathBuf },
     /// Starts or resumes a job of changes
     Stamp { folder: PathBuf, answer: Option<String> },
 }
@@ -150,6 +161,10 @@ pub async fn run(options: Options) -> Result<()> {
             Part::Overhead => overhead::measure(&options.overhead).await?,
             Part::Hostile => hostile::measure(options.runs).await?,
             Part::Analysis => analysis::measure().await?,
+            Part::Guide => guide::measure().await?,
+            Part::Knowledge => {
+                knowledge::measure(options.corpus.as_ref().context("give --corpus")?).await?
+            }
             Part::Engine => engine::measure(&options.engine).await?,
         });
     }
@@ -169,6 +184,7 @@ impl Child {
     pub async fn run(self) -> Result<()> {
         match self {
             Self::Memory { choice, calls, turns } => memory::child(choice, calls, turns).await,
+            Self::Ingest { folder } => knowledge::child(&folder),
             Self::Stamp { folder, answer } => kills::child(&folder, answer).await,
         }
     }

@@ -49,6 +49,14 @@ pub enum LedgerState {
     OverLimit,
 }
 
+impl Ledger {
+    /// The share that its lines take of the room beside the instructions and the user's words.
+    pub fn saturation(&self) -> f64 {
+        let fixed = self.protocol.saturating_add(self.user);
+        self.total.saturating_sub(fixed) as f64 / self.limit.saturating_sub(fixed).max(1) as f64
+    }
+}
+
 impl LedgerState {
     /// Of a window of `total` tokens, of which `required` could not be left out.
     pub fn of(required: usize, total: usize, target: usize, limit: usize) -> Self {

@@ -1,6 +1,7 @@
 //! The peak memory of a job against that of one a tenth its size, each in a process of its own.
 
 use std::{
+    process::Command,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
@@ -22,11 +23,11 @@ pub(super) fn measure(calls: u32) -> Result<Vec<Figure>> {
         ("mapped", 0, calls / 10, format!("{} one-call turns", calls / 10)),
     ] {
         let peak = |share: u32| {
-            let ended = super::child("memory")?
-                .args([choice, &(calls / share).to_string(), &(turns / share).to_string()])
-                .output()?;
-            ensure!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
-            Ok(String::from_utf8(ended.stdout)?.trim().parse::<f64>()? / f64::from(1 << 20))
+            peak_of(super::child("memory")?.args([
+                choice,
+                &(calls / share).to_string(),
+                &(turns / share).to_string(),
+            ]))
         };
         let (small, large) = (peak(10)?, peak(1)?);
         figures.push(Figure::new(format!("peak memory, {job}"), large, "MiB"));
@@ -35,7 +36,15 @@ pub(super) fn measure(calls: u32) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
-pub async fn child(choice: Choice, calls: u32, turns: u32) -> Result<()> {
+/// In MiB, of a child that prints its own.
+pub fn peak_of(child: &mut Command) -> Result<f64> {
+    let ended = child.output()?;
+    ensure!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
+    Ok(String::from_utf8(ended.stdout)?.trim().parse::<f64>()? / f64::from(1 << 20))
+}
+
+/// Samples this process's memory. What it gives prints the peak.
+pub fn watch() -> Result<impl Fn()> {
     static PEAK: AtomicU64 = AtomicU64::new(0);
     let (mut system, pid) =
         (System::new()?, sysinfo::get_current_pid().map_err(|error| anyhow!(error))?);
@@ -47,6 +56,11 @@ pub async fn child(choice: Choice, calls: u32, turns: u32) -> Result<()> {
             std::thread::sleep(Duration::from_millis(2));
         }
     });
+    Ok(|| println!("{}", PEAK.load(Relaxed)))
+}
+
+pub async fn child(choice: Choice, calls: u32, turns: u32) -> Result<()> {
+    let print_peak = watch()?;
     let folder = tempfile::tempdir()?;
     let client = world::sensors(folder.path(), Script::new(choice, None), calls).await?;
     let conversation = client.conversation();
@@ -60,6 +74,6 @@ pub async fn child(choice: Choice, calls: u32, turns: u32) -> Result<()> {
         made += result.calls_total;
     }
     ensure!(made >= u64::from(calls + turns), "only {made} calls were made");
-    println!("{}", PEAK.load(Relaxed));
+    print_peak();
     Ok(())
 }

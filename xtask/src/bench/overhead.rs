@@ -165,8 +165,8 @@ impl Tool for Synthetic {
 
 /// Gives each word a random direction, so that a large catalogue has vectors to search without
 /// hours of embedding. With `real`, a query also pays for the real embedder.
-struct Hashed {
-    real: Option<MiniLm>,
+pub struct Hashed {
+    pub real: Option<MiniLm>,
 }
 
 impl Embedder for Hashed {

@@ -134,8 +134,9 @@ impl Job {
             let cue = text.cue(self.limit.min(1500));
             // A section keeps its passages to its end. One run of text gets new ones for each window.
             let previous = std::mem::replace(&mut section, cue.section.clone());
+            let task = cue.assignment.clone().unwrap_or_else(|| self.intent.description.clone());
             if searches && (section.is_none() || section != previous) {
-                self.search(&mut material, section.as_deref())?;
+                self.search(&mut material, &task, section.as_deref())?;
             }
             if material.passages.is_empty()
                 && text.windows() == 0
@@ -143,7 +144,6 @@ impl Job {
             {
                 return Err(Cut::Failed("Nothing in the knowledge base bears on that.".into()));
             }
-            let task = cue.assignment.clone().unwrap_or_else(|| self.intent.description.clone());
             let (reply, node) = self.window(&parents, &material, &task, &cue, self.reserve)?;
             parents = vec![node];
             if let Some(stop) = text.absorb(&reply) {

@@ -98,14 +98,12 @@ impl Job {
     pub(super) fn search(
         &mut self,
         material: &mut Material,
+        task: &str,
         section: Option<&str>,
     ) -> Result<(), Error> {
         let Some(knowledge) = &self.around.knowledge else { return Ok(()) };
         let query = match section {
-            Some(section) => format!(
-                "{section}. {}",
-                text::sentences(&self.intent.description).next().unwrap_or_default()
-            ),
+            Some(section) => format!("{section}. {}", topic(task)),
             None => format!("{} {}", self.intent.description, material.antecedent),
         };
         let vector = knowledge.embed(&query)?;
@@ -149,6 +147,13 @@ impl Job {
     pub(super) fn is_small(&self) -> bool {
         self.trail.seat.resources.profile == CapabilityProfile::SmallLocal
     }
+}
+
+/// What a task to write something is about.
+fn topic(task: &str) -> String {
+    let of_writing = "write draft compose create produce a an the with these following section sections chapter chapters";
+    let words = text::words(text::sentences(task).next().unwrap_or_default());
+    Vec::from_iter(words.filter(|word| !text::listed(of_writing, word))).join(" ")
 }
 
 fn id(fact: u64) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crp_context::{Continuation, Dag, Output, Stop, envelope};
+use crp_context::{Continuation, Dag, Output, Stop};
 use crp_core::{
     Grounding, Halt, QualityTier, SafetyBudget, SessionId, cache, chain::sha256_hex, headers::*,
 };
@@ -147,7 +147,11 @@ impl Job {
         let markers: Vec<_> = sources.iter().flat_map(markers).collect();
         let (seat, nodes) = (&self.trail.seat, self.trail.dag.nodes());
         let (root, last) = (&nodes[0], &nodes[nodes.len() - 1]);
-        let saturation = self.contexts.iter().map(saturation).fold(0.0, f64::max);
+        let saturation = self
+            .contexts
+            .iter()
+            .map(|context| context.selection.ledger.saturation())
+            .fold(0.0, f64::max);
         let grounding =
             analysis.as_ref().map_or(Grounding::Unverifiable, |report| report.attribution);
 
@@ -244,10 +248,4 @@ fn markers(source: &Source) -> impl Iterator<Item = InjectionMarker> {
         pattern_name: marker.pattern_name,
         matched_text: marker.matched_text,
     })
-}
-
-fn saturation(context: &Output) -> f64 {
-    let ledger = &context.selection.ledger;
-    (ledger.total - ledger.protocol - ledger.user) as f64
-        / envelope::room(ledger.limit, ledger.protocol, ledger.user, 0).max(1) as f64
 }

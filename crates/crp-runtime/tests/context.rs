@@ -1,0 +1,329 @@
+//! Dispatch, continuation and the compiler, through a client with a scripted model.
+#![cfg(feature = "knowledge")]
+
+use std::{
+    convert::Infallible,
+    num::NonZeroUsize,
+    sync::{Arc, Mutex},
+};
+
+use crp::{
+    ckf::SqliteKnowledge,
+    context::{BuiltIn, CompileError, GroundingMode, Input, Pattern, Selection, Stop},
+    protocol::{Contract, Fallback, FinishReason, ModelReply, ModelRequest, ProviderError},
+    *,
+};
+use serde_json::json;
+
+const WINDOW: usize = 2048;
+
+/// Replies by rule. A reply that ends in `~` is cut off there, and `!` is a failure.
+struct Model {
+    rule: Box<dyn Fn(&str, usize) -> String + Send + Sync>,
+    prompts: Mutex<Vec<String>>,
+}
+
+#[async_trait]
+impl Provider for Model {
+    fn id(&self) -> &str {
+        "rule"
+    }
+
+    fn context_window(&self) -> usize {
+        WINDOW
+    }
+
+    async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ProviderError> {
+        let mut prompt =
+            Vec::from_iter(request.messages.iter().map(|message| &*message.content)).join("\n");
+        assert!(
+            self.count_tokens(&prompt) + request.max_tokens <= WINDOW && !prompt.contains("CRP")
+        );
+        prompt.push_str(if request.contract == Contract::Text { "" } else { "CALL" });
+        let mut prompts = self.prompts.lock().unwrap();
+        let text = (self.rule)(&prompt, prompts.len());
+        prompts.push(prompt);
+        let mut reply = ModelReply::new(text.trim_end_matches('~'));
+        reply.finish = if text.ends_with('~') { FinishReason::Length } else { FinishReason::Stop };
+        if text == "!" {
+            Err(ProviderError::Failed("the server fell over".into()))
+        } else {
+            Ok(reply)
+        }
+    }
+}
+
+fn model(rule: impl Fn(&str, usize) -> String + Send + Sync + 'static) -> Arc<Model> {
+    Arc::new(Model { rule: Box::new(rule), prompts: Mutex::default() })
+}
+
+fn script(replies: &'static [&str]) -> Arc<Model> {
+    model(|_, turn| replies[turn].into())
+}
+
+fn knowledge() -> Knowledge {
+    let knowledge = Knowledge::new(SqliteKnowledge::temporary().unwrap());
+    let texts = [
+        ("kiln.txt", "The gas kiln reaches 1280 degrees."),
+        ("wheel.txt", "The wheel is oiled in May. Ada looks after the wheel."),
+    ];
+    knowledge.add_texts(texts).unwrap();
+    knowledge
+}
+
+fn builder(model: &Arc<Model>) -> ClientBuilder {
+    let builder = Client::builder().provider(model.clone()).store(tcf::Fabric::default());
+    builder.governor(governor::DeviceTier::Constrained).knowledge(knowledge())
+}
+
+#[tokio::test]
+async fn an_answer_comes_unchanged_with_its_source_and_a_trail_that_verifies() {
+    let (model, key) =
+        (script(&[" It reaches 1280 degrees.\n"]), protocol::chain::MasterKey::random());
+    let client = builder(&model).master_key(key.clone()).build().await.unwrap();
+    let result = client.ask("How many degrees does the gas kiln reach?").await.unwrap();
+    assert_eq!(
+        (result.status, &*result.text, result.grounding),
+        (Status::Complete, " It reaches 1280 degrees.\n", Grounding::ContextGrounded)
+    );
+    assert_eq!(
+        Vec::from_iter(result.sources.iter().map(|source| (&*source.source, source.cited))),
+        [("kiln.txt", true)]
+    );
+    assert!(result.contexts[0].selection.ledger.total < 500 && result.report.facts_extracted > 0);
+    assert_eq!(result.headers["CRP-Provenance-Chain-Integrity"], "VALID");
+    let session = cso::Session::new(client.sessions().clone(), result.session_id.clone());
+    let chain = protocol::chain::Chain::new(&key.into(), result.session_id);
+    assert_eq!(
+        session.verify(&chain, session.tail(cso::Log::Events, u64::MAX).unwrap()).unwrap(),
+        Ok(())
+    );
+
+    let unknown = client.ask("Who painted Guernica?").await.unwrap();
+    assert_eq!((unknown.status, model.prompts.lock().unwrap().len()), (Status::Failed, 1));
+}
+
+#[tokio::test]
+async fn a_later_question_may_lean_on_the_one_before() {
+    let model = script(&["In May.", "Ada does."]);
+    let client = builder(&model).build().await.unwrap();
+    client.ask("When is the wheel oiled?").in_session("s").await.unwrap();
+    assert_eq!(
+        client.ask("Who does it?").in_session("s").await.unwrap().sources[0].source,
+        "wheel.txt"
+    );
+    assert!(model.prompts.lock().unwrap()[1].contains("you said: In May."));
+    assert!(matches!(client.session("s").send("Oil it").await, Err(Error::SessionKind)));
+}
+
+#[tokio::test]
+async fn a_text_that_the_policy_refuses_is_nowhere_in_the_result() {
+    let client = builder(&script(&["The gas kiln reaches 7777 degrees."]))
+        .policy("block-fabrication".parse().unwrap())
+        .build()
+        .await
+        .unwrap();
+    let result = client.ask("How many degrees does the gas kiln reach?").await.unwrap();
+    assert_eq!(result.halt.as_ref().unwrap().problematic_frame.violation, "answer:fabrication");
+    assert!(!json!(result).to_string().contains("7777 ") && result.unsupported.is_empty());
+}
+
+#[tokio::test]
+async fn every_part_of_a_hundred_windows_reaches_the_summary() {
+    // It keeps each mark that it is shown, so a part or a note that is lost shows at the end.
+    let model = model(|prompt, _| {
+        Vec::from_iter(prompt.split_whitespace().filter(|word| word.starts_with('§'))).join(" ")
+    });
+    let mut intent = TaskIntent::from("Summarise this");
+    intent.task_input = (0..9000)
+        .map(|n| {
+            format!(
+                "{}Line {n} tells of clay and water.\n\n",
+                if n % 900 == 0 { format!("§{n} ") } else { String::new() }
+            )
+        })
+        .collect();
+    let result = builder(&model).build().await.unwrap().dispatch(intent).await.unwrap();
+
+    let mut marks: Vec<_> = result.text.split(' ').collect();
+    marks.dedup();
+    assert_eq!(marks, Vec::from_iter((0..10).map(|n| format!("§{}", 900 * n))));
+    let (nodes, prompts) = (result.windows.nodes(), model.prompts.lock().unwrap().concat());
+    assert!(
+        result.sources.len() >= 100 && result.report.envelope_saturation > 0.5,
+        "{} {:?}",
+        result.sources.len(),
+        result.report.envelope_saturation
+    );
+    assert!((0..9000).step_by(97).all(|n| prompts.contains(&format!("Line {n} "))));
+    assert_eq!(nodes.iter().filter(|node| node.child_ids.is_empty()).count(), 1);
+    assert_eq!(
+        (nodes[0].pattern, nodes[nodes.len() - 2].pattern),
+        (Pattern::FanOut, Pattern::FanIn)
+    );
+    assert_eq!(result.headers["CRP-Provenance-Chain-Integrity"], "VALID");
+}
+
+#[tokio::test]
+async fn each_section_gets_its_own_passages() {
+    let model = model(|_, turn| format!("Words for window {turn}."));
+    let mut intent =
+        TaskIntent::from("Write notes with these sections: Gas kiln degrees, Wheel oiled, Glaze");
+    intent.max_output_tokens = Some(64);
+    let result = builder(&model).build().await.unwrap().dispatch(intent).await.unwrap();
+    assert!(result.text.ends_with("## 3. Glaze\n\nWords for window 2."), "{}", result.text);
+    let used: Vec<_> =
+        result.contexts.iter().map(|context| context.selection.evidence_refs.join(" ")).collect();
+    assert_eq!(used, ["kiln.txt", "wheel.txt", ""]);
+}
+
+#[tokio::test]
+async fn a_failure_or_an_interruption_keeps_the_text_so_far() {
+    let mut intent = TaskIntent::from("Describe glazing.");
+    intent.grounding = GroundingMode::Open;
+    let failed = builder(&script(&["Dip the pot ~", "!"]))
+        .build()
+        .await
+        .unwrap()
+        .dispatch(intent.clone())
+        .await
+        .unwrap();
+    assert_eq!(
+        (failed.status, &*failed.text, failed.message.as_deref()),
+        (Status::Failed, "Dip the pot ", Some("the server fell over"))
+    );
+
+    let client = builder(&model(|_, turn| format!("word{turn} ~"))).build().await.unwrap();
+    let (seen, stop) = tokio::sync::watch::channel(false);
+    let observer = |_: &protocol::chain::SignedEvent| seen.send_modify(|seen| *seen = true);
+    intent.max_windows = Some(10_000);
+    let until = async move { drop(stop.clone().wait_for(|&seen| seen).await) };
+    let stopped = client.dispatch(intent).on_event(observer).until(until).await.unwrap();
+    assert_eq!((stopped.status, stopped.stop), (Status::Stopped, None));
+}
+
+#[tokio::test]
+async fn the_loop_stitches_a_cut_answer_or_says_that_it_reached_the_cap() {
+    const REPLIES: &[&str] = &[
+        "Fire the kiln slowly through the ni~",
+        "slowly through the night, and then ~",
+        "let it cool.",
+    ];
+    for (windows, status, stop, text) in [
+        (
+            3,
+            Status::Complete,
+            Stop::TaskComplete,
+            "Fire the kiln slowly through the night, and then let it cool.",
+        ),
+        (
+            2,
+            Status::Stopped,
+            Stop::LimitReached,
+            "Fire the kiln slowly through the night, and then",
+        ),
+    ] {
+        let client = builder(&script(REPLIES)).build().await.unwrap();
+        let result = client
+            .dispatch_positioned("Explain firing.")
+            .max_continuation_windows(NonZeroUsize::new(windows).unwrap())
+            .await
+            .unwrap();
+        assert_eq!(
+            (result.status, result.stop, &*result.text, result.continuation_windows),
+            (status, Some(stop), text, windows)
+        );
+    }
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Pot {
+    pot: String,
+}
+
+fn weigh() -> FnTool {
+    FnTool::new("get_weight", "Get the weight of a pot.", |Pot { pot }| async move {
+        Ok::<_, Infallible>(format!("{pot} weighs 412 grams"))
+    })
+    .unwrap()
+}
+
+fn weigher() -> Arc<Model> {
+    model(|prompt, _| match prompt {
+        _ if prompt.ends_with("CALL") && prompt.contains("get_weight") => {
+            r#"{"name": "get_weight", "arguments": {"pot": "P-9"}}"#.into()
+        }
+        _ if prompt.ends_with("CALL") => {
+            r#"{"name": "search", "arguments": {"query": "weight of pot P-9"}}"#.into()
+        }
+        _ if prompt.contains("412") => "It weighs 412 grams.".into(),
+        _ => "I cannot say.".into(),
+    })
+}
+
+#[tokio::test]
+async fn what_a_tool_read_is_found_in_a_later_session_by_the_loop() {
+    let (knowledge, mut toolbox) = (knowledge(), Toolbox::new());
+    let first = builder(&weigher())
+        .tool(weigh())
+        .knowledge(knowledge.clone())
+        .remember(true)
+        .build()
+        .await
+        .unwrap();
+    first.dispatch_positioned("Get the weight of pot P-9").await.unwrap();
+    toolbox.add_knowledge(knowledge).unwrap();
+    let later = builder(&weigher())
+        .toolbox(toolbox)
+        .build()
+        .await
+        .unwrap()
+        .dispatch_positioned("What does pot P-9 weigh?")
+        .await
+        .unwrap();
+    assert_eq!(
+        (later.calls[0].tool.as_str(), &*later.text),
+        ("knowledge.search", "It weighs 412 grams.")
+    );
+}
+
+struct Rules(fn(&mut Input) -> Result<(), CompileError>);
+
+impl ContextCompiler for Rules {
+    fn id(&self) -> String {
+        "rules".into()
+    }
+
+    fn select(&self, input: &Input) -> Result<Selection, CompileError> {
+        let mut input = input.clone();
+        (self.0)(&mut input).and_then(|()| BuiltIn.select(&input))
+    }
+}
+
+#[tokio::test]
+async fn the_compiler_decides_what_a_frame_holds_and_its_failure_harms_nothing() {
+    let run = async |rules| {
+        let client = builder(&weigher())
+            .tool(weigh())
+            .compiler(Arc::new(Rules(rules)))
+            .build()
+            .await
+            .unwrap();
+        let result = client.dispatch_positioned("Get the weight of pot P-9").await.unwrap();
+        assert_eq!(client.verify(&result), Ok(()));
+        result
+    };
+    let forgetful =
+        run(|input| Ok(input.memory_candidates.iter_mut().for_each(|unit| unit.relevance = 0.0)))
+            .await;
+    assert_eq!((forgetful.calls_total, &*forgetful.text), (1, "I cannot say."));
+
+    let hung = run(|_| Err(CompileError::new(Fallback::Timeout, "it hung"))).await;
+    let stood_in = |data: &EventData| {
+        matches!(data, EventData::ContextCompiled { fallback: Some(Fallback::Timeout), .. })
+    };
+    assert!(
+        hung.text == "It weighs 412 grams."
+            && hung.event_stream.iter().any(|signed| stood_in(&signed.event.data))
+    );
+}
