@@ -199,12 +199,12 @@ impl Continuation {
             _ if was_prefilled => written.to_owned(),
             part => addition(part, written),
         };
-        let end = self.stray_heading(&added);
-        let (added, is_cut) = (&added[..end.unwrap_or(added.len())], is_cut && end.is_none());
         // It is not stored with the rest.
         if self.seen.is_empty() {
             self.seen.extend(grams::runs(&self.text, 4));
         }
+        let end = self.end_of_section(&added, is_cut || self.windows_in_part > 1);
+        let (added, is_cut) = (&added[..end.unwrap_or(added.len())], is_cut && end.is_none());
         let runs = grams::runs(added, 4);
         let is_empty = added.trim().is_empty()
             && (is_cut || (self.sections > 0 && self.text.len() == self.body));
@@ -274,9 +274,10 @@ impl Continuation {
         written.trim_start()
     }
 
-    /// Where `added` runs on into another section, which has a window of its own.
-    fn stray_heading(&self, added: &str) -> Option<usize> {
-        let (mut is_in_code, mut at) = (self.is_in_code(), 0);
+    /// Where `added` runs on into another section, which has a window of its own. A section that `is_long`
+    /// also ends at a line that says little new: a small model would go round in circles from there.
+    fn end_of_section(&self, added: &str, is_long: bool) -> Option<usize> {
+        let (mut is_in_code, mut at, mut own) = (self.is_in_code(), 0, HashSet::new());
         let begins_a_line = self.text.ends_with('\n');
         let mut lines = added.split_inclusive('\n').filter(|_| self.sections > 0);
         lines.find_map(|line| {
@@ -286,7 +287,10 @@ impl Continuation {
             let is_title = || {
                 self.titles.iter().any(|title| title.eq_ignore_ascii_case(&outline::title(line)))
             };
-            ((start > 0 || begins_a_line) && !is_in_code && (HEADING.is_match(line) || is_title()))
+            let runs = grams::runs(line, 4);
+            let old = runs.iter().filter(|&run| !own.insert(*run) || self.seen.contains(run)).count();
+            let is_stale = is_long && runs.len() >= 5 && !line.starts_with('|') && old as f64 >= REPEATING * runs.len() as f64;
+            ((start > 0 || begins_a_line) && !is_in_code && (HEADING.is_match(line) || is_title() || is_stale))
                 .then_some(start)
         })
     }

@@ -79,3 +79,14 @@ fn each_section_comes_once_though_the_model_runs_on() {
     let expected = "## 1. Clay\n\nAll about Clay.\n\n## 2. Wheel\n\nCentre it. Open it.\n\n## 3. Firing\n\nAll about Firing.";
     assert_eq!((text.text(), stop), (expected, Stop::TaskComplete));
 }
+
+#[test]
+fn a_section_that_overruns_ends_where_it_starts_to_go_round() {
+    let list = "- A wire for cutting clay from the wheel\n- A sponge\n- Another wire for cutting clay from the wheel\n- A spo";
+    let task = "Write a guide with these sections: Tools, Clay, Glaze";
+    let (text, _) = write(Continuation::new(task, 64, 10, true), |cue| match cue.section.as_deref() {
+        Some("Tools") => reply(list, true),
+        _ => reply("Soon.", false),
+    });
+    assert!(text.text().contains("the wheel\n- A sponge\n\n## 2. Clay"), "{}", text.text());
+}
