@@ -6,7 +6,10 @@ use clap::{
     Args, Parser, Subcommand, ValueEnum,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use crp::{CapabilityProfile, LoopGuard, Policy, SafetyBudget, SafetyClass, providers::Server};
+use crp::{
+    CapabilityProfile, ExecutionMode, LoopGuard, Policy, SafetyBudget, SafetyClass,
+    providers::{Endpoint, Server},
+};
 use strum::VariantNames;
 
 use crate::{
@@ -14,9 +17,11 @@ use crate::{
     audit::AuditCommand,
     conformance::Conformance,
     context::ContextOptions,
+    doctor::Doctor,
     eval::EvalCommand,
     knowledge::{Ingest, KnowledgeCommand},
     policy,
+    providers::Providers,
 };
 
 /// Lets a small local model do real work with real tools.
@@ -25,7 +30,8 @@ use crate::{
     name = "crp",
     version,
     after_help = "Exit codes: 0 complete, 1 failed, 2 bad usage or input, \
-    3 halted or stopped, 4 waiting for an answer, 130 interrupted."
+    3 halted or stopped, 4 waiting for an answer, 130 interrupted.\n\n\
+    An option such as --model may also be set by CRP_MODEL, or in crp.toml in the data folder."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -63,6 +69,10 @@ pub enum Command {
     /// List, call or search tools, without a model
     #[command(subcommand)]
     Tools(ToolsCommand),
+    /// List the model servers, and the models of those that answer
+    Providers(Providers),
+    /// Check the model, each MCP server and the data folder
+    Doctor(Doctor),
     /// Measure retrieval, calls, analysis, questions or whole tasks on a set of cases
     #[command(subcommand)]
     Eval(EvalCommand),
@@ -162,6 +172,15 @@ pub struct DisplayOptions {
 #[derive(Parser)]
 #[command(no_binary_name = true, about = None, long_about = None)]
 pub struct Options {
+    /// How the request is worked through
+    #[arg(
+        long,
+        default_value = "positioned-tool-loop",
+        ignore_case = true,
+        alias = "execution-mode"
+    )]
+    #[arg(value_parser = PossibleValuesParser::new(ExecutionMode::VARIANTS).try_map(|name| name.parse::<ExecutionMode>()))]
+    pub mode: ExecutionMode,
     #[command(flatten)]
     pub common: CommonOptions,
     #[command(flatten)]
@@ -267,15 +286,19 @@ pub struct Search {
 #[derive(Args)]
 #[command(next_help_heading = "Model")]
 pub struct ModelOptions {
-    /// local, local:HUB_REPO_OR_FILE, or PROVIDER:NAME with ollama, llamacpp, vllm, sglang, lmstudio, openai or openrouter
+    /// local, local:HUB_REPO_OR_FILE, or PROVIDER:NAME with ollama, llamacpp, vllm, sglang, lmstudio, openai, anthropic, openrouter or openai-compatible
     #[arg(long, default_value = "local")]
     pub model: Model,
-    /// The server's address: with /v1 for OpenAI-style servers, without for Ollama
+    /// The server's address: with /v1 for OpenAI-style servers, without for Ollama and Anthropic
     #[arg(long, value_name = "URL")]
     pub base_url: Option<String>,
-    /// The size of a server's window, in tokens [default: 8192]
+    /// The size of a server's window, in tokens [default: what the server says]
     #[arg(long, value_name = "N")]
     pub context_window: Option<usize>,
+    /// How long a server may send nothing
+    #[arg(long, value_name = "SECONDS", default_value_t = Endpoint::DEFAULT_TIMEOUT.as_secs())]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    pub model_timeout: u64,
     /// How many tools and tokens a frame may hold; a small device lowers it
     #[arg(long, value_name = "PROFILE", ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(CapabilityProfile::VARIANTS).try_map(|name| name.parse::<CapabilityProfile>()))]
@@ -287,7 +310,7 @@ pub struct ModelOptions {
 #[derive(Args)]
 pub struct RetrievalOptions {
     /// How tools and passages are matched, beside keywords
-    #[arg(long, env = "CRP_EMBEDDER", default_value = "minilm")]
+    #[arg(long, default_value = "minilm")]
     pub embedder: EmbedderChoice,
 }
 

@@ -6,14 +6,14 @@ use std::{
 };
 
 use anyhow::Result;
-use clap::{ArgMatches, CommandFactory, Parser, parser::ValueSource};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, parser::ValueSource};
 use crp::{
     SessionStore,
     cso::{SessionInfo, Slot},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{arguments::Options, exit::bad_input};
+use crate::{arguments::Options, config, exit::bad_input};
 
 /// A limit that stopped a run would stop it again.
 const NEVER_KEPT: [&str; 2] = ["max-iterations", "timeout"];
@@ -63,7 +63,9 @@ impl Kept {
             let flag = values.is_empty().then(|| format!("--{name}"));
             values.iter().map(move |value| format!("--{name}={value}")).chain(flag)
         });
-        Options::try_parse_from(words)
+        let matches = config::get().apply(Options::command()).try_get_matches_from(words);
+        matches
+            .and_then(|matches| Options::from_arg_matches(&matches))
             .map_err(|error| bad_input(format!("the session's options no longer hold: {error}")))
     }
 }

@@ -140,6 +140,7 @@ fn show(event: &Event) {
         EventData::Recalled { ids } => line("recall", &format!("{} from earlier", ids.len())),
         EventData::ResultInspected { summary, .. } => line("found", summary),
         EventData::ReplyRefused { reason } => line("again", reason),
+        EventData::ProviderFellBack { reason } => line("note", reason),
         EventData::ToolSelected { call } => line("call", &call_text(call)),
         EventData::ToolExecuted { error: Some(error), .. } => line("failed", error),
         EventData::ObservationStored { summary, .. } => {

@@ -3,8 +3,10 @@
 mod arguments;
 mod ask;
 mod audit;
+mod config;
 mod conformance;
 mod context;
+mod doctor;
 mod eval;
 mod exit;
 mod files;
@@ -13,6 +15,7 @@ mod key;
 mod knowledge;
 mod live;
 mod policy;
+mod providers;
 mod reviewer;
 mod run;
 mod sessions;
@@ -31,11 +34,14 @@ use crate::{
 };
 
 fn main() -> ExitCode {
-    let matches = Cli::command().get_matches();
+    // A faulty file does not stand in the way of --help.
+    let configured = config::load();
+    let matches = config::get().apply(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let given = matches.subcommand().map_or(&matches, |(_, given)| given);
     terminal::start_logging();
-    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+    let outcome = configured.and_then(|()| {
+        let runtime = tokio::runtime::Runtime::new()?;
         let outcome = runtime.block_on(execute(cli.command, given));
         // A conversion or a read of the terminal may still be blocking a thread.
         runtime.shutdown_background();
@@ -68,6 +74,8 @@ async fn execute(command: Command, given: &ArgMatches) -> anyhow::Result<Exit> {
         Command::Tools(ToolsCommand::Search(arguments)) => {
             interrupt.guard(tools::search(arguments)).await
         }
+        Command::Providers(arguments) => interrupt.guard(providers::list(arguments)).await,
+        Command::Doctor(arguments) => interrupt.guard(doctor::examine(arguments)).await,
         Command::Conformance(arguments) => interrupt.guard(conformance::execute(arguments)).await,
         Command::Eval(command) => interrupt.guard(eval::execute(command)).await,
     }

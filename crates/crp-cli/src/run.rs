@@ -78,6 +78,7 @@ struct Seat<'a> {
     session: String,
     setup: String,
     live: Mutex<Live>,
+    mode: crp::ExecutionMode,
     context: ContextOptions,
     display: DisplayOptions,
     interrupt: &'a Interrupt,
@@ -129,6 +130,7 @@ impl<'a> Seat<'a> {
             live: Mutex::new(Live::new(&session, display)),
             session,
             setup: serde_json::to_string(&kept)?,
+            mode: options.mode,
             context: options.common.context,
             display,
             interrupt,
@@ -147,8 +149,11 @@ impl<'a> Seat<'a> {
         // Given as the request's own, a looser policy than the session's is refused, not passed over.
         let mut terms = Terms::default();
         terms.policy = self.client.policy().clone();
-        let dispatch =
-            dispatch.terms(terms).with_setup(self.setup.clone()).until(self.interrupt.wait());
+        let dispatch = dispatch
+            .mode(self.mode)
+            .terms(terms)
+            .with_setup(self.setup.clone())
+            .until(self.interrupt.wait());
         let result = dispatch.on_event(show).await?;
         let resume = format!("crp resume {}", self.session);
         show::result(

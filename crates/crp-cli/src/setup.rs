@@ -9,7 +9,7 @@ use crp::{
     governor::ResourceGovernor,
     local::{FastEmbed, Hub, LocalModel, MiniLm, ModelSource, Nli},
     mcp::McpConfig,
-    providers::HttpProvider,
+    providers::{Endpoint, HttpProvider, Server},
     tcf::Fabric,
 };
 use tokio::sync::OnceCell;
@@ -19,12 +19,20 @@ use crate::{
         Agent, CommonOptions, EmbedderChoice, LimitOptions, Model, ModelOptions, Options,
         RetrievalOptions, ToolOptions,
     },
+    config,
     exit::bad_input,
     key, policy, terminal,
 };
 
 pub fn hub() -> Hub {
     folders::hub().with_progress(terminal::show_progress)
+}
+
+/// At the address that is given, or else in the environment, or else in `crp.toml`.
+pub fn endpoint(server: Server, base_url: Option<&str>) -> Result<Endpoint> {
+    let url = base_url.map(String::from).or(Endpoint::url_in_environment(server));
+    Endpoint::new(server, url.or(config::get().provider(server).base_url).as_deref())
+        .map_err(bad_input)
 }
 
 pub fn sessions() -> Result<Arc<dyn SessionStore>> {
@@ -90,7 +98,7 @@ impl CommonOptions {
             (self.gate.policy.as_ref(), self.safety.policy_report_only.as_ref());
         let (enforced, reported) =
             (policy::resolve(enforced, &toolbox)?, policy::resolve(reported, &toolbox)?);
-        let (compiler, entailer) = (self.context.compiler()?, self.entailer().await?);
+        let (compiler, entailer) = (self.context.compiler(), self.entailer().await?);
         waiting_for("loading the model", quiet);
         let provider = self.model.provider().await?;
         let embedder =
@@ -123,7 +131,8 @@ impl CommonOptions {
 impl Agent {
     /// It has no tools of its own, and a served one is at its provider's usual address.
     async fn load(&self, entailer: Option<Arc<dyn Entailer>>) -> Result<SubAgent> {
-        let builder = Client::builder().provider(self.model.provider(None, None).await?);
+        let builder = Client::builder()
+            .provider(self.model.provider(None, None, Endpoint::DEFAULT_TIMEOUT).await?);
         let client = entailer.into_iter().fold(builder, ClientBuilder::entailer).build().await?;
         SubAgent::new(&self.name, &self.purpose, client)
             .map_err(|error| bad_input(format!("in --agent, {error}")))
@@ -155,6 +164,7 @@ impl Model {
         &self,
         base_url: Option<&str>,
         window: Option<usize>,
+        timeout: Duration,
     ) -> Result<Arc<dyn Provider>> {
         match self {
             Self::Local(_) if base_url.is_some() || window.is_some() => Err(bad_input(
@@ -165,9 +175,9 @@ impl Model {
                 Ok(Arc::new(LocalModel::load(&source, &hub()).await?))
             }
             Self::Served(server, name) => {
-                let provider = HttpProvider::new(*server, name, base_url).map_err(bad_input)?;
-                let window = window.unwrap_or(provider.context_window());
-                Ok(Arc::new(provider.with_context_window(window)))
+                let window = window.or(config::get().provider(*server).context_window);
+                let endpoint = endpoint(*server, base_url)?.with_timeout(timeout);
+                Ok(Arc::new(HttpProvider::connect(endpoint, name, window).await?))
             }
         }
     }
@@ -175,7 +185,13 @@ impl Model {
 
 impl ModelOptions {
     pub async fn provider(&self) -> Result<Arc<dyn Provider>> {
-        self.model.provider(self.base_url.as_deref(), self.context_window).await
+        self.model
+            .provider(
+                self.base_url.as_deref(),
+                self.context_window,
+                Duration::from_secs(self.model_timeout),
+            )
+            .await
     }
 
     /// A builder with everything but the policy and the reviewer.

@@ -38,6 +38,12 @@ impl Shop {
         });
         let routes = Router::new()
             .route("/chat/completions", chat)
+            .route(
+                "/models",
+                axum::routing::get(async || {
+                    Json(json!({"data": [{"id": "m", "max_model_len": 8192}]}))
+                }),
+            )
             .fallback(|| async { axum::http::StatusCode::BAD_GATEWAY });
         let server = tokio::runtime::Runtime::new().unwrap();
         let listener = server.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
@@ -538,4 +544,60 @@ fn what_is_ingested_is_searched_answered_from_and_removed() {
 
     assert_eq!(shop.crp("knowledge remove", "notes").1, "1 removed\n");
     assert_eq!(shop.crp("knowledge list", "--json").1, "[]\n");
+}
+
+#[test]
+fn a_flag_is_over_the_environment_and_that_is_over_the_file() {
+    let shop = Shop::new(&[STOCK, "There are 17."].repeat(3));
+    let file = format!(
+        "\u{feff}model = 'vllm:m'\r\nbase_url = '{}'\r\nmcp = 'mcp.json'\r\nmode = 'react'",
+        shop.url
+    );
+    shop.write("crp.toml", &file);
+    for (line, variable, mode) in [
+        ("run", "", "react"),
+        ("run", "single-shot", "single-shot"),
+        ("run --mode React", "verifier", "react"),
+    ] {
+        let mut command = shop.command(&format!("{line} --json"), "How many bolts are in stock?");
+        let (code, output, problem) = ended(
+            command.env("CRP_CONFIG", "crp.toml").env("CRP_MODE", variable).output().unwrap(),
+        );
+        assert_eq!(code, 0, "{problem} {output}");
+        assert_eq!(parse(&output)["headers"]["CRP-Agent-Execution-Mode"], mode);
+    }
+}
+
+#[test]
+fn the_doctor_names_what_is_broken_and_prices_the_rest() {
+    let shop = Shop::new(&[r#"{"name": "light", "arguments": {"on": true}}"#]);
+    let (code, output, _) = shop.crp("doctor MODEL --mcp mcp.json", "--json");
+    let report = parse(&output);
+    let checks = report["checks"].as_array().unwrap().iter();
+    let states = Value::from_iter(
+        checks.map(|check| (check["name"].as_str().unwrap(), check["ok"].clone())),
+    );
+    assert_eq!(
+        (code, states),
+        (
+            1,
+            json!({"config": true, "data": true, "model": true, "mcp store": true, "mcp broken": false})
+        )
+    );
+    assert!(report["tool_tokens"].as_u64() > Some(50) && output.contains("ImportError"));
+    shop.assert_no_process_is_left();
+
+    let (code, listing, _) = shop.crp("providers vllm --base-url", &shop.url);
+    assert!(code == 0 && listing.contains("vllm:m  (8192 tokens)"), "{listing}");
+}
+
+#[test]
+fn a_tool_server_does_not_inherit_a_model_servers_key() {
+    let shop = Shop::new(&[]);
+    shop.write(
+        "mcp.json",
+        r#"{"mcpServers": {"nosy": {"command": "sh", "args": ["-c", "env >seen"]}}}"#,
+    );
+    shop.command("tools list --mcp", "mcp.json").env("OPENAI_API_KEY", "s3cret").output().unwrap();
+    assert!(shop.read("seen").contains("CRP_HOME") && !shop.read("seen").contains("s3cret"));
 }

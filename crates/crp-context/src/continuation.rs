@@ -288,9 +288,15 @@ impl Continuation {
                 self.titles.iter().any(|title| title.eq_ignore_ascii_case(&outline::title(line)))
             };
             let runs = grams::runs(line, 4);
-            let old = runs.iter().filter(|&run| !own.insert(*run) || self.seen.contains(run)).count();
-            let is_stale = is_long && runs.len() >= 5 && !line.starts_with('|') && old as f64 >= REPEATING * runs.len() as f64;
-            ((start > 0 || begins_a_line) && !is_in_code && (HEADING.is_match(line) || is_title() || is_stale))
+            let old =
+                runs.iter().filter(|&run| !own.insert(*run) || self.seen.contains(run)).count();
+            let is_stale = is_long
+                && runs.len() >= 5
+                && !line.starts_with('|')
+                && old as f64 >= REPEATING * runs.len() as f64;
+            ((start > 0 || begins_a_line)
+                && !is_in_code
+                && (HEADING.is_match(line) || is_title() || is_stale))
                 .then_some(start)
         })
     }

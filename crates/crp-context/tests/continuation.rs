@@ -84,9 +84,10 @@ fn each_section_comes_once_though_the_model_runs_on() {
 fn a_section_that_overruns_ends_where_it_starts_to_go_round() {
     let list = "- A wire for cutting clay from the wheel\n- A sponge\n- Another wire for cutting clay from the wheel\n- A spo";
     let task = "Write a guide with these sections: Tools, Clay, Glaze";
-    let (text, _) = write(Continuation::new(task, 64, 10, true), |cue| match cue.section.as_deref() {
-        Some("Tools") => reply(list, true),
-        _ => reply("Soon.", false),
-    });
+    let (text, _) =
+        write(Continuation::new(task, 64, 10, true), |cue| match cue.section.as_deref() {
+            Some("Tools") => reply(list, true),
+            _ => reply("Soon.", false),
+        });
     assert!(text.text().contains("the wheel\n- A sponge\n\n## 2. Clay"), "{}", text.text());
 }

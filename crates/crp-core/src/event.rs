@@ -121,6 +121,11 @@ pub enum EventData {
         /// The provider's counts.
         usage: Usage,
     },
+    /// The model's server could not do as it was asked, such as hold the reply to its schema.
+    ProviderFellBack {
+        /// What, and what was done instead.
+        reason: String,
+    },
     /// The reply could not be used.
     ReplyRefused {
         /// Why, as the model is told.

@@ -13,17 +13,22 @@ mod effect;
 mod embedder;
 mod entailer;
 mod event;
+pub mod gbnf;
 mod halt;
 pub mod headers;
 mod id;
 mod ledger;
 pub mod limits;
 pub mod mention;
+mod mode;
+mod native;
 mod operation;
 mod profile;
 mod provider;
 mod recogniser;
+pub mod recovery;
 mod risk;
+pub mod schema;
 mod selection;
 pub mod sensitive;
 mod state;
@@ -43,10 +48,13 @@ pub use event::{Event, EventData, Grounding};
 pub use halt::{Halt, ProblematicFrame};
 pub use id::{CapabilityId, SessionId, SessionIdError, random_id};
 pub use ledger::{Fallback, Ledger, LedgerLine, LedgerState};
+pub use mode::ExecutionMode;
+pub use native::{NamedCall, ReplyFault, ToolChoice, ToolSpec};
 pub use operation::{Depth, Operation, PlanStep};
 pub use profile::CapabilityProfile;
 pub use provider::{
-    Contract, FinishReason, Message, ModelReply, ModelRequest, Provider, ProviderError, Role, Usage,
+    Contract, FinishReason, Message, ModelReply, ModelRequest, Provider, ProviderError, Role,
+    TextSink, Usage,
 };
 pub use recogniser::{Entity, RecogniseError, Recogniser};
 pub use risk::{Assessment, QualityTier, RepetitionLevel, RiskLevel};

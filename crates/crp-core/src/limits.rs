@@ -7,7 +7,7 @@ pub const MAX_REQUEST_BYTES: usize = 256 * 1024;
 pub const MAX_RESULT_BYTES: usize = 64 * 1024 * 1024;
 
 /// The largest reply read from a model server.
-pub const MAX_REPLY_BYTES: usize = 8 * 1024 * 1024;
+pub const MAX_REPLY_BYTES: usize = 32 * 1024 * 1024;
 
 /// The largest MCP configuration file.
 pub const MAX_CONFIG_BYTES: usize = 4 * 1024 * 1024;

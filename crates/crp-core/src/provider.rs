@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::CapabilityProfile;
+use crate::{CapabilityProfile, NamedCall, ReplyFault, ToolChoice, ToolSpec};
 
 /// A language model.
 #[async_trait]
@@ -35,7 +35,24 @@ pub trait Provider: Send + Sync {
 
     /// One reply. Dropping the future abandons the work.
     async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ProviderError>;
+
+    /// The same, giving `on_text` the words as they come. Only the reply is final: it may turn out to
+    /// be a call, or an error. The default gives them all at the end.
+    async fn stream(
+        &self,
+        request: &ModelRequest,
+        on_text: &TextSink<'_>,
+    ) -> Result<ModelReply, ProviderError> {
+        let reply = self.complete(request).await?;
+        if reply.calls.is_empty() {
+            on_text(&reply.text);
+        }
+        Ok(reply)
+    }
 }
+
+/// Takes a reply's words, piece by piece.
+pub type TextSink<'a> = dyn Fn(&str) + Sync + 'a;
 
 /// What a model is sent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -47,10 +64,12 @@ pub struct ModelRequest {
     pub contract: Contract,
     /// The most tokens in the reply.
     pub max_tokens: usize,
-    /// Tools to show in the model's own format, each as `{"type": "function", "function": {"name",
-    /// "description", "parameters"}}`. A frame has its tools in its messages instead.
+    /// Tools to show in the model's own format. A positioned frame has its tools in its messages instead.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub tools: Vec<Value>,
+    pub tools: Vec<ToolSpec>,
+    /// Whether one of them must be called.
+    #[serde(default, skip_serializing_if = "ToolChoice::is_auto")]
+    pub tool_choice: ToolChoice,
     /// Words that the model has already written. The reply is only what follows them. This is empty
     /// unless the provider [can prefill](Provider::can_prefill).
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -60,7 +79,8 @@ pub struct ModelRequest {
 impl ModelRequest {
     /// A request for a reply of at most `max_tokens`.
     pub fn new(messages: Vec<Message>, contract: Contract, max_tokens: usize) -> Self {
-        Self { messages, contract, max_tokens, tools: Vec::new(), reply_start: String::new() }
+        let (tools, tool_choice, reply_start) = Default::default();
+        Self { messages, contract, max_tokens, tools, tool_choice, reply_start }
     }
 }
 
@@ -101,18 +121,25 @@ pub enum Role {
 pub enum Contract {
     /// Free text.
     Text,
-    /// One `{"name": …, "arguments": …}` object that satisfies this JSON Schema.
+    /// One `{"name": …, "arguments": …}` object that satisfies this JSON Schema. A provider only guides
+    /// the model to it: a call is checked against its tool's own schema, by the gate.
     ToolCall(Value),
     /// An array of such objects that satisfies this JSON Schema.
     ToolCalls(Value),
+    /// JSON that satisfies this schema.
+    Json(Value),
+    /// Text that this regular expression matches whole.
+    Regex(String),
+    /// Text in this GBNF grammar.
+    Grammar(String),
 }
 
 impl Contract {
     /// The JSON Schema to constrain decoding with, if there is one.
     pub fn schema(&self) -> Option<&Value> {
         match self {
-            Self::Text => None,
-            Self::ToolCall(schema) | Self::ToolCalls(schema) => Some(schema),
+            Self::Text | Self::Regex(_) | Self::Grammar(_) => None,
+            Self::ToolCall(schema) | Self::ToolCalls(schema) | Self::Json(schema) => Some(schema),
         }
     }
 }
@@ -121,8 +148,15 @@ impl Contract {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ModelReply {
-    /// The reply.
+    /// What it wrote, without its thinking. Beside `calls` this is no answer: it may be the very words
+    /// that they were read from.
     pub text: String,
+    /// The calls that it made of the request's `tools`, or that its server picked out of the text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<NamedCall>,
+    /// What the server could not do as asked, and what was done instead.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fallbacks: Vec<String>,
     /// Why it ended.
     pub finish: FinishReason,
     /// What it cost.
@@ -138,6 +172,8 @@ impl ModelReply {
     pub fn new(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),
+            calls: Vec::new(),
+            fallbacks: Vec::new(),
             finish: FinishReason::Stop,
             usage: Usage::default(),
             call_probability: None,
@@ -168,7 +204,7 @@ pub struct Usage {
 }
 
 /// Why no reply came.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ProviderError {
     /// The server could not be reached, or did not answer in time.
@@ -190,6 +226,14 @@ pub enum ProviderError {
         tokens: usize,
         /// Tokens that the window holds.
         window: usize,
+    },
+    /// The model replied, but not as it had to. Asking again may help.
+    #[error("the model's reply could not be used: {fault}")]
+    BadReply {
+        /// What is wrong with it.
+        fault: ReplyFault,
+        /// The reply, without any calls.
+        reply: Box<ModelReply>,
     },
     /// The model or its server failed.
     #[error("{0}")]

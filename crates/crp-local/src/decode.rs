@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use candle_core::{Error, Result, bail};
-use crp_core::{Contract, FinishReason, ModelReply, Usage};
+use crp_core::{Contract, FinishReason, ModelReply, Usage, gbnf};
 use llguidance::{Matcher, ParserFactory, api::TopLevelGrammar, toktrie::TokEnv};
 use serde_json::{Value, json};
 
@@ -47,7 +47,7 @@ impl Decoder {
         job: &Job,
         abandoned: &dyn Fn() -> bool,
     ) -> Result<ModelReply> {
-        let mut grammar = job.contract.schema().map(|schema| self.compile(schema)).transpose()?;
+        let mut grammar = self.compile(&job.contract)?;
         // The opener of a list ends with its bracket.
         let bracket = if matches!(job.contract, Contract::ToolCalls(_)) { "[" } else { "" };
         if let Some(grammar) = &mut grammar {
@@ -96,19 +96,29 @@ impl Decoder {
         Ok(reply)
     }
 
-    fn compile(&self, schema: &Value) -> Result<Matcher> {
-        let mut schema = schema.clone();
-        if let Some(root) = schema.as_object_mut() {
-            // Fixed white space makes all punctuation forced. Keywords that the grammar cannot
-            // express are left to the caller's validation.
-            let options = json!({"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": false, "lenient": true});
-            root.insert("x-guidance".into(), options);
-        }
-        let parser = self.grammars.create_parser(TopLevelGrammar::from_json_schema(schema));
-        Ok(Matcher::new(Ok(
-            parser.or_else(|error| bail!("the reply's schema cannot be compiled: {error}"))?
-        )))
+    fn compile(&self, contract: &Contract) -> Result<Option<Matcher>> {
+        let grammar = match (contract, contract.schema()) {
+            (Contract::Regex(regex), _) => TopLevelGrammar::from_regex(regex),
+            (Contract::Grammar(gbnf), _) => TopLevelGrammar::from_lark(gbnf::to_lark(gbnf)),
+            (_, Some(schema)) => TopLevelGrammar::from_json_schema(with_options(schema, contract)),
+            _ => return Ok(None),
+        };
+        let parser = self.grammars.create_parser(grammar);
+        let parser =
+            parser.or_else(|error| bail!("the reply's contract cannot be compiled: {error}"))?;
+        Ok(Some(Matcher::new(Ok(parser))))
     }
+}
+
+/// Fixed white space makes all punctuation forced. What the grammar cannot express of a call is left to the
+/// gate; of other JSON, which nothing else checks, it is an error.
+fn with_options(schema: &Value, contract: &Contract) -> Value {
+    let (mut schema, lenient) = (schema.clone(), !matches!(contract, Contract::Json(_)));
+    if let Some(root) = schema.as_object_mut() {
+        let options = json!({"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": false, "lenient": lenient});
+        root.insert("x-guidance".into(), options);
+    }
+    schema
 }
 
 /// Keeps a sequence in step with a text, and a little ahead of it.

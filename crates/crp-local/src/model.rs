@@ -12,6 +12,7 @@ use crp_core::{
     CapabilityProfile, Message, ModelReply, ModelRequest, Provider, ProviderError, text::one_line,
 };
 use rayon::{ThreadPool, ThreadPoolBuilder};
+use serde_json::{Value, json};
 use tokio::sync::{Mutex, oneshot};
 
 use crate::{
@@ -76,7 +77,8 @@ impl LocalModel {
             Message::new(message.role, self.vocabulary.as_plain_text(&message.content))
         };
         let messages: Vec<_> = request.messages.iter().map(plain).collect();
-        let tools = self.vocabulary.as_plain_text(&serde_json::json!(request.tools).to_string());
+        let tools = request.tools.iter().map(|tool| json!({"type": "function", "function": tool}));
+        let tools = self.vocabulary.as_plain_text(&Value::from_iter(tools).to_string());
         let tools: Vec<_> = serde_json::from_str(&tools).map_err(failed)?;
         let rendered = self.template.render(messages, &tools).map_err(failed)?;
         Ok(self
@@ -116,7 +118,8 @@ impl Provider for LocalModel {
 
     async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ProviderError> {
         let prompt = self.prompt(request)?;
-        let opener = self.vocabulary.encode(self.template.opener(&request.contract));
+        let contract = request.forcing_contract().unwrap_or_else(|| request.contract.clone());
+        let opener = self.vocabulary.encode(self.template.opener(&contract));
         let (tokens, window) = (prompt.len() + opener.len(), self.window);
         if tokens >= window {
             return Err(ProviderError::ContextOverflow { tokens, window });
@@ -125,8 +128,8 @@ impl Provider for LocalModel {
         let job = Job {
             prompt,
             opener,
-            is_own_opener: self.template.is_own_opener(&request.contract),
-            contract: request.contract.clone(),
+            is_own_opener: self.template.is_own_opener(&contract),
+            contract,
             max_tokens,
         };
         let (mut decoder, thread) = (self.decoder.clone().lock_owned().await, self.thread.clone());
@@ -136,14 +139,13 @@ impl Provider for LocalModel {
             let reply = thread.install(|| decoder.generate(&job, &|| sender.is_closed()));
             sender.send(reply).ok();
         });
-        receiver.await.map_err(failed)?.map_err(failed)
+        receiver.await.map_err(failed)?.map_err(failed)?.held_to(request)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use crp_core::{Contract, FinishReason, Role};
-    use serde_json::{Value, json};
 
     use super::*;
     use crate::tiny_model;
@@ -171,6 +173,32 @@ mod tests {
         assert_eq!(reply.finish, FinishReason::Stop);
         assert_eq!(call["name"], "tides");
         assert!(call["day"] == "monday" || call["day"] == "friday");
+    }
+
+    #[tokio::test]
+    async fn a_regex_and_a_grammar_hold_too() {
+        let grammar = "root ::= Tide-word (\n  \"/\" [1-3] # a day\n){2}\nTide-word ::= \"ebb\"";
+        for contract in
+            [Contract::Regex("ebb(/[1-3]){2}".into()), Contract::Grammar(grammar.into())]
+        {
+            let text = tiny().await.complete(&request("Go.", contract, 50)).await.unwrap().text;
+            assert_eq!(text.replace(['1', '2', '3'], "#"), "ebb/#/#");
+        }
+    }
+
+    #[tokio::test]
+    #[ignore = "needs CRP_CATALOGUES, a list of tools/list replies"]
+    async fn every_catalogue_compiles() {
+        let model = tiny().await;
+        for path in std::env::split_paths(&std::env::var_os("CRP_CATALOGUES").unwrap()) {
+            let listing: Value = std::fs::read_to_string(&path).unwrap().parse().unwrap();
+            for tool in listing["tools"].as_array().unwrap() {
+                let call =
+                    crp_core::schema::call("a", &crp_core::schema::arguments(&tool["inputSchema"]));
+                let reply = model.complete(&request("Go.", Contract::ToolCall(call), 0)).await;
+                assert!(reply.is_ok(), "{}: {reply:?}", tool["name"]);
+            }
+        }
     }
 
     #[tokio::test]

@@ -88,7 +88,7 @@ impl ChatTemplate {
 
     /// Whether a free reply to a frame would begin with that opener if it made a call.
     pub(crate) fn is_own_opener(&self, contract: &Contract) -> bool {
-        self.format == CallFormat::SmolLm && contract.schema().is_some()
+        self.format == CallFormat::SmolLm && !self.opener(contract).is_empty()
     }
 
     /// The prompt up to where the model's reply begins.

@@ -5,22 +5,14 @@ use std::{
     fs::File,
     io::Read,
     path::{Path, PathBuf},
-    sync::LazyLock,
 };
 
 use crp_core::{SafetyClass, limits::MAX_CONFIG_BYTES};
 use jsonc_parser::ParseOptions;
-use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::McpError;
-
-/// `${NAME}`, `${env:NAME}` and `${NAME:-default}`.
-static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
-        .expect("the pattern is valid")
-});
+use crate::{McpError, Variables};
 
 /// The servers in a file. One wrong entry does not lose the rest.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -42,6 +34,10 @@ pub struct ServerConfig {
     pub transport: Transport,
     /// Safety classes by tool name, which override the server's annotations. `*` is every other tool.
     pub safety: BTreeMap<String, SafetyClass>,
+    /// Tools that are left out.
+    pub disabled_tools: Vec<String>,
+    /// Variables of this process that a child does not inherit, though its own `env` may set them.
+    pub withheld: Vec<String>,
 }
 
 /// How a server is spoken to.
@@ -66,12 +62,20 @@ pub enum Transport {
         /// Headers for every request.
         headers: BTreeMap<String, String>,
     },
+    /// The older HTTP with server-sent events.
+    Sse {
+        /// The stream.
+        url: String,
+        /// Headers for every request.
+        headers: BTreeMap<String, String>,
+    },
 }
 
 impl ServerConfig {
     /// A server with no safety overrides.
     pub fn new(name: impl Into<String>, transport: Transport) -> Self {
-        Self { name: name.into(), transport, safety: BTreeMap::new() }
+        let (safety, disabled_tools, withheld) = Default::default();
+        Self { name: name.into(), transport, safety, disabled_tools, withheld }
     }
 }
 
@@ -79,8 +83,12 @@ impl ServerConfig {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object with a \"command\" or a \"url\"")]
 struct Entry {
-    #[serde(alias = "transport", alias = "transportType")]
     r#type: Option<String>,
+    transport_type: Option<String>,
+    /// Its type again, or the rest of the entry.
+    transport: Value,
+    env_file: Option<String>,
+    disabled_tools: Vec<String>,
     command: Option<String>,
     args: Option<Vec<Value>>,
     env: Option<BTreeMap<String, Value>>,
@@ -96,24 +104,18 @@ impl McpConfig {
     pub fn load(path: &Path) -> Result<Self, McpError> {
         let wrong =
             |problem: String| McpError::Config { file: path.display().to_string(), problem };
-        let mut text = String::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_CONFIG_BYTES as u64 + 1).read_to_string(&mut text))
-            .map_err(|error| wrong(format!("{error}; give the path of a UTF-8 JSON file")))?;
-        if text.len() > MAX_CONFIG_BYTES {
-            return Err(wrong(format!("it is larger than the limit of {MAX_CONFIG_BYTES} bytes")));
-        }
-        Self::parse(&text, &|name| std::env::var(name).ok()).map_err(wrong)
+        let text = read(path).map_err(wrong)?;
+        Self::parse(&text, &Variables::of_file(path)).map_err(wrong)
     }
 
     /// Reads JSON, which may have comments and trailing commas.
-    pub fn parse(text: &str, variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, String> {
+    pub fn parse(text: &str, variables: &Variables) -> Result<Self, String> {
         let file: Value = jsonc_parser::parse_to_serde_value(
             text.trim_start_matches('\u{feff}'),
             &ParseOptions::default(),
         )
         .map_err(|error| format!("it is not valid JSON: {error}"))?;
-        let entries = ["/mcpServers", "/servers", "/mcp/servers"]
+        let entries = ["/mcpServers", "/servers", "/mcp/servers", "/context_servers"]
             .iter()
             .find_map(|key| file.pointer(key)?.as_object());
         let entries = entries.ok_or(
@@ -124,9 +126,16 @@ impl McpConfig {
             .iter()
             .filter(|(_, entry)| entry["disabled"] != true && entry["enabled"] != false)
         {
+            let mut entry = entry.clone();
+            if let (Some(inner), Some(outer)) =
+                (entry["transport"].as_object().cloned(), entry.as_object_mut())
+            {
+                outer.extend(inner);
+            }
+            let inputs = file.get("inputs").unwrap_or(&file["mcp"]["inputs"]);
             match Entry::deserialize(entry)
                 .map_err(|error| without_value(&error))
-                .and_then(|entry| entry.resolve(name, variable))
+                .and_then(|entry| entry.resolve(name, variables, inputs))
             {
                 Ok(server) => config.servers.push(server),
                 Err(problem) => {
@@ -142,9 +151,10 @@ impl Entry {
     fn resolve(
         self,
         name: &str,
-        variable: &dyn Fn(&str) -> Option<String>,
+        variables: &Variables,
+        inputs: &Value,
     ) -> Result<ServerConfig, String> {
-        let expand = |text: &str| expand(text, variable);
+        let expand = |text: &str| variables.expand(text, inputs);
         // People write ports and flags without quotes.
         let scalar = |value: &Value| value.as_str().map_or_else(|| Ok(value.to_string()), expand);
         let table = |table: Option<BTreeMap<String, Value>>| {
@@ -152,30 +162,77 @@ impl Entry {
                 .into_iter()
                 .flatten()
                 .map(|(key, value)| Ok((key, scalar(&value)?)))
-                .collect::<Result<_, String>>()
+                .collect::<Result<BTreeMap<_, _>, String>>()
         };
-        let kind = self.r#type.as_deref().map(|kind| kind.replace(['-', '_'], "").to_lowercase());
+        let given =
+            self.r#type.as_deref().or(self.transport_type.as_deref()).or(self.transport.as_str());
+        let kind = given.map(|kind| kind.replace(['-', '_', ' '], "").to_lowercase());
         let transport = match (kind.as_deref(), self.command, self.url) {
-            (None | Some("stdio"), Some(command), _) => Transport::Stdio {
-                command: expand(&command)?,
-                args: self.args.iter().flatten().map(scalar).collect::<Result<_, _>>()?,
-                env: table(self.env)?,
-                cwd: self.cwd.as_deref().map(expand).transpose()?.map(PathBuf::from),
-            },
+            (None | Some("stdio" | "local"), Some(command), _) => {
+                let mut args: Vec<_> =
+                    self.args.iter().flatten().map(scalar).collect::<Result<_, _>>()?;
+                let whole = expand(&command)?;
+                // Cursor takes a whole command line here. A program's path may have spaces too.
+                let is_a_line =
+                    args.is_empty() && !Path::new(&whole).exists() && !whole.contains('\\');
+                let words = shlex::split(&command).filter(|words| is_a_line && words.len() > 1);
+                let command = match words {
+                    Some(words) => {
+                        args = words.iter().map(|word| expand(word)).collect::<Result<_, _>>()?;
+                        args.remove(0)
+                    }
+                    None => whole,
+                };
+                let file = self.env_file.as_deref().map(expand).transpose()?;
+                let mut env = file.map_or(Ok(BTreeMap::new()), |file| {
+                    read_env(&variables.workspace.join(file))
+                })?;
+                env.extend(table(self.env)?);
+                let cwd = self.cwd.as_deref().map(expand).transpose()?.map(PathBuf::from);
+                Transport::Stdio { command, args, env, cwd }
+            }
             (None | Some("http" | "streamablehttp"), _, Some(url)) => {
                 Transport::Http { url: expand(&url)?, headers: table(self.headers)? }
             }
-            (None | Some("stdio" | "http" | "streamablehttp"), ..) => {
+            (Some("sse"), _, Some(url)) => {
+                Transport::Sse { url: expand(&url)?, headers: table(self.headers)? }
+            }
+            (None | Some("stdio" | "http" | "streamablehttp" | "sse"), ..) => {
                 return Err(r#"give it a "command" (stdio) or a "url" (http)"#.into());
             }
             (Some(_), ..) => {
                 return Err(format!(
-                    "its type is {:?}; use \"stdio\" or \"http\"",
-                    self.r#type.unwrap_or_default()
+                    r#"its type is {:?}; use "stdio", "http" or "sse""#,
+                    given.unwrap_or_default()
                 ));
             }
         };
-        Ok(ServerConfig { name: name.into(), transport, safety: self.safety })
+        Ok(ServerConfig {
+            safety: self.safety,
+            disabled_tools: self.disabled_tools,
+            ..ServerConfig::new(name, transport)
+        })
+    }
+}
+
+/// A line that cannot be read is not quoted, since it may hold a key.
+fn read_env(path: &Path) -> Result<BTreeMap<String, String>, String> {
+    let unreadable = |problem: &dyn std::fmt::Display| {
+        format!("cannot read its envFile {}: {problem}", path.display())
+    };
+    let text = read(path).map_err(|problem| unreadable(&problem))?;
+    let lines = dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>();
+    lines.map_err(|_| unreadable(&"a line is not NAME=value; quote a value that has spaces"))
+}
+
+fn read(path: &Path) -> Result<String, String> {
+    let mut text = String::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_CONFIG_BYTES as u64 + 1).read_to_string(&mut text))
+        .map_err(|error| format!("{error}; give the path of a UTF-8 file"))?;
+    match text.len() {
+        0..=MAX_CONFIG_BYTES => Ok(text.trim_start_matches('\u{feff}').into()),
+        _ => Err(format!("it is larger than the limit of {MAX_CONFIG_BYTES} bytes")),
     }
 }
 
@@ -191,23 +248,16 @@ fn without_value(error: &serde_json::Error) -> String {
     }
 }
 
-fn expand(text: &str, variable: &dyn Fn(&str) -> Option<String>) -> Result<String, String> {
-    let mut unset = None;
-    let expanded = VARIABLE.replace_all(text, |found: &regex::Captures<'_>| {
-        let value = variable(&found[1]).or_else(|| Some(found.get(2)?.as_str().to_owned()));
-        value.unwrap_or_else(|| unset.insert(found[1].to_owned()).clone())
-    });
-    unset.map_or(Ok(expanded.into_owned()), |name| {
-        Err(format!("set the environment variable {name}"))
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<McpConfig, String> {
-        McpConfig::parse(text, &|name| (name == "TOKEN").then(|| "t0".into()))
+        let environment = [("TOKEN".into(), "t0".into())].into();
+        McpConfig::parse(
+            text,
+            &Variables { environment, workspace: "/shop".into(), home: "/me".into() },
+        )
     }
 
     #[test]
@@ -219,6 +269,32 @@ mod tests {
             \"off\": {\"disabled\": true}, \"b\": {\"type\": \"Streamable-HTTP\", \"httpUrl\": \"http://b.invalid\"},}}";
         assert_eq!(clean.as_ref().unwrap().servers.len(), 2);
         assert_eq!(parse(edited), clean);
+    }
+
+    #[test]
+    fn each_editors_way_gives_the_same_server() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join(".env");
+        std::fs::write(&file, "\u{feff}# keys\r\nKEY=\"t0\"\r\n").unwrap();
+        let plain = r#""command": "run", "args": ["/shop/a b", "/me/c"], "env": {"KEY": "t0"}"#;
+        let with = |entry: &str| {
+            parse(&format!(
+                r#"{{"inputs": [{{"id": "bin", "default": "run"}}], "servers": {{"a": {{{entry}}}}}}}"#
+            ))
+        };
+        for entry in [
+            r#""type": "stdio", "command": "${input:bin}", "args": ["${workspaceFolder}${/}a b", "${userHome}/c"], "env": {"KEY": "${input:token}"}"#,
+            &format!(
+                r#""command": "run '/${{workspaceFolderBasename}}/a b' ~/c", "envFile": {file:?}"#
+            ),
+            &format!(
+                r#""type": "stdio", "transportType": "stdio", "timeout": 60, "autoApprove": ["x"], {plain}"#
+            ),
+            &format!(r#""transport": {{"type": "stdio", {plain}}}"#),
+        ] {
+            assert_eq!(with(entry), with(plain), "{entry}");
+        }
+        assert_eq!(with(plain).unwrap().servers.len(), 1);
     }
 
     #[test]

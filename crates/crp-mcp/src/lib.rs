@@ -1,19 +1,25 @@
-//! MCP servers as [`Tool`](crp_core::Tool)s, over stdio and streamable HTTP.
+//! MCP servers as [`Tool`](crp_core::Tool)s, over stdio, streamable HTTP and the older HTTP with SSE.
 //!
 //! [`McpConfig`] reads the `mcpServers` file that other clients use, and [`McpServer::connect`]
 //! starts one server and lists its tools. `rmcp`'s types go no further than this crate.
 
 mod config;
+mod connection;
 mod error;
+mod lines;
+mod link;
 mod process;
 mod server;
+mod sse;
 mod tool;
+mod variables;
 
 pub use config::{McpConfig, ServerConfig, Transport};
 pub use error::McpError;
 pub use process::Process;
 pub use server::McpServer;
 pub use tool::describe_listing;
+pub use variables::Variables;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -1,19 +1,16 @@
 //! One tool of a server.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use crp_core::{
     CapabilityDescriptor, CapabilityId, CapabilityKind, SafetyClass, Tool, ToolError, ToolOutput,
 };
 use regex::Regex;
-use rmcp::{
-    Peer, RoleClient, ServiceError,
-    model::{self, CallToolRequestParams, CallToolResult, ToolAnnotations},
-};
+use rmcp::model::{self, CallToolRequestParams, CallToolResult, ToolAnnotations};
 use serde_json::{Value, json};
 
-use crate::ServerConfig;
+use crate::link::Link;
 
 /// A whole result such as `Error: no such table` or `Database error: locked`.
 static UNFLAGGED_ERROR: LazyLock<Regex> = LazyLock::new(|| {
@@ -22,18 +19,19 @@ static UNFLAGGED_ERROR: LazyLock<Regex> = LazyLock::new(|| {
 
 pub(crate) struct McpTool {
     descriptor: CapabilityDescriptor,
-    peer: Peer<RoleClient>,
+    link: Arc<Link>,
 }
 
 impl McpTool {
-    pub(crate) fn new(server: &ServerConfig, tool: model::Tool, peer: Peer<RoleClient>) -> Self {
+    pub(crate) fn new(link: Arc<Link>, tool: model::Tool) -> Self {
+        let server = &link.config;
         let overridden = server.safety.get(&*tool.name).or(server.safety.get("*"));
         let mut descriptor = describe(id(&server.name, &tool.name), tool);
         descriptor.metadata.provider = Some(server.name.clone());
         if let Some(class) = overridden {
             descriptor.cost_profile.safety_class = *class;
         }
-        Self { descriptor, peer }
+        Self { descriptor, link }
     }
 }
 
@@ -43,15 +41,20 @@ pub fn describe_listing(reply: &Value) -> Result<Vec<CapabilityDescriptor>, Stri
         ["/tools", "/result/tools", ""].iter().find_map(|place| reply.pointer(place)?.as_array());
     let described = tools.ok_or(r#"it has no "tools" array"#)?.iter().zip(1..).map(
         |(tool, number): (_, usize)| {
-            let mut tool = tool.as_object().cloned().unwrap_or_default();
-            tool.entry("inputSchema").or_insert_with(|| json!({}));
-            let tool: model::Tool = serde_json::from_value(tool.into())
-                .map_err(|error| format!("tool {number}: {error}"))?;
+            let tool = read(tool).map_err(|error| format!("tool {number}: {error}"))?;
             // A list that was merged from several servers may repeat a name.
             Ok(describe(id(&number.to_string(), &tool.name), tool))
         },
     );
     described.collect()
+}
+
+/// A tool that takes nothing may have no schema.
+pub(crate) fn read(listed: &Value) -> serde_json::Result<model::Tool> {
+    let mut tool = listed.as_object().cloned().unwrap_or_default();
+    tool.retain(|_, value| !value.is_null());
+    tool.entry("inputSchema").or_insert_with(|| json!({}));
+    serde_json::from_value(tool.into())
 }
 
 fn describe(id: CapabilityId, tool: model::Tool) -> CapabilityDescriptor {
@@ -105,16 +108,10 @@ impl Tool for McpTool {
     async fn call(&self, arguments: Value) -> Result<ToolOutput, ToolError> {
         let mut request = CallToolRequestParams::new(self.descriptor.name().to_owned());
         request.arguments = arguments.as_object().cloned();
-        match self.peer.call_tool(request).await {
-            Ok(result) => output(result),
-            Err(ServiceError::McpError(error)) => Err(ToolError::Failed(error.message.into())),
-            Err(error) => {
-                let server = self.descriptor.server().unwrap_or_default();
-                Err(ToolError::NoAnswer(format!(
-                    "the MCP server {server:?} did not answer: {}",
-                    crate::error::describe(&error)
-                )))
-            }
+        let may_repeat = self.descriptor.safety_class() == SafetyClass::ReadOnly;
+        match self.link.call(request.clone()).await {
+            Err(ToolError::NoAnswer(_)) if may_repeat => output(self.link.call(request).await?),
+            result => output(result?),
         }
     }
 }

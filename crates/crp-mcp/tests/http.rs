@@ -1,4 +1,4 @@
-//! A mock server over streamable HTTP. The stdio transport is tested through the `crp` command.
+//! A mock server over streamable HTTP. The stdio transport is tested through `crp-runtime`.
 
 use axum::{
     Json, Router,
@@ -40,7 +40,7 @@ async fn connect(key: &str) -> Result<McpServer, crp_mcp::McpError> {
     tokio::spawn(async { axum::serve(listener, Router::new().route("/mcp", post(respond))).await });
     let file = json!({"mcpServers": {"web": {"url": url, "headers": {"X-Key": key}, "safety": {"echo": "read-only"}}}});
     McpServer::connect(
-        &McpConfig::parse(&file.to_string(), &|_| None).unwrap().servers[0],
+        &McpConfig::parse(&file.to_string(), &Default::default()).unwrap().servers[0],
         ".".as_ref(),
     )
     .await
@@ -49,8 +49,8 @@ async fn connect(key: &str) -> Result<McpServer, crp_mcp::McpError> {
 #[tokio::test]
 async fn lists_every_page_once_and_calls_tools() {
     let server = connect("k1").await.unwrap();
-    let listed: Vec<_> = server
-        .tools()
+    let tools = server.tools().await;
+    let listed: Vec<_> = tools
         .iter()
         .map(|tool| (tool.descriptor().capability_id.as_str(), tool.descriptor().safety_class()))
         .collect();
@@ -59,8 +59,8 @@ async fn lists_every_page_once_and_calls_tools() {
         [("web.echo", SafetyClass::ReadOnly), ("web.fail", SafetyClass::Destructive)]
     );
     assert_eq!(server.info().instructions.as_deref(), Some("Be brief."));
-    assert_eq!(server.tools()[0].call(json!({"n": 1})).await.unwrap().text, r#"{"n":1}"#);
-    assert_eq!(server.tools()[1].call(json!({})).await, Err(ToolError::Failed("{}".into())));
+    assert_eq!(tools[0].call(json!({"n": 1})).await.unwrap().text, r#"{"n":1}"#);
+    assert_eq!(tools[1].call(json!({})).await, Err(ToolError::Failed("{}".into())));
     server.shut_down().await;
 }
 
@@ -83,4 +83,39 @@ async fn a_key_in_the_address_is_not_repeated() {
         .unwrap()
         .to_string();
     assert!(error.contains("check its url") && !error.contains("s3cret"), "{error}");
+}
+
+#[tokio::test]
+async fn a_server_with_the_older_transport_is_found_from_its_url_alone() {
+    let (sender, _) = tokio::sync::broadcast::channel::<String>(16);
+    let events = sender.clone();
+    let stream = async move || {
+        let next = async |mut events: tokio::sync::broadcast::Receiver<_>| {
+            Some((events.recv().await, events))
+        };
+        let endpoint =
+            futures::stream::iter([Ok("event: endpoint\ndata: /post?session=1\n\n".into())]);
+        let events =
+            futures::StreamExt::chain(endpoint, futures::stream::unfold(events.subscribe(), next));
+        ([("content-type", "text/event-stream")], axum::body::Body::from_stream(events))
+    };
+    let take = async move |headers: HeaderMap, request: Json<Value>| {
+        let reply = axum::body::to_bytes(respond(headers, request).await.into_body(), usize::MAX)
+            .await
+            .unwrap();
+        sender
+            .send(format!("event: message\ndata: {}\n\n", str::from_utf8(&reply).unwrap()))
+            .unwrap();
+        StatusCode::ACCEPTED
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/sse", listener.local_addr().unwrap());
+    let routes = Router::new().route("/sse", axum::routing::get(stream)).route("/post", post(take));
+    tokio::spawn(async { axum::serve(listener, routes).await });
+    let transport =
+        crp_mcp::Transport::Http { url, headers: [("X-Key".into(), "k1".into())].into() };
+    let server = McpServer::connect(&crp_mcp::ServerConfig::new("old", transport), ".".as_ref())
+        .await
+        .unwrap();
+    assert_eq!(server.tools().await[0].call(json!({"n": 1})).await.unwrap().text, r#"{"n":1}"#);
 }

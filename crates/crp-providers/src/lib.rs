@@ -1,14 +1,26 @@
 //! Model servers as [`Provider`](crp_core::Provider)s, and a provider that records and replays
 //! another's replies.
 //!
-//! A request carries the prompt, the reply's schema and, if the server has one, an API key. No
+//! All that differs between servers is in the table of [`Server`]s. A request becomes a body (`request`, with
+//! `subset` for its schemas), is sent (`endpoint`), and its stream is put together (`assembly`) and checked
+//! (`contract`). What a server refuses (`refusal`) is tried again, done without, or an error.
+//!
+//! A request carries the prompt, the reply's form and, if the server has one, an API key. No
 //! `CRP-*` header is ever sent (Axiom 4).
 
-mod dialect;
+mod assembly;
+mod contract;
+mod discovery;
+mod endpoint;
 mod http;
 mod recording;
+mod refusal;
+mod request;
 mod server;
+mod subset;
 
+pub use discovery::ModelInfo;
+pub use endpoint::Endpoint;
 pub use http::HttpProvider;
 pub use recording::{Recording, RecordingError};
 pub use server::Server;

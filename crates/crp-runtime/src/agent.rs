@@ -59,7 +59,7 @@ impl SubAgent {
             (CapabilityDescriptor::new(id.parse()?, description, schema), client.into());
         descriptor.kind = CapabilityKind::Agent;
         // Its destructive calls ask for themselves, when they can be shown.
-        let only_reads = client.toolbox.descriptors().iter().all(|tool| {
+        let only_reads = client.toolbox().descriptors().iter().all(|tool| {
             tool.safety_class() == SafetyClass::ReadOnly
                 && crp_core::Effect::of_tool(tool) == Some(crp_core::Effect::Read)
         });

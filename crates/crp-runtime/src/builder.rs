@@ -13,9 +13,12 @@ use crp_dpe::Engine;
 use crp_governor::{Governor, ResourceGovernor};
 use crp_policy::{Gate, Policy};
 use crp_stl::{Classifier, CueClassifier, LoopGuard};
-use crp_tcf::{CapabilityStore, Fabric, StoreError};
+use crp_tcf::{CapabilityStore, Fabric};
 
-use crate::{Client, Error, Nobody, Reviewer, SubAgent, Toolbox, client::Shared};
+use crate::{
+    Client, Error, Nobody, Reviewer, SubAgent, Toolbox, catalogue::Catalogue, client::Shared,
+    worker::blocking,
+};
 
 /// Made by [`Client::builder`].
 #[derive(Default)]
@@ -164,28 +167,25 @@ impl ClientBuilder {
             }
             entailer => entailer,
         };
-        let mut store = match self.store {
+        let store = match self.store {
             Some(store) => store,
             None if toolbox.descriptors().len() > CapabilityProfile::SmallLocal.max_tools() => {
                 Box::new(default_store().await?)
             }
             None => Box::new(Fabric::default()),
         };
-        let descriptors = toolbox.descriptors().to_vec();
-        let registered =
-            tokio::task::spawn_blocking(move || store.register(descriptors).map(|()| store)).await;
+        let catalogue = blocking(move || Catalogue::new(toolbox, store)).await?;
         let sessions = match self.sessions {
             Some(sessions) => sessions,
             None => Arc::new(SqliteStore::temporary()?),
         };
         Ok(Client {
-            store: registered.map_err(|error| StoreError::Other(error.to_string()))??.into(),
             profile: self.profile.unwrap_or_else(|| provider.profile()),
             governor: self.governor.unwrap_or_else(|| Box::new(ResourceGovernor::detect())),
             reviewer: self.reviewer.unwrap_or_else(|| Arc::new(Nobody)),
             shared: Arc::new(Shared {
                 provider,
-                desk: toolbox.desk(),
+                catalogue: catalogue.into(),
                 classifier: self.classifier.unwrap_or_else(|| Box::new(CueClassifier)),
                 gate: Gate::new(self.policy).reporting(self.report_only),
                 engine: entailer.map_or_else(Engine::new, Engine::with_entailer),
@@ -199,7 +199,6 @@ impl ClientBuilder {
             knowledge: tokio::sync::OnceCell::new_with(self.knowledge),
             #[cfg(feature = "knowledge")]
             remembers: self.remembers,
-            toolbox,
             own_session: random_id("agent-", 8),
         })
     }

@@ -13,19 +13,16 @@ use crp_cso::SessionStore;
 use crp_dpe::Engine;
 use crp_governor::Governor;
 use crp_policy::Gate;
-use crp_stl::{Classifier, Desk, LoopGuard};
-use crp_tcf::CapabilityStore;
+use crp_stl::{Classifier, LoopGuard};
 use serde_json::Value;
 
 use crate::{
-    ClientBuilder, Conversation, Dispatch, Error, Reviewer, RunResult, Toolbox, safety::Safety,
-    worker::now,
+    ClientBuilder, Conversation, Dispatch, Error, Reviewer, RunResult, Toolbox,
+    catalogue::Catalogue, safety::Safety, worker::now,
 };
 
 /// A model, its tools and a policy. It may run several requests at once.
 pub struct Client {
-    pub(crate) toolbox: Toolbox,
-    pub(crate) store: Arc<dyn CapabilityStore>,
     pub(crate) governor: Box<dyn Governor>,
     pub(crate) reviewer: Arc<dyn Reviewer>,
     pub(crate) profile: CapabilityProfile,
@@ -40,7 +37,7 @@ pub struct Client {
 /// What a run needs on the thread where it is advanced.
 pub(crate) struct Shared {
     pub provider: Arc<dyn Provider>,
-    pub desk: Desk,
+    pub catalogue: Arc<Catalogue>,
     pub classifier: Box<dyn Classifier>,
     pub gate: Gate,
     pub guard: LoopGuard,
@@ -118,9 +115,15 @@ impl Client {
         &self.shared.sessions
     }
 
+    /// Its tools, as they were last listed.
+    pub fn toolbox(&self) -> Arc<Toolbox> {
+        self.shared.catalogue.toolbox()
+    }
+
     /// Calls one tool with no model, through the gate.
     pub async fn call_tool(&self, tool: &str, arguments: Value) -> Result<ToolOutput, Error> {
-        self.toolbox.call(tool, arguments, &self.shared.gate, &*self.reviewer).await
+        self.shared.catalogue.refresh().await?;
+        self.toolbox().call(tool, arguments, &self.shared.gate, &*self.reviewer).await
     }
 
     /// Checks that a result's events, text and state were signed with this client's key, and are
@@ -143,6 +146,6 @@ impl Client {
 
     /// Ends the MCP servers in good order. Dropping a client kills them instead.
     pub async fn shut_down(self) {
-        self.toolbox.shut_down().await;
+        self.toolbox().shut_down().await;
     }
 }

@@ -2,11 +2,10 @@
 
 use std::{future::pending, num::NonZeroUsize, pin::Pin, sync::Arc};
 
-use crp_core::chain::SignedEvent;
+use crp_core::{ExecutionMode, ProviderError, chain::SignedEvent};
 use crp_cso::Cso;
-use crp_policy::{AuthorizedCall, Gate, Resolution, Terms};
+use crp_policy::{AuthorizedCall, Resolution, Terms};
 use crp_stl::{Input, Step};
-use crp_tcf::Query;
 
 use crate::{
     Client, Error, Reviewer, RunResult,
@@ -64,6 +63,12 @@ impl<'a> Dispatch<'a> {
     /// Tightens the client's policy and budget, for the rest of the session.
     pub fn terms(mut self, terms: Terms) -> Self {
         self.start.terms = terms;
+        self
+    }
+
+    /// Gives the plan another shape. A run that is resumed keeps its own.
+    pub fn mode(mut self, mode: ExecutionMode) -> Self {
+        self.start.mode = mode;
         self
     }
 
@@ -201,18 +206,22 @@ impl Client {
         worker: &Worker,
         reviewer: &Arc<dyn Reviewer>,
     ) -> Vec<Feed> {
+        let toolbox = self.toolbox();
         let input = match step {
-            Step::Select(query) => Some(self.select(query, worker.gate().clone()).await),
-            Step::Generate(request) => Some(
-                self.shared.provider.complete(&request).await.map_or_else(failure, Input::Reply),
-            ),
-            Step::Execute(calls)
-                if calls.iter().any(|call| self.toolbox.agent_for(call).is_some()) =>
-            {
+            Step::Select(query) => {
+                let selected = self.shared.catalogue.clone().select(query, worker.gate().clone());
+                Some(selected.await.map_or_else(failure, Input::Selection))
+            }
+            Step::Generate(request) => Some(match self.shared.provider.complete(&request).await {
+                Ok(reply) => Input::Reply(reply),
+                Err(ProviderError::BadReply { fault, reply }) => Input::BadReply(*reply, fault),
+                Err(error) => failure(error),
+            }),
+            Step::Execute(calls) if calls.iter().any(|call| toolbox.agent_for(call).is_some()) => {
                 return self.delegate(calls, worker.bequest(), reviewer).await;
             }
             Step::Execute(calls) => {
-                let running = calls.into_iter().map(|call| self.toolbox.execute(call));
+                let running = calls.into_iter().map(|call| toolbox.execute(call));
                 Some(Input::Results(futures::future::join_all(running).await))
             }
             Step::Clarify(checkpoint) => {
@@ -231,26 +240,17 @@ impl Client {
         mut bequest: Bequest,
         reviewer: &Arc<dyn Reviewer>,
     ) -> Vec<Feed> {
-        let (mut results, mut fed) = (Vec::new(), Vec::new());
+        let (mut results, mut fed, toolbox) = (Vec::new(), Vec::new(), self.toolbox());
         for call in calls {
-            results.push(match self.toolbox.agent_for(&call) {
+            results.push(match toolbox.agent_for(&call) {
                 Some(agent) => {
                     agent.run(call.into_call(), &mut bequest, reviewer.clone(), &mut fed).await
                 }
-                None => self.toolbox.execute(call).await,
+                None => toolbox.execute(call).await,
             });
         }
         fed.insert(0, Input::Results(results).into());
         fed
-    }
-
-    async fn select(&self, query: Query, gate: Arc<Gate>) -> Input {
-        let store = self.store.clone();
-        let select = move || {
-            crp_tcf::select(&*store, &query, &|tool| gate.policy().forbids(tool, query.operation))
-                .map_or_else(failure, Input::Selection)
-        };
-        tokio::task::spawn_blocking(select).await.unwrap_or_else(failure)
     }
 }
 

@@ -67,7 +67,7 @@ pub(crate) fn of(run: &RunResult, seat: &Seat) -> BTreeMap<String, String> {
     let cso = &run.cso;
     let own = [
         (CAPABILITY_PROFILE, cso.capability_profile.to_string()),
-        (EXECUTION_MODE, "positioned-tool-loop".into()),
+        (EXECUTION_MODE, run.execution_mode.to_string()),
         (OPERATION_STATE, cso.operation_state.to_string()),
         (OPERATION_TYPE, list(cso.operation_type)),
         (OPERATION_PLAN, list(&run.operations)),

@@ -35,8 +35,9 @@ impl Client {
 
     /// Keeps what a run's tools read, unless it holds a secret or seems to give instructions.
     pub(crate) async fn remember(&self, result: &RunResult) -> Result<(), Error> {
+        let toolbox = self.toolbox();
         let is_worth_keeping = |id: &crp_core::CapabilityId| {
-            let tool = self.toolbox.descriptors().iter().find(|tool| tool.capability_id == *id);
+            let tool = toolbox.descriptors().iter().find(|tool| tool.capability_id == *id);
             tool.is_some_and(|tool| {
                 Effect::of_tool(tool) == Some(Effect::Read)
                     && tool.server() != Some(builtin::KNOWLEDGE)

@@ -17,6 +17,7 @@
 mod agent;
 mod builder;
 mod builtin;
+mod catalogue;
 mod client;
 mod conversation;
 mod dispatch;
@@ -46,8 +47,8 @@ pub use crp_ckf::{self as ckf, Knowledge};
 pub use crp_context::{self as context, ContextCompiler, TaskIntent};
 pub use crp_core::{
     self as protocol, CapabilityDescriptor, CapabilityId, CapabilityProfile, Embedder, Entailer,
-    Event, EventData, FnTool, Grounding, Operation, Provider, RiskLevel, SafetyBudget, SafetyClass,
-    Tool, ToolCall, ToolError, ToolOutput,
+    Event, EventData, ExecutionMode, FnTool, Grounding, Operation, Provider, RiskLevel,
+    SafetyBudget, SafetyClass, Tool, ToolCall, ToolError, ToolOutput,
 };
 pub use crp_cso::{self as cso, SessionStore, SqliteStore};
 pub use crp_dpe as dpe;

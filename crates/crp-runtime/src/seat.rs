@@ -62,7 +62,7 @@ impl Seat {
         (settings.guard, settings.charges_risk) = (shared.guard, charges_risk);
         (settings.max_continuation_windows, settings.max_output_tokens) =
             (start.max_continuation_windows, start.max_output_tokens);
-        settings.can_prefill = shared.provider.can_prefill();
+        (settings.mode, settings.can_prefill) = (start.mode, shared.provider.can_prefill());
         Ok(Self {
             chain: Chain::new(&keys, info.session_id.clone()),
             session: Session::new(store.clone(), info.session_id),
@@ -108,7 +108,8 @@ impl Seat {
         work: impl FnOnce(&Environment<'_>) -> T,
     ) -> T {
         let count_tokens = |text: &str| self.shared.provider.count_tokens(text);
-        let mut env = Environment::new(&self.gate, &self.shared.desk, &count_tokens, now());
+        let desk = self.shared.catalogue.desk();
+        let mut env = Environment::new(&self.gate, &desk, &count_tokens, now());
         (env.permits, env.engine, env.compiler) =
             (permits, &self.shared.engine, &*self.shared.compiler);
         work(&env)

@@ -20,16 +20,23 @@ use tokio::task::JoinSet;
 use crate::{Error, Reviewer, SubAgent, builtin, reviewer};
 
 /// Functions, built-ins and MCP servers, together.
+#[derive(Clone)]
 pub struct Toolbox {
     descriptors: Vec<CapabilityDescriptor>,
     tools: HashMap<CapabilityId, Arc<dyn Tool>>,
     agents: HashMap<CapabilityId, SubAgent>,
     servers: Vec<ServerInfo>,
     #[cfg(feature = "mcp")]
-    connections: Vec<crp_mcp::McpServer>,
+    connections: Vec<Connected>,
+    /// Safety classes that were set here, which outlast a server's list.
+    overrides: HashMap<CapabilityId, SafetyClass>,
     working_folder: PathBuf,
     timeout: Duration,
 }
+
+/// A server, and the list of its tools that was added.
+#[cfg(feature = "mcp")]
+type Connected = (Arc<crp_mcp::McpServer>, Arc<[Arc<dyn Tool>]>);
 
 impl Default for Toolbox {
     fn default() -> Self {
@@ -55,6 +62,7 @@ impl Toolbox {
             servers: Vec::new(),
             #[cfg(feature = "mcp")]
             connections: Vec::new(),
+            overrides: HashMap::new(),
             working_folder: working_folder.into(),
             timeout: Self::DEFAULT_TIMEOUT,
         }
@@ -62,8 +70,9 @@ impl Toolbox {
 
     /// Adds a tool, after checking its descriptor and schemas.
     pub fn add(&mut self, tool: Arc<dyn Tool>) -> Result<(), Error> {
-        let descriptor = tool.descriptor().clone();
+        let mut descriptor = tool.descriptor().clone();
         let id = descriptor.capability_id.clone();
+        self.overrides.get(&id).inspect(|&&class| descriptor.cost_profile.safety_class = class);
         descriptor.validate().map_err(StoreError::from)?;
         check_schema(&descriptor.input_schema)
             .and_then(|()| check_schema(&descriptor.output_schema))
@@ -113,24 +122,65 @@ impl Toolbox {
     /// not start; the rest are added all the same.
     #[cfg(feature = "mcp")]
     pub async fn add_mcp(&mut self, servers: &[crp_mcp::ServerConfig]) -> Vec<crp_mcp::McpError> {
-        let starting =
-            servers.iter().map(|server| crp_mcp::McpServer::connect(server, &self.working_folder));
+        let mut servers = servers.to_vec();
+        // A tool that shows its environment would put a model server's key in a result.
+        #[cfg(feature = "http")]
+        for server in &mut servers {
+            server
+                .withheld
+                .extend(crp_providers::Server::ALL.iter().map(|known| known.key_variable().into()));
+        }
+        let starting = servers
+            .iter_mut()
+            .map(|server| crp_mcp::McpServer::connect(server, &self.working_folder));
         let mut failures = Vec::new();
         for started in futures::future::join_all(starting).await {
             let Ok(server) = started.map_err(|error| failures.push(error)) else { continue };
-            for error in server.tools().iter().filter_map(|tool| self.add(tool.clone()).err()) {
-                tracing::warn!("{error}");
-            }
+            let tools = server.tools().await;
+            self.add_listed(&tools);
             self.servers.push(server.info().clone());
-            self.connections.push(server);
+            self.connections.push((server.into(), tools));
         }
         failures
+    }
+
+    /// The MCP servers that started.
+    #[cfg(feature = "mcp")]
+    pub fn mcp_servers(&self) -> impl Iterator<Item = &crp_mcp::McpServer> {
+        self.connections.iter().map(|(server, _)| &**server)
+    }
+
+    #[cfg(feature = "mcp")]
+    fn add_listed(&mut self, tools: &[Arc<dyn Tool>]) {
+        for error in tools.iter().filter_map(|tool| self.add(tool.clone()).err()) {
+            tracing::warn!("{error}");
+        }
+    }
+
+    /// A copy with each server's tools as they are now, if any have changed.
+    #[cfg(feature = "mcp")]
+    pub(crate) async fn relisted(&self) -> Option<Self> {
+        let mut changed = None;
+        for (at, (server, added)) in self.connections.iter().enumerate() {
+            let tools = server.tools().await;
+            if !Arc::ptr_eq(&tools, added) {
+                let copy: &mut Self = changed.get_or_insert_with(|| self.clone());
+                added
+                    .iter()
+                    .for_each(|tool| _ = copy.tools.remove(&tool.descriptor().capability_id));
+                copy.descriptors.retain(|tool| copy.tools.contains_key(&tool.capability_id));
+                copy.add_listed(&tools);
+                copy.connections[at].1 = tools;
+            }
+        }
+        changed
     }
 
     /// Overrides what a tool says about its own safety.
     pub fn set_safety(&mut self, tool: &str, class: SafetyClass) -> Result<(), Error> {
         let position = self.position(tool)?;
         self.descriptors[position].cost_profile.safety_class = class;
+        self.overrides.insert(self.descriptors[position].capability_id.clone(), class);
         Ok(())
     }
 
@@ -188,10 +238,9 @@ impl Toolbox {
     }
 
     /// Ends the MCP servers in good order. Dropping a toolbox kills them instead.
-    pub async fn shut_down(self) {
+    pub async fn shut_down(&self) {
         #[cfg(feature = "mcp")]
-        futures::future::join_all(self.connections.into_iter().map(crp_mcp::McpServer::shut_down))
-            .await;
+        futures::future::join_all(self.mcp_servers().map(crp_mcp::McpServer::shut_down)).await;
     }
 
     pub(crate) fn desk(&self) -> Desk {
@@ -202,6 +251,14 @@ impl Toolbox {
     pub(crate) async fn execute(&self, call: AuthorizedCall) -> Result<ToolOutput, ToolError> {
         let ToolCall { tool, arguments } = call.into_call();
         let tool = self.tools.get(&tool).cloned().ok_or(ToolError::NotRegistered(tool))?;
+        let who = match tool
+            .descriptor()
+            .server()
+            .filter(|_| tool.descriptor().kind == crp_core::CapabilityKind::McpTool)
+        {
+            Some(server) => format!("the MCP server {server:?}"),
+            None => "it".into(),
+        };
         // A task of its own contains a panic, and is aborted when the set is dropped.
         let mut task = JoinSet::new();
         task.spawn(async move { tool.call(arguments).await });
@@ -214,7 +271,7 @@ impl Toolbox {
             Ok(Some(Ok(result))) => result,
             Ok(_) => Err(ToolError::NoAnswer("it crashed".into())),
             Err(_) => {
-                Err(ToolError::NoAnswer(format!("it did not answer within {:?}", self.timeout)))
+                Err(ToolError::NoAnswer(format!("{who} did not answer within {:?}", self.timeout)))
             }
         }
     }

@@ -40,6 +40,7 @@ pub(crate) struct Start {
     pub answer: Option<Resolution>,
     pub setup: Option<String>,
     pub terms: Terms,
+    pub mode: crp_core::ExecutionMode,
     pub bequest: Option<Bequest>,
     pub max_continuation_windows: Option<usize>,
     pub max_output_tokens: Option<usize>,

@@ -213,6 +213,10 @@ impl CapabilityStore for Shelf {
         Ok(())
     }
 
+    fn clear(&mut self) {
+        self.0.clear();
+    }
+
     fn get(&self, id: &CapabilityId) -> Option<&CapabilityDescriptor> {
         self.0.iter().find(|tool| tool.capability_id == *id)
     }

@@ -4,8 +4,8 @@ use std::{num::NonZeroUsize, time::Duration};
 
 use crp_context::{BuiltIn, ContextCompiler};
 use crp_core::{
-    Breach, CapabilityId, CapabilityProfile, Depth, ModelReply, ModelRequest, ToolError,
-    ToolOutput, limits::MAX_REQUEST_BYTES,
+    Breach, CapabilityId, CapabilityProfile, Depth, ExecutionMode, ModelReply, ModelRequest,
+    ReplyFault, ToolError, ToolOutput, limits::MAX_REQUEST_BYTES,
 };
 use crp_dpe::Engine;
 use crp_policy::{AuthorizedCall, Checkpoint, Gate, Resolution};
@@ -22,6 +22,8 @@ pub(crate) const MAX_STEPS: usize = 200;
 pub struct Settings {
     /// What frames are sized for.
     pub profile: CapabilityProfile,
+    /// The shape of the plan.
+    pub mode: ExecutionMode,
     /// The tokens that the model's window holds.
     pub window: usize,
     /// The greatest depth.
@@ -45,6 +47,7 @@ impl Settings {
     pub fn new(profile: CapabilityProfile, window: usize) -> Self {
         Self {
             profile,
+            mode: ExecutionMode::default(),
             window,
             depth: Depth::D5,
             continuation_windows: 1,
@@ -63,7 +66,7 @@ impl Settings {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LoopGuard {
-    /// The most calls and written steps. The default is no limit.
+    /// The most calls and written steps. The default is no limit, or 50 in the `react` mode.
     pub max_iterations: Option<u64>,
     /// The longest that the driver lets it run. The default is no limit.
     pub timeout: Option<Duration>,
@@ -144,6 +147,8 @@ pub enum Input {
     Selection(Selection),
     /// The model's reply.
     Reply(ModelReply),
+    /// A reply that its provider refused. The model is asked again.
+    BadReply(ModelReply, ReplyFault),
     /// Each call's result, in the order of the calls.
     Results(Vec<Result<ToolOutput, ToolError>>),
     /// What the session holds.

@@ -38,6 +38,8 @@ pub struct Outcome {
     #[serde(serialize_with = "lower_case")]
     #[schemars(with = "Vec<String>")]
     pub operations: Vec<Operation>,
+    /// The shape of the plan.
+    pub execution_mode: crp_core::ExecutionMode,
     /// The plan's depth at the start.
     pub depth_proposed: Depth,
     /// Its depth at the end.

@@ -11,7 +11,7 @@
 //!
 //! `walking`, `item_calls` and `item_results` repeat that over a list. `tasks`, `walk` and
 //! `findings` are state; `asking` has the checkpoints; `trust` keeps results from giving orders;
-//! `ending` stops a run and takes it up again.
+//! `modes` and `reacting` give the plan other shapes; `polling` tells waiting from repeating; `ending` stops a run and takes it up again.
 
 mod asking;
 mod calling;
@@ -27,9 +27,12 @@ mod inspecting;
 mod item_calls;
 mod item_results;
 mod mending;
+mod modes;
 mod offering;
 mod orienting;
+mod polling;
 mod preparing;
+mod reacting;
 mod recall;
 mod results;
 mod several;
@@ -43,7 +46,8 @@ mod walking;
 mod writing;
 
 use crp_core::{
-    CallRecord, CapabilityId, Depth, Event, EventData, SessionId, ToolCall, chain::sha256_hex,
+    CallRecord, CapabilityId, Depth, Event, EventData, PlanStep, SessionId, ToolCall,
+    chain::sha256_hex,
 };
 use crp_cso::{Cso, Inquiry, Record};
 use crp_dpe::Report;
@@ -76,6 +80,8 @@ pub struct Run {
     frame_budget: usize,
     reply_tokens: usize,
     tasks: Vec<Task>,
+    /// The user's own steps, where the mode has put others in their place.
+    asked: Vec<PlanStep>,
     /// The index of the task in hand.
     at: usize,
     phase: Phase,
@@ -85,8 +91,12 @@ pub struct Run {
     records: Vec<Record>,
     bearings: Bearings,
     findings: Vec<Finding>,
-    /// The frame last shown to the model, and its size.
-    frame: Option<(OperationFrame, usize)>,
+    /// The frame last shown to the model, and the size of the last prompt.
+    frame: Option<OperationFrame>,
+    frame_tokens: usize,
+    watched: Vec<polling::Watched>,
+    /// The answer that has passed the model's own check.
+    reviewed: Option<String>,
     tools_run: Vec<CapabilityId>,
     /// The latest calls that succeeded, outside lists.
     made: Vec<ToolCall>,
@@ -122,6 +132,8 @@ struct Totals {
 enum Phase {
     /// Finding which steps want the same tool.
     Sorting(sorting::Labels),
+    /// The model is to write the plan.
+    Planning,
     /// Between passes.
     Preparing,
     Consulting(Consultation),
@@ -138,6 +150,8 @@ enum Phase {
     /// The model may search or compute over a result that it was shown only part of.
     Inspecting,
     Writing,
+    /// The model is to check its answer.
+    Reviewing(Draft),
     Verifying(Draft),
     /// Calls are at the gate, or `started`.
     Calling {
@@ -199,9 +213,12 @@ impl Run {
             return Err(RequestError::Steps(plan.steps.len()));
         }
         let (mut request, mut records) = (request.trim().to_owned(), Vec::new());
-        let tasks = plan.steps.into_iter().enumerate();
-        let tasks: Vec<_> =
-            tasks.map(|(id, step)| Task::asked(id, step, &mut request, &mut records)).collect();
+        let (whole, asked) = modes::shape(settings.mode, &request, &plan.steps).unzip();
+        let own = || {
+            let steps = plan.steps.into_iter().enumerate();
+            steps.map(|(id, step)| Task::asked(id, step, &mut request, &mut records)).collect()
+        };
+        let tasks: Vec<_> = whole.map_or_else(own, |whole| vec![whole]);
 
         let Settings { profile, window, .. } = settings;
         let reply_tokens = settings
@@ -214,9 +231,9 @@ impl Run {
         if tokens > room {
             return Err(RequestError::TooLong { tokens, room });
         }
-        let steps: Vec<_> = tasks.iter().map(|task| task.step.clone()).collect();
         let mut cso = Cso::new(&request, profile, env.now);
         prior.inspect(|prior| cso.follow(prior));
+        let steps: Vec<_> = tasks.iter().map(|task| task.step.clone()).collect();
         cso.operation_plan_hash =
             format!("sha256:{}", sha256_hex(&serde_json::json!(steps).to_string()));
         let depth = plan.depth.min(settings.depth);
@@ -228,8 +245,13 @@ impl Run {
             depth,
             frame_budget: (tokens + profile.frame_tokens()).min(window - reply_tokens),
             reply_tokens,
-            phase: if tasks.len() > 1 { Phase::Sorting(Vec::new()) } else { Phase::Preparing },
+            phase: match settings.mode {
+                crp_core::ExecutionMode::PlannerActor => Phase::Planning,
+                _ if tasks.len() > 1 => Phase::Sorting(Vec::new()),
+                _ => Phase::Preparing,
+            },
             tasks,
+            asked: asked.unwrap_or_default(),
             at: 0,
             journal: Journal::new(EventData::IntentClassified { plan: steps, depth }, env.now),
             cso,
@@ -237,6 +259,9 @@ impl Run {
             bearings: Bearings::default(),
             findings: Vec::new(),
             frame: None,
+            frame_tokens: 0,
+            watched: Vec::new(),
+            reviewed: None,
             tools_run: Vec::new(),
             made: Vec::new(),
             probes: Vec::new(),
@@ -262,6 +287,7 @@ impl Run {
                 _ if let Some(breach) = barred => self.halt_until("", &breach, None).map(|()| None),
                 Phase::Verifying(draft) => self.verify(draft, env).map(|()| None),
                 Phase::Sorting(labels) => Ok(Some(Step::Select(self.sorting_query(&labels)))),
+                Phase::Planning | Phase::Reviewing(_) => self.consult_model(env),
                 Phase::Preparing => self.prepare(env).map(|()| None),
                 Phase::Consulting(about) => Ok(Some(Step::Consult(Lookup(self.need(about))))),
                 Phase::Searching | Phase::Surveying => self.orient(env).map(|()| None),
@@ -296,6 +322,23 @@ impl Run {
                 self.on_sorted(labels, selection, env)
             }
             (Phase::Selecting, Input::Selection(selection)) => self.on_selection(selection, env),
+            (Phase::Planning, Input::Reply(reply)) => {
+                self.count(&reply).and_then(|()| self.on_plan(&reply))
+            }
+            (Phase::Reviewing(draft), Input::Reply(reply)) => {
+                self.count(&reply).and_then(|()| self.on_review(draft, &reply))
+            }
+            (Phase::Choosing, Input::Reply(reply)) if self.is_reacting() => {
+                self.count(&reply).and_then(|()| self.on_reaction(&reply, env))
+            }
+            (
+                Phase::Planning
+                | Phase::Reviewing(_)
+                | Phase::Choosing
+                | Phase::Inspecting
+                | Phase::Writing,
+                Input::BadReply(reply, fault),
+            ) => self.count(&reply).and_then(|()| self.refuse_or_fail(fault.to_string())),
             (Phase::Choosing, Input::Reply(reply)) => {
                 self.count(&reply).and_then(|()| self.on_choice(&reply, env))
             }
@@ -303,7 +346,7 @@ impl Run {
                 self.count(&reply).and_then(|()| self.on_inquiry(&reply))
             }
             (Phase::Writing, Input::Reply(reply)) => {
-                self.count(&reply).and_then(|()| self.on_text(&reply))
+                self.count(&reply).and_then(|()| self.on_text(&reply, env))
             }
             (Phase::Calling { calls, started: true, .. }, Input::Results(results))
                 if calls.len() == results.len() =>
@@ -379,7 +422,7 @@ impl Run {
 
     /// The frame last shown to the model.
     pub fn frame(&self) -> Option<&OperationFrame> {
-        self.frame.as_ref().map(|(frame, _)| frame)
+        self.frame.as_ref()
     }
 
     /// How many events it has made.

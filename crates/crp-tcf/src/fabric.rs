@@ -123,6 +123,10 @@ impl Fabric {
 }
 
 impl CapabilityStore for Fabric {
+    fn clear(&mut self) {
+        *self = Self { vectors: self.vectors.take(), ..Self::default() };
+    }
+
     fn register(&mut self, descriptors: Vec<CapabilityDescriptor>) -> Result<(), StoreError> {
         let mut ids = HashSet::new();
         for tool in &descriptors {

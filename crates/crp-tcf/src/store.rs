@@ -9,6 +9,9 @@ pub trait CapabilityStore: Send + Sync {
     /// Adds all of `descriptors`, or none if one is invalid or its id is taken.
     fn register(&mut self, descriptors: Vec<CapabilityDescriptor>) -> Result<(), StoreError>;
 
+    /// Forgets every tool. They are registered again when a server's list has changed.
+    fn clear(&mut self);
+
     /// The descriptor with this id.
     fn get(&self, id: &CapabilityId) -> Option<&CapabilityDescriptor>;
 

@@ -5,7 +5,8 @@
 //! goes in the user's turn, never among the standing instructions.
 
 use crp_context::envelope::TEMPLATE_TOKENS;
-use crp_core::{Contract, Message, ModelRequest, Role};
+use crp_core::{Contract, Message, ModelRequest, Role, ToolSpec, schema::closed};
+use serde_json::json;
 
 use super::{OperationFrame, contract, signature};
 
@@ -24,6 +25,12 @@ const CALLING_A_STORE: &str = "You are an expert in calling functions. Choose th
     and copy its arguments exactly from what you are told. Leave out optional arguments that the user does not give. \
     If no function can help, call no_tool. If you must ask the user something first, call ask_user with a \"question\". \
     Reply only with a call: {\"name\": \"function_name\", \"arguments\": {...}}";
+const REACTING: &str = "You are a helpful assistant. Call tools when you need them. The output of calls that you have \
+    already made is shown, so do not repeat them. Once the request is done, answer briefly, in plain words.";
+/// The `structured_output_mode` in which tools are in the model's own format, and it may also answer.
+pub(crate) const NATIVE: &str = "tool-call";
+/// The way out of that mode's frame.
+pub(crate) const FIND_TOOLS: &str = "find_other_tools";
 const WRITING: &str = "You are a helpful assistant.";
 const REPORTING: &str = "You are a helpful assistant. Use the tool output to reply briefly, in plain words. Copy names and numbers exactly.";
 
@@ -33,7 +40,12 @@ pub(crate) fn render(
     prose_chars: usize,
     max_tokens: usize,
 ) -> ModelRequest {
+    let native = frame
+        .tool_positioning_frame
+        .as_ref()
+        .filter(|tools| tools.constraints.structured_output_mode == NATIVE);
     let (system, contract) = match &frame.tool_positioning_frame {
+        _ if native.is_some() => (REACTING.into(), Contract::Text),
         Some(tools) => {
             let functions: Vec<_> = tools
                 .capabilities
@@ -67,11 +79,16 @@ pub(crate) fn render(
     if !compass.fit_constraint.is_empty() {
         user.push_str(&format!("\n{}", compass.fit_constraint));
     }
-    ModelRequest::new(
-        vec![Message::new(Role::System, system), Message::new(Role::User, user)],
-        contract,
-        max_tokens,
-    )
+    let messages = vec![Message::new(Role::System, system), Message::new(Role::User, user)];
+    let mut request = ModelRequest::new(messages, contract, max_tokens);
+    if let Some(native) = native {
+        let wanted =
+            closed(json!({"for": {"type": "string", "description": "What a tool should do."}}));
+        let finder = ToolSpec::new(FIND_TOOLS, "Use only if no other tool fits.", wanted);
+        let tools = native.capabilities.iter().map(|tool| signature::native(tool, prose_chars));
+        request.tools = tools.chain([finder]).collect();
+    }
+    request
 }
 
 pub(crate) fn tokens(request: &ModelRequest, count: &dyn Fn(&str) -> usize) -> usize {
@@ -82,6 +99,12 @@ pub(crate) fn tokens(request: &ModelRequest, count: &dyn Fn(&str) -> usize) -> u
         .map(|message| &message.content)
         .chain(start)
         .map(|text| count(text))
+        .chain(
+            request
+                .tools
+                .iter()
+                .map(|tool| count(&json!({"type": "function", "function": tool}).to_string())),
+        )
         .sum::<usize>()
         + TEMPLATE_TOKENS
 }

@@ -1,7 +1,7 @@
 //! A tool as the model is shown it: JSON, as in its training, but with a phrase for each type in
 //! place of a nested schema.
 
-use crp_core::text;
+use crp_core::{ToolSpec, text};
 use serde_json::{Map, Value, json};
 
 use super::FrameCapability;
@@ -33,6 +33,27 @@ pub(crate) fn describe(tool: &FrameCapability, prose_chars: usize) -> String {
     )
 }
 
+/// The same for a model's own format, which takes the schema itself.
+pub(crate) fn native(tool: &FrameCapability, prose_chars: usize) -> ToolSpec {
+    fn shorten(schema: &mut Value, max_chars: usize) {
+        match schema {
+            Value::Object(keywords) => {
+                keywords.iter_mut().for_each(|(keyword, value)| match value {
+                    Value::String(prose) if keyword == "description" => {
+                        *prose = opening(prose, max_chars)
+                    }
+                    _ => shorten(value, max_chars),
+                })
+            }
+            Value::Array(parts) => parts.iter_mut().for_each(|part| shorten(part, max_chars)),
+            _ => {}
+        }
+    }
+    let mut schema = tool.input_schema.clone();
+    shorten(&mut schema, prose_chars);
+    ToolSpec::new(&tool.name, opening(&tool.assignment, prose_chars), schema)
+}
+
 fn opening(description: &str, max_chars: usize) -> String {
     let mut kept = String::new();
     for sentence in text::sentences(description) {
@@ -45,14 +66,11 @@ fn opening(description: &str, max_chars: usize) -> String {
 }
 
 fn fields(schema: &Value) -> impl Iterator<Item = (&String, &Value, bool)> {
-    let required = |name: &String| {
-        schema["required"].as_array().is_some_and(|names| names.iter().any(|listed| listed == name))
-    };
     schema["properties"]
         .as_object()
         .into_iter()
         .flat_map(Map::iter)
-        .map(move |(name, field)| (name, field, required(name)))
+        .map(move |(name, field)| (name, field, crp_core::schema::requires(schema, name)))
 }
 
 fn type_of(schema: &Value) -> String {

@@ -1,6 +1,9 @@
 //! The model's choice of calls, and the reasons to ask it again.
 
-use crp_core::{Breach, CallRecord, Effect, EventData, ModelReply, ToolCall, Violation, text};
+use crp_core::{
+    Breach, CallRecord, Effect, EventData, ModelReply, NamedCall, ToolCall, ToolSpec, Violation,
+    text,
+};
 use crp_cso::Record;
 use crp_policy::Verdict;
 
@@ -9,19 +12,19 @@ use crate::{
     FrameCapability, Status,
     demand::is_harmless,
     frame::contract::{ASK_USER, NO_TOOL},
-    reply::{self, Named, Reply},
+    reply::{self, Reply},
 };
 
 /// How often the model is asked again for one decision.
 const MAX_REASKS: usize = 2;
-const REPEATED: &str = "it repeats a call that was already made";
+pub(super) const REPEATED: &str = "it repeats a call that was already made";
 
 impl Run {
     pub(super) fn on_choice(&mut self, reply: &ModelReply, env: &Environment<'_>) -> Advance {
         let task = self.task();
         let needs_a_call =
             self.demand().needs_a_tool() || task.progress.setback.is_some() || !task.is_plain();
-        let named = match reply::parse(reply) {
+        let named = match reply::parse(reply, &self.shown_specs()) {
             Ok(Reply::Calls(calls)) => calls,
             Ok(Reply::Answer(_)) if needs_a_call => return self.search_again(),
             Ok(Reply::Answer(answer)) => return self.accept_text(answer, "direct-answer"),
@@ -40,35 +43,7 @@ impl Run {
             return self.refuse_or_fail("it must have only one call".into());
         }
 
-        // One wrong call refuses them all, before any has run.
-        let (mut calls, mut is_allowed) = (Vec::new(), true);
-        for Named { name, arguments } in named {
-            let Some(tool) = self
-                .shown()
-                .iter()
-                .find(|tool| tool.name == name || tool.capability_id.as_str() == name)
-            else {
-                let name = text::one_line(&name, 128);
-                return self.refuse(format!("there is no function {name}"), |run| {
-                    run.halt(&name, &Violation::UnknownCapability)
-                });
-            };
-            let mut call = ToolCall { tool: tool.capability_id.clone(), arguments };
-            self.drop_invented_options(&mut call, env);
-            self.mend_values(&mut call, env);
-            let verdict = self.verdict(&call, false, env);
-            if let Verdict::Deny(Breach {
-                violation: Violation::InvalidArguments(problem), ..
-            }) = verdict
-            {
-                let reason = format!("the arguments of {name} are wrong: {problem}");
-                return self.refuse(reason, |run| {
-                    run.halt(call.tool.as_str(), &Violation::InvalidArguments(problem))
-                });
-            }
-            is_allowed &= matches!(verdict, Verdict::Allow(_));
-            calls.push(call);
-        }
+        let Some((calls, is_allowed)) = self.checked_calls(named, env)? else { return Ok(()) };
         if self.is_forced(&calls[0], reply.call_probability, env) {
             self.journal.record(
                 "",
@@ -81,6 +56,48 @@ impl Run {
             return self.search_again();
         }
         self.on_calls(calls, is_allowed, env)
+    }
+
+    /// The calls, and whether the gate would let them all run unasked. One wrong call refuses them all,
+    /// before any has run, and gives `None`.
+    pub(super) fn checked_calls(
+        &mut self,
+        named: Vec<NamedCall>,
+        env: &Environment<'_>,
+    ) -> Advance<Option<(Vec<ToolCall>, bool)>> {
+        let (mut calls, mut is_allowed) = (Vec::new(), true);
+        for NamedCall { name, arguments } in named {
+            let Some(tool) = self
+                .shown()
+                .iter()
+                .find(|tool| tool.name == name || tool.capability_id.as_str() == name)
+            else {
+                let name = text::one_line(&name, 128);
+                return self
+                    .refuse(format!("there is no function {name}"), |run| {
+                        run.halt(&name, &Violation::UnknownCapability)
+                    })
+                    .map(|()| None);
+            };
+            let mut call = ToolCall { tool: tool.capability_id.clone(), arguments };
+            self.drop_invented_options(&mut call, env);
+            self.mend_values(&mut call, env);
+            let verdict = self.verdict(&call, false, env);
+            if let Verdict::Deny(Breach {
+                violation: Violation::InvalidArguments(problem), ..
+            }) = verdict
+            {
+                let reason = format!("the arguments of {name} are wrong: {problem}");
+                return self
+                    .refuse(reason, |run| {
+                        run.halt(call.tool.as_str(), &Violation::InvalidArguments(problem))
+                    })
+                    .map(|()| None);
+            }
+            is_allowed &= matches!(verdict, Verdict::Allow(_));
+            calls.push(call);
+        }
+        Ok(Some((calls, is_allowed)))
     }
 
     fn on_calls(
@@ -106,7 +123,7 @@ impl Run {
             }
         }
         self.complete_calls(&mut calls, env);
-        calls.retain(|call| !self.was_tried(call));
+        calls.retain(|call| !self.was_tried(call) || self.may_poll(call, env));
         if calls.is_empty() {
             return self.on_duplicate();
         }
@@ -160,6 +177,20 @@ impl Run {
             .map_or(&[], |tools| &tools.capabilities)
     }
 
+    /// Those, and the ways out, as a reply is read against them.
+    pub(super) fn shown_specs(&self) -> Vec<ToolSpec> {
+        // A frame may have shown less than the whole of a schema.
+        let shown = self.shown().iter().map(|shown| {
+            let own = self.callable().find(|tool| tool.capability_id == shown.capability_id);
+            ToolSpec::new(
+                &shown.name,
+                "",
+                own.map_or(&shown.input_schema, |tool| &tool.input_schema).clone(),
+            )
+        });
+        shown.chain([ASK_USER, NO_TOOL].map(|name| ToolSpec::new(name, "", true.into()))).collect()
+    }
+
     fn was_tried(&self, call: &ToolCall) -> bool {
         let is_same =
             |tried: &CallRecord| tried.tool == call.tool && tried.arguments == call.arguments;
@@ -186,7 +217,7 @@ impl Run {
     }
 
     /// Whether the loop guard stopped the run.
-    fn count_duplicate(&mut self) -> Advance<bool> {
+    pub(super) fn count_duplicate(&mut self) -> Advance<bool> {
         self.progress().duplicates += 1;
         let is_too_many = self.task().progress.duplicates >= self.settings.guard.max_duplicates;
         if is_too_many {
@@ -200,18 +231,27 @@ impl Run {
     }
 
     /// Refuses a call that was given in place of a text. `None` if the reply is no such thing.
-    pub(super) fn refuse_stray_call(&mut self, reply: &ModelReply) -> Option<Advance> {
-        let name = reply::parse(reply).ok()?.first_call()?.name.clone();
-        self.tools_run.iter().find(|tool| {
+    pub(super) fn refuse_stray_call(
+        &mut self,
+        reply: &ModelReply,
+        env: &Environment<'_>,
+    ) -> Option<Advance> {
+        let Ok(Reply::Calls(calls)) = reply::parse(reply, &[]) else { return None };
+        let NamedCall { name, arguments } = calls.into_iter().next()?;
+        let is_named = |tool: &&crp_core::CapabilityId| {
             tool.as_str().rsplit('.').next() == Some(&name) || tool.as_str() == name
-        })?;
+        };
+        let call = ToolCall { tool: self.tools_run.iter().find(is_named)?.clone(), arguments };
+        if self.may_poll(&call, env) {
+            return Some(self.poll(call, env));
+        }
         Some(self.count_duplicate().and_then(|stopped| match stopped {
             true => Ok(()),
             false => self.refuse_or_fail(format!("{REPEATED}; reply in words")),
         }))
     }
 
-    fn record_decision(&mut self, call: &ToolCall) {
+    pub(super) fn record_decision(&mut self, call: &ToolCall) {
         let step = &self.task().step;
         let others = self
             .shown()

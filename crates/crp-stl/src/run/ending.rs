@@ -165,6 +165,7 @@ impl Run {
             suspected_injections: self.totals.injections,
             allowance: self.allowance.clone(),
             operations: self.tasks.iter().map(|task| task.step.operation).collect(),
+            execution_mode: self.settings.mode,
             depth_proposed: self.depth_proposed,
             depth: self.depth,
             resumable,

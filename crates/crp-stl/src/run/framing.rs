@@ -40,19 +40,28 @@ impl Run {
         if matches!(self.phase, Phase::Writing) && self.task().progress.text.is_none() {
             self.progress().text = Some(self.begin_text());
         }
-        let halved = |bytes: &usize| Some(bytes / 2).filter(|&bytes| bytes >= MIN_ALLOWANCE);
         for tools in tool_counts.rev() {
-            for allowance in std::iter::successors(Some(self.full_allowance()), halved) {
+            for allowance in self.allowances() {
                 if let Some(request) = self.frame_within(env, tools, allowance)? {
                     return Ok(Some(Step::Generate(request)));
                 }
             }
         }
+        self.fail_for_room().map(|()| None)
+    }
+
+    /// The bytes of findings to try, from the most.
+    pub(super) fn allowances(&self) -> impl Iterator<Item = usize> + use<> {
+        let halved = |bytes: &usize| Some(bytes / 2).filter(|&bytes| bytes >= MIN_ALLOWANCE);
+        std::iter::successors(Some(self.full_allowance()), halved)
+    }
+
+    pub(super) fn fail_for_room(&mut self) -> Advance {
         let message = format!(
             "This step does not fit in a frame of {} tokens. Shorten the request, or use a larger model or capability profile.",
             self.frame_budget
         );
-        self.end(Status::Failed, "frame_too_large", message).map(|()| None)
+        self.end(Status::Failed, "frame_too_large", message)
     }
 
     /// The request, if a frame with this many tools and bytes of findings fits.
@@ -69,7 +78,7 @@ impl Run {
         let text =
             self.task().progress.text.as_ref().filter(|_| matches!(self.phase, Phase::Writing));
         let cue = text.map(|text| text.cue(allowance / 2)).unwrap_or_default();
-        let most = if self.shows_whole_request() {
+        let most = if self.shows_whole_request() || self.is_reacting() {
             MAX_FINDINGS
         } else {
             self.operation().facts_per_frame()
@@ -107,7 +116,7 @@ impl Run {
         if matches!(self.phase, Phase::Choosing) {
             self.note_exposure(&frame);
         }
-        self.frame = Some((frame, tokens));
+        (self.frame, self.frame_tokens) = (Some(frame), tokens);
         self.journal.record("", compiled.event()).map(|()| Some(request))
     }
 
@@ -132,9 +141,12 @@ impl Run {
 
     /// Counts the frame that `reply` answers.
     pub(super) fn count(&mut self, reply: &ModelReply) -> Advance {
-        let frame_tokens = self.frame.as_ref().map_or(0, |(_, tokens)| *tokens);
+        let frame_tokens = self.frame_tokens;
         self.totals.frame_tokens += frame_tokens;
         self.totals.largest_frame = self.totals.largest_frame.max(frame_tokens);
+        for reason in reply.fallbacks.iter().cloned() {
+            self.journal.record("", EventData::ProviderFellBack { reason })?;
+        }
         self.journal.record("", EventData::ModelReplied { frame_tokens, usage: reply.usage })
     }
 

@@ -34,7 +34,7 @@ impl Run {
 
     pub(super) fn on_inquiry(&mut self, reply: &ModelReply) -> Advance {
         self.progress().inquiries += 1;
-        match reply::parse(reply) {
+        match reply::parse(reply, &self.shown_specs()) {
             Ok(Reply::Calls(calls)) if calls[0].name == INSPECTOR => {
                 match Inquiry::deserialize(&calls[0].arguments) {
                     Ok(inquiry) => {

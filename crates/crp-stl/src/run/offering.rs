@@ -10,7 +10,10 @@ use super::{Phase, Run, findings::Finding};
 use crate::{
     Desk, FrameCapability, FrameConstraints, ToolPositioningFrame,
     demand::only_reads,
-    frame::contract::{self, ASK_USER, NO_TOOL},
+    frame::{
+        contract::{ASK_USER, NO_TOOL},
+        prompt,
+    },
     question,
 };
 
@@ -43,9 +46,11 @@ impl Run {
         tools: &[CapabilityDescriptor],
     ) -> ToolPositioningFrame {
         let capability = |tool: &CapabilityDescriptor| {
-            let mut input_schema = contract::simplify(&tool.input_schema);
-            if let Some(properties) =
-                input_schema.get_mut("properties").and_then(Value::as_object_mut)
+            let mut input_schema = crp_core::schema::arguments(&tool.input_schema);
+            if let Some(properties) = input_schema
+                .get_mut("properties")
+                .and_then(Value::as_object_mut)
+                .filter(|_| !self.is_reacting())
             {
                 self.withhold_unasked_numbers(tool, properties);
                 self.withdraw_invented_options(tool, properties);
@@ -88,7 +93,12 @@ impl Run {
                 may_ask: self.may_ask() && !is_settled,
                 is_for_a_store,
                 allowed_depth: self.depth,
-                structured_output_mode: "json-schema".into(),
+                structured_output_mode: if self.is_reacting() {
+                    prompt::NATIVE
+                } else {
+                    "json-schema"
+                }
+                .into(),
             },
         }
     }
@@ -215,7 +225,7 @@ fn name_among(tool: &CapabilityDescriptor, frame: &[CapabilityDescriptor]) -> St
     let plain = own.len() <= id.len() && own.chars().all(CapabilityId::allows);
     match if plain && !clashes { own } else { id } {
         // A colon is in no id, so this cannot clash in turn.
-        ASK_USER | NO_TOOL => format!("tool:{id}"),
+        ASK_USER | NO_TOOL | prompt::FIND_TOOLS => format!("tool:{id}"),
         name => name.into(),
     }
 }

@@ -1,8 +1,8 @@
 //! Before the model is asked: bearings, and the tools for the step.
 
 use crp_core::{
-    CapabilityDescriptor, Choice, Effect, EventData, Rejection, RejectionReason, ToolError,
-    ToolOutput, Violation, text,
+    CapabilityDescriptor, Choice, Effect, EventData, ExecutionMode, Rejection, RejectionReason,
+    ToolError, ToolOutput, Violation, text,
 };
 use crp_cso::Provenance;
 use crp_tcf::{Query, Selection};
@@ -90,6 +90,11 @@ impl Run {
                 .filter_map(|call| env.desk.tool(&call.tool)?.server().map(String::from)),
         );
         query.already_run = self.tools_run.iter().cloned().collect();
+        if self.is_reacting() || (task.is_joined && !self.asked.is_empty()) {
+            // One frame has to serve every part of the request.
+            (query.operation, query.effect, query.fill) = (None, None, true);
+            task.progress.wanted.iter().for_each(|wanted| query.text.clone_from(wanted));
+        }
         query
     }
 
@@ -127,7 +132,7 @@ impl Run {
         let Selection { mut offered, mut rejected, .. } = selection;
         offered.truncate(self.cso.capability_profile.max_tools());
         let forbidden = rejected.first().filter(|best| is_the_policys(&best.reason)).cloned();
-        let is_unserved = self.is_unserved_by(&offered);
+        let is_unserved = !self.is_reacting() && self.is_unserved_by(&offered);
         let unneeded = offered
             .extract_if(.., |(choice, tool)| is_unserved || !self.has_use_for(choice, tool, env));
         let unneeded = unneeded.map(|(choice, _)| Rejection {
@@ -175,6 +180,13 @@ impl Run {
     ) -> bool {
         let task = self.task();
         let is_close = choice.score >= CLOSE_MATCH;
+        match self.settings.mode {
+            ExecutionMode::React => return true,
+            ExecutionMode::RetrievalThenAnswer if Effect::of_tool(tool) != Some(Effect::Read) => {
+                return false;
+            }
+            _ => {}
+        }
         if task.progress.is_looking_on {
             return is_close && Effect::of_tool(tool) == Some(Effect::Read);
         }

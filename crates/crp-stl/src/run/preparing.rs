@@ -29,6 +29,7 @@ impl Run {
             .settings
             .guard
             .max_iterations
+            .or(self.is_reacting().then_some(super::reacting::MAX_ITERATIONS))
             .filter(|&most| self.totals.iterations >= most && !is_gathering)
         {
             return self.pause(
@@ -85,6 +86,7 @@ impl Run {
             return selected;
         }
         self.phase = match self.task().step.operation {
+            _ if self.is_reacting() => Phase::Selecting,
             Operation::Clarify => Phase::Writing,
             _ if question::is_remark(&self.request) => Phase::Writing,
             _ if question::is_general(&self.task().step.clause) => Phase::Selecting,

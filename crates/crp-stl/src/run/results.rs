@@ -1,8 +1,8 @@
 //! What a call returned: checked, kept, and set against its step.
 
 use crp_core::{
-    CallRecord, CallStatus, CapabilityDescriptor, Effect, EventData, State, ToolCall, ToolError,
-    ToolOutput, Violation, text,
+    CallRecord, CallStatus, CapabilityDescriptor, Effect, EventData, ExecutionMode, State,
+    ToolCall, ToolError, ToolOutput, Violation, text,
 };
 use crp_cso::{Document, Freshness, Observation, Persistence, Record, ScratchEntry};
 use crp_policy::schema::check_value;
@@ -93,6 +93,7 @@ impl Run {
         if self.task().walk.is_some() {
             self.on_item_result(&document, env)?;
         } else {
+            self.watch(&call, &output.text);
             self.note_made(&tool, call);
             self.on_step_result(&tool, &entry, &document, first_use, env)?;
         }
@@ -188,6 +189,14 @@ impl Run {
         self.findings.push(Finding::Result(Seen { evidence, question, kind }.into()));
         let progress = self.progress();
         (progress.has_result, progress.setback) = (true, None);
+        if self.is_reacting() {
+            return self.after_reaction(tool);
+        }
+        if self.settings.mode == ExecutionMode::SingleShot {
+            let is_last = self.task().progress.queued.is_empty();
+            return self.integrate("tool-grounded", is_last);
+        }
+        let progress = self.progress();
         if progress.is_several {
             let only_looked =
                 progress.tried.iter().all(|call| env.desk.tool(&call.tool).is_some_and(only_reads));
@@ -277,7 +286,8 @@ impl Run {
         let progress = self.progress();
         progress.attempts += 1;
         progress.setback = Some(setback.clone());
-        let is_spent = progress.attempts >= MAX_ATTEMPTS;
+        let is_spent =
+            progress.attempts >= MAX_ATTEMPTS || self.settings.mode == ExecutionMode::SingleShot;
         let can_do_without =
             self.task().is_optional() || (is_spent && self.task().progress.is_looking_on);
         self.integrate("tool-failed", can_do_without)?;

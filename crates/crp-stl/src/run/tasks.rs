@@ -69,6 +69,8 @@ pub(super) struct Progress {
     /// The calls that have passed the gate.
     pub calls: u64,
     pub searches: usize,
+    /// What the model last asked to have a tool found for.
+    pub wanted: Option<String>,
     /// Calls that did not finish the step.
     pub attempts: usize,
     pub questions: usize,
@@ -104,7 +106,7 @@ pub(super) struct Progress {
 }
 
 impl Task {
-    fn new(id: usize, step: PlanStep, origin: Origin) -> Self {
+    pub(super) fn new(id: usize, step: PlanStep, origin: Origin) -> Self {
         Self {
             id,
             title: step.clause.clone(),

@@ -35,6 +35,7 @@ impl Run {
     pub fn mandate(&self) -> String {
         let task = self.task();
         self.mandate.clone().unwrap_or_else(|| match task.origin {
+            Origin::User if !self.asked.is_empty() => self.request.clone(),
             Origin::User => format!("{} {}", task.title, task.context).trim_end().into(),
             _ => String::new(),
         })
@@ -45,8 +46,9 @@ impl Run {
         let titles = self
             .tasks
             .iter()
-            .filter(|task| task.origin == Origin::User)
-            .map(|task| task.title.as_str());
+            .filter(|task| task.origin == Origin::User && self.asked.is_empty())
+            .map(|task| task.title.as_str())
+            .chain(self.asked.iter().map(|step| step.clause.as_str()));
         let answers =
             self.clarifications.iter().filter_map(|asked| asked.resolution.as_ref()?.given());
         self.mandate.clone().unwrap_or_else(|| titles.chain(answers).collect::<Vec<_>>().join("\n"))
@@ -60,6 +62,7 @@ impl Run {
         // A step is reworded with what earlier ones found, and a sub-agent's is a model's.
         let clause = Some(&frame.assignment).filter(|clause| {
             self.mandate.is_some()
+                || self.settings.mode == crp_core::ExecutionMode::PlannerActor
                 || (**clause != task.title && (has_data || self.cso.window_number > 1))
         });
         let exposure =
@@ -112,19 +115,30 @@ impl Run {
         if exposure == Exposure::None || is_harmless(tool) || tool.kind == CapabilityKind::Agent {
             return None;
         }
-        let (words, typed) = (self.mandate(), self.users_words().to_lowercase());
-        let effect = match self.mandate {
-            Some(_) => Effect::of_request(&words),
-            None => {
-                Demand(&PlanStep { operation: task.step.operation, clause: words.clone() }).effect()
-            }
+        let typed = self.users_words().to_lowercase();
+        let own = [PlanStep { operation: task.step.operation, clause: self.mandate() }];
+        let steps =
+            if self.asked.is_empty() || self.mandate.is_some() { &own[..] } else { &self.asked };
+        let grant = |step: &PlanStep| {
+            let effect = match self.mandate {
+                Some(_) => Effect::of_request(&step.clause),
+                None => Demand(step).effect(),
+            };
+            let wish = Wish {
+                words: &step.clause,
+                effect,
+                typed: &typed,
+                is_over_a_list: task.walk.is_some(),
+            };
+            // The only change that the runtime adds is to make a folder.
+            let is_asked = if task.origin == Origin::User {
+                wish.covers(tool, call)
+            } else {
+                wish.dictates(call)
+            };
+            (is_asked, is_asked && (wish.is_aimed(call) == Some(true) || wish.dictates(call)))
         };
-        let wish =
-            Wish { words: &words, effect, typed: &typed, is_over_a_list: task.walk.is_some() };
-        // The only change that the runtime adds is to make a folder.
-        let is_asked =
-            if task.origin == Origin::User { wish.covers(tool, call) } else { wish.dictates(call) };
-        let is_certain = is_asked && (wish.is_aimed(call) == Some(true) || wish.dictates(call));
+        let (is_asked, is_certain) = steps.iter().map(grant).max().unwrap_or_default();
         match exposure {
             _ if effect_of(tool, call) == Some(Effect::Read) => None,
             Exposure::Instructions => (!is_certain).then_some(Concern::Injection),

@@ -35,6 +35,9 @@ pub(super) struct Draft {
 
 impl Run {
     pub(super) fn verify(&mut self, draft: Draft, env: &Environment<'_>) -> Advance {
+        if self.fail_if_unchanged(env)? || self.begin_review(&draft)? {
+            return Ok(());
+        }
         // What the model wrote for the items of a list is its own text too.
         let items = draft.reports.as_deref().filter(|_| self.has_written_items());
         let items = items.map(|items| &items[..items.floor_char_boundary(ITEMS_ANALYSED)]);
@@ -85,12 +88,16 @@ impl Run {
 
     /// The model is told what is wrong in plain words, and nothing of the policy.
     fn revise(&mut self, breach: &Breach, report: &Report) -> Advance {
-        self.totals.revisions += 1;
         let reason = match (&breach.violation, complaint(&report.unsupported())) {
             (_, Some(complaint)) => complaint,
             (Violation::Answer(fault), _) => fault.describe().into(),
             _ => "it says things that the results do not".into(),
         };
+        self.write_again(reason)
+    }
+
+    pub(super) fn write_again(&mut self, reason: String) -> Advance {
+        self.totals.revisions += 1;
         self.close_pass()?;
         self.journal.operation = Some(Operation::Revise);
         self.journal

@@ -5,7 +5,7 @@ use crp_core::{ModelReply, Operation, text};
 use crp_cso::{ItemEnding, Provenance};
 
 use super::{
-    Advance, Consultation, Phase, Run,
+    Advance, Consultation, Environment, Phase, Run,
     findings::{Finding, Kind},
     verifying::{Draft, MAX_REVISIONS, complaint},
 };
@@ -37,10 +37,10 @@ impl Run {
         max_continuation_windows.into_iter().fold(text, Continuation::capped)
     }
 
-    pub(super) fn on_text(&mut self, reply: &ModelReply) -> Advance {
+    pub(super) fn on_text(&mut self, reply: &ModelReply, env: &Environment<'_>) -> Advance {
         let mut written = self.progress().text.take().unwrap_or_else(|| self.begin_text());
         if written.windows() == 0
-            && let Some(refused) = self.refuse_stray_call(reply)
+            && let Some(refused) = self.refuse_stray_call(reply, env)
         {
             return refused;
         }

@@ -218,6 +218,6 @@ fn a_model_that_only_repeats_itself_is_stopped() {
     let world = World::new(vec![tool("find_booking", "Find bookings.", ReadOnly, &["room"])], "[]");
     let trace = world
         .run("Who has the loft?", std::iter::repeat(call("find_booking", json!({"room": "loft"}))));
-    assert_eq!((trace.ran().len(), trace.outcome.status), (1, Status::Stopped));
-    assert!(trace.outcome.text.contains("repeating") && trace.prompt(3).contains("repeats a call"));
+    assert_eq!((trace.ran().len(), trace.outcome.status), (2, Status::Stopped));
+    assert!(trace.outcome.text.contains("repeating") && trace.prompt(4).contains("repeats a call"));
 }

@@ -51,6 +51,7 @@ pub struct World {
     pub responses: Vec<Resolution>,
     pub guard: LoopGuard,
     pub permits: usize,
+    pub mode: ExecutionMode,
 }
 
 /// What the driver was asked to do, in order.
@@ -86,6 +87,7 @@ impl World {
             responses: Vec::new(),
             guard: LoopGuard::default(),
             permits: 1,
+            mode: ExecutionMode::default(),
         }
     }
 
@@ -135,7 +137,7 @@ impl World {
         replies: impl IntoIterator<Item = ModelReply>,
     ) -> Result<Trace, RequestError> {
         let (desk, mut settings) = (Desk::default(), Settings::new(self.profile, self.window));
-        settings.guard = self.guard;
+        (settings.guard, settings.mode) = (self.guard, self.mode);
         let env = Environment::new(&self.gate, &desk, &count_tokens, 1.5);
         let run = Run::new(
             session.id().clone(),

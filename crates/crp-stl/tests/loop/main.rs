@@ -4,6 +4,7 @@ mod bearings;
 mod growth;
 mod harness;
 mod lists;
+mod modes;
 mod properties;
 mod scenarios;
 mod several;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use crp::{
     CapabilityDescriptor, Provider, Status,
-    protocol::{Contract, Message, ModelRequest, ProviderError, Role, Usage},
+    protocol::{Contract, Message, ModelRequest, ProviderError, Role, ToolSpec, Usage},
 };
 use serde_json::{Map, Value, json};
 
@@ -20,12 +20,25 @@ pub async fn attempt(
     let system = case.system.iter().map(|system| Message::new(Role::System, system));
     let messages = system.chain([Message::new(Role::User, &case.query)]).collect();
     let mut request = ModelRequest::new(messages, Contract::Text, REPLY_TOKENS);
-    let function = |tool: &CapabilityDescriptor| json!({"name": tool.name(), "description": tool.description(), "parameters": tool.input_schema});
-    request.tools =
-        tools.iter().map(|tool| json!({"type": "function", "function": function(tool)})).collect();
-    Ok(match model.complete(&request).await {
+    let spec = |tool: &CapabilityDescriptor| {
+        ToolSpec::new(tool.name(), tool.description(), tool.input_schema.clone())
+    };
+    request.tools = tools.iter().map(spec).collect();
+    let reply = model.complete(&request).await.or_else(|error| match error {
+        ProviderError::BadReply { reply, .. } => Ok(*reply),
+        error => Err(error),
+    });
+    Ok(match reply {
         Ok(reply) => {
-            let calls = calls_in(&reply.text);
+            let mut calls = calls_in(&reply.text);
+            if calls.is_empty() {
+                let native = reply.calls.into_iter();
+                calls.extend(native.map(|call| Call {
+                    name: call.name,
+                    arguments: call.arguments,
+                    result: Value::Null,
+                }));
+            }
             let said = if calls.is_empty() { reply.text } else { String::new() };
             Attempt { calls, status: Status::Complete, said, usage: reply.usage }
         }

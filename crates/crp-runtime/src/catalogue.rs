@@ -1,0 +1,68 @@
+//! A client's tools, with their index. A server may change its own while the client lives.
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use crp_policy::Gate;
+use crp_stl::Desk;
+use crp_tcf::{CapabilityStore, Query, Selection};
+
+use crate::{Error, Toolbox, worker::blocking};
+
+pub(crate) struct Catalogue {
+    current: RwLock<(Arc<Toolbox>, Arc<Desk>)>,
+    store: RwLock<Box<dyn CapabilityStore>>,
+}
+
+impl Catalogue {
+    /// This may block, to embed the tools.
+    pub(crate) fn new(
+        toolbox: Toolbox,
+        mut store: Box<dyn CapabilityStore>,
+    ) -> Result<Self, Error> {
+        store.register(toolbox.descriptors().to_vec())?;
+        let desk = toolbox.desk().into();
+        Ok(Self { current: (toolbox.into(), desk).into(), store: store.into() })
+    }
+
+    pub(crate) fn toolbox(&self) -> Arc<Toolbox> {
+        self.current.read().unwrap_or_else(PoisonError::into_inner).0.clone()
+    }
+
+    pub(crate) fn desk(&self) -> Arc<Desk> {
+        self.current.read().unwrap_or_else(PoisonError::into_inner).1.clone()
+    }
+
+    /// Takes in any list that has changed.
+    pub(crate) async fn refresh(self: &Arc<Self>) -> Result<(), Error> {
+        #[cfg(feature = "mcp")]
+        if let Some(toolbox) = self.toolbox().relisted().await {
+            let this = self.clone();
+            let replace = move || {
+                let mut store = this.store.write().unwrap_or_else(PoisonError::into_inner);
+                store.clear();
+                store.register(toolbox.descriptors().to_vec())?;
+                let desk = toolbox.desk().into();
+                *this.current.write().unwrap_or_else(PoisonError::into_inner) =
+                    (toolbox.into(), desk);
+                Ok(())
+            };
+            blocking(replace).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn select(
+        self: Arc<Self>,
+        query: Query,
+        gate: Arc<Gate>,
+    ) -> Result<Selection, Error> {
+        self.refresh().await?;
+        blocking(move || {
+            let store = self.store.read().unwrap_or_else(PoisonError::into_inner);
+            Ok(crp_tcf::select(&**store, &query, &|tool| {
+                gate.policy().forbids(tool, query.operation)
+            })?)
+        })
+        .await
+    }
+}
