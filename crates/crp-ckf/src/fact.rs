@@ -3,6 +3,9 @@
 use crp_core::text;
 use serde::{Deserialize, Serialize};
 
+/// The most characters that a passage repeats of the one before it.
+pub(crate) const OVERLAP: usize = 80;
+
 /// A passage of a source, word for word, with what extraction found in it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -127,11 +130,24 @@ impl Fact {
 
     /// A document's passages as one text again, with each heading once.
     pub fn joined(facts: &[Self]) -> String {
-        let sections = facts.chunk_by(|a, b| a.heading == b.heading);
-        let parts = sections.flat_map(|section| {
-            [&section[0].heading].into_iter().chain(section.iter().map(|fact| &fact.text))
+        let before = [None].into_iter().chain(facts.iter().map(Some));
+        Vec::from_iter(facts.iter().zip(before).map(|(fact, before)| fact.after(before)))
+            .join("\n\n")
+    }
+
+    /// Its [`content`](Self::content), without the heading and the words that it shares with the passage before.
+    pub fn after(&self, before: Option<&Self>) -> String {
+        let Some(before) = before.filter(|before| before.heading == self.heading) else {
+            return self.content();
+        };
+        // Rows may be alike, but only the passages of one long row overlap.
+        let is_next_row = self.location.starts_with("row") && self.location != before.location;
+        let ends = self.text.char_indices().take(OVERLAP + 1).filter(|(_, c)| c.is_whitespace());
+        let shared = ends.map(|(at, _)| at).filter(|&at| {
+            let rest = before.text.strip_suffix(&self.text[..at]);
+            !is_next_row && rest.is_some_and(|rest| rest.ends_with(char::is_whitespace))
         });
-        parts.filter(|part| !part.is_empty()).map(String::as_str).collect::<Vec<_>>().join("\n\n")
+        self.text[shared.last().unwrap_or(0)..].trim_start_matches(['\n', ' ']).into()
     }
 
     /// The stems that it is found by, with repeats.

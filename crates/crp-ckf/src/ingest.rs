@@ -62,10 +62,16 @@ impl Knowledge {
         paths: &[impl AsRef<Path>],
         mut report: impl FnMut(Progress),
     ) -> Result<Ingested, KnowledgeError> {
-        let (mut done, mut files) = (Ingested::default(), BTreeSet::new());
+        let (mut done, mut files, mut stored) =
+            (Ingested::default(), BTreeSet::new(), BTreeSet::new());
         for path in paths {
-            files.extend(self.survey(path.as_ref(), &mut done)?);
+            stored.extend(self.survey(path.as_ref(), &mut files, &mut done.skipped)?);
         }
+        for file in &files {
+            stored.remove(&*file.to_string_lossy());
+        }
+        stored.iter().try_for_each(|source| self.store.remove(source))?;
+        done.removed = stored.len() as u64;
         for (file, number) in files.iter().zip(0..) {
             report(Progress { task: "reading", done: number, total: files.len() as u64 });
             let name = file.to_string_lossy();
@@ -75,10 +81,13 @@ impl Knowledge {
             };
             done.skipped.extend(put.err().map(|reason| Skipped { path: name.into(), reason }));
         }
-        self.settle(done, report)
+        self.embed_facts(|_| true, &mut done, &mut report)?;
+        report(Progress { task: "indexing", done: 0, total: 1 });
+        self.store.reindex(false).map(|()| done)
     }
 
-    /// Keeps `text` under the name `source`, in the format that the name ends in.
+    /// Keeps `text` under the name `source`, in the format that the name ends in. Only its own facts are
+    /// embedded, and not if the store has another model's vectors.
     pub fn add_text(&self, source: &str, text: &str) -> Result<Ingested, KnowledgeError> {
         self.add_texts([(source, text)])
     }
@@ -88,56 +97,65 @@ impl Knowledge {
         &self,
         texts: impl IntoIterator<Item = (T, T)>,
     ) -> Result<Ingested, KnowledgeError> {
-        let mut done = Ingested::default();
+        let (mut done, mut own) = (Ingested::default(), BTreeSet::new());
         for (source, text) in texts {
             let (source, text) = (source.as_ref(), text.as_ref());
             self.put(source, text.as_bytes(), || Ok(read::read_text(source, text)), &mut done)?
                 .ok();
+            own.extend(self.store.facts_of(source)?.iter().map(|fact| fact.id));
         }
-        self.settle(done, |_| {})
+        let embedder = self.embedder.as_ref().map(|embedder| embedder.id());
+        if self.store.stats()?.model.is_none_or(|model| Some(&*model) == embedder) {
+            self.embed_facts(|id| own.contains(id), &mut done, |_| {})?;
+        }
+        self.store.reindex(false).map(|()| done)
     }
 
-    /// The files under `path`. Sources that were there and are no longer are removed.
+    /// Adds the files under `path` to `files`. Gives the sources that are stored from there, but for
+    /// those in a folder that cannot be read.
     fn survey(
         &self,
         path: &Path,
-        done: &mut Ingested,
-    ) -> Result<BTreeSet<PathBuf>, KnowledgeError> {
+        files: &mut BTreeSet<PathBuf>,
+        skipped: &mut Vec<Skipped>,
+    ) -> Result<Vec<String>, KnowledgeError> {
         let root = resolved(path);
         let name = root.to_string_lossy();
         let folder = format!("{}{MAIN_SEPARATOR}", name.trim_end_matches(MAIN_SEPARATOR));
         let mut known = self.store.sources(&name)?;
         known.retain(|known| known.source == name || known.source.starts_with(&folder));
-        let (mut files, mut unread) = (BTreeSet::new(), Vec::new());
+        let (mut found, mut unread) = (Vec::new(), Vec::new());
         let is_gone = matches!(root.try_exists(), Ok(false)) && !known.is_empty();
+        let is_in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
         let walk = WalkBuilder::new(&root)
-            .require_git(false)
+            .require_git(is_in_repository)
+            .parents(is_in_repository)
+            .git_global(false)
             .add_custom_ignore_filename(".crpignore")
             .build();
         for entry in walk.filter(|_| !is_gone) {
             match entry {
-                Ok(entry) if entry.path().is_file() => drop(files.insert(entry.into_path())),
+                Ok(entry) if entry.path().is_file() => found.push(entry.into_path()),
                 Ok(_) => {}
                 Err(error) => {
                     let at = path_of(&error).unwrap_or(&root);
                     let reason = error
                         .io_error()
                         .map_or_else(|| error.to_string(), |error| error.kind().to_string());
-                    done.skipped.push(Skipped { path: at.to_string_lossy().into(), reason });
+                    skipped.push(Skipped { path: at.to_string_lossy().into(), reason });
                     unread.push(at.to_owned());
                 }
             }
         }
-        let names: BTreeSet<_> = files.iter().map(|file| file.to_string_lossy()).collect();
-        for source in known.iter().map(|known| known.source.as_str()) {
-            if !names.contains(source)
-                && !unread.iter().any(|unread| Path::new(source).starts_with(unread))
-            {
-                self.store.remove(source)?;
-                done.removed += 1;
-            }
+        if found.is_empty() && unread.is_empty() && !is_gone {
+            let reason = "it has no file that is not hidden or ignored".into();
+            skipped.push(Skipped { path: name.into(), reason });
         }
-        Ok(files)
+        files.extend(found);
+        known.retain(|known| {
+            !unread.iter().any(|unread| Path::new(&known.source).starts_with(unread))
+        });
+        Ok(known.into_iter().map(|known| known.source).collect())
     }
 
     /// The inner error is the source's own fault.
@@ -173,13 +191,15 @@ impl Knowledge {
         Ok(Ok(()))
     }
 
-    fn settle(
+    fn embed_facts(
         &self,
-        mut done: Ingested,
+        is_wanted: impl Fn(&u64) -> bool,
+        done: &mut Ingested,
         mut report: impl FnMut(Progress),
-    ) -> Result<Ingested, KnowledgeError> {
+    ) -> Result<(), KnowledgeError> {
         if let Some(embedder) = &self.embedder {
-            let wanted = self.store.unembedded(embedder.id())?;
+            let mut wanted = self.store.unembedded(embedder.id())?;
+            wanted.retain(is_wanted);
             for ids in wanted.chunks(EMBEDDED_AT_ONCE) {
                 report(Progress {
                     task: "embedding",
@@ -199,9 +219,7 @@ impl Knowledge {
                     .put_vectors(embedder.id(), &Vec::from_iter(ids.into_iter().zip(vectors)))?;
             }
         }
-        report(Progress { task: "indexing", done: 0, total: 1 });
-        self.store.reindex(false)?;
-        Ok(done)
+        Ok(())
     }
 }
 

@@ -48,17 +48,19 @@ pub(crate) fn passages(path: &Path, bytes: &[u8]) -> Result<Vec<Fact>, String> {
 /// The passages of `text`, in the format that `name` ends in.
 pub fn read_text(name: &str, text: &str) -> Vec<Fact> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    let records = || Document::new(&text).records();
+    let rows = |records: Vec<String>| {
+        let row = |(record, number): (&String, u64)| plain(record, "", |_| format!("row {number}"));
+        records.iter().zip(1..).flat_map(row).collect()
+    };
     match &*extension(name.as_ref()) {
         "md" | "markdown" | "mdx" => markdown(&text),
         "html" | "htm" | "xhtml" => markdown(&html::as_markdown(&text))
             .into_iter()
             .map(|fact| Fact { location: String::new(), ..fact })
             .collect(),
-        "csv" | "tsv" | "json" | "jsonl" | "ndjson" if let Some(records) = records() => {
-            let row =
-                |(record, number): (&String, u64)| plain(record, "", |_| format!("row {number}"));
-            records.iter().zip(1..).flat_map(row).collect()
+        "csv" | "tsv" if let Some(records) = Document::csv_records(&text) => rows(records),
+        "json" | "jsonl" | "ndjson" if let Some(records) = Document::new(&text).records() => {
+            rows(records)
         }
         _ => plain(&text, "", |line| format!("line {}", line + 1)),
     }

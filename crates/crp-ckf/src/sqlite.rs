@@ -35,7 +35,6 @@ const FACT: &str = "SELECT facts.id, name, location, heading, text, importance, 
 /// The default [`KnowledgeStore`].
 pub struct SqliteKnowledge {
     connection: Mutex<Connection>,
-    cap_bytes: u64,
     /// Where the graph of vectors is kept. Without it every vector is compared.
     graphs: Option<PathBuf>,
     graph: Mutex<Option<Graph>>,
@@ -44,8 +43,6 @@ pub struct SqliteKnowledge {
 impl SqliteKnowledge {
     /// The version of the stored format.
     pub const FORMAT: u32 = 1;
-    /// The size that it stays under, unless [`with_cap`](Self::with_cap) says otherwise.
-    pub const DEFAULT_CAP: u64 = 500_000_000;
 
     /// Opens `knowledge.db` in `folder`, making both if need be. Only its owner can read the file. The
     /// index of its vectors goes under `cache`, and may be deleted at any time.
@@ -81,10 +78,11 @@ impl SqliteKnowledge {
         Self::start(Path::new(""), None)
     }
 
-    /// At 80% of this many bytes, it evicts down to 70%.
-    #[must_use]
-    pub fn with_cap(self, cap_bytes: u64) -> Self {
-        Self { cap_bytes, ..self }
+    /// At 80% of this many bytes, it evicts down to 70%. The cap is stored, and is 500 MB at first.
+    pub fn with_cap(self, cap_bytes: u64) -> Result<Self, KnowledgeError> {
+        let cap_bytes = i64::try_from(cap_bytes).unwrap_or(i64::MAX);
+        self.write(|store| store.execute("UPDATE state SET cap_bytes = ?", [cap_bytes]))?;
+        Ok(self)
     }
 
     fn start(path: &Path, graphs: Option<PathBuf>) -> Result<Self, KnowledgeError> {
@@ -103,12 +101,7 @@ impl SqliteKnowledge {
             found => return Err(KnowledgeError::Format { found, known: Self::FORMAT }),
         }
         connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -32768")?;
-        Ok(Self {
-            connection: connection.into(),
-            cap_bytes: Self::DEFAULT_CAP,
-            graphs,
-            graph: Mutex::default(),
-        })
+        Ok(Self { connection: connection.into(), graphs, graph: Mutex::default() })
     }
 
     fn connection(&self) -> MutexGuard<'_, Connection> {
@@ -313,10 +306,10 @@ impl KnowledgeStore for SqliteKnowledge {
     }
 
     fn evict(&self) -> Result<u64, KnowledgeError> {
-        if self.stats()?.bytes <= self.cap_bytes / 10 * 8 {
-            return Ok(0);
+        match self.ids("SELECT cap_bytes FROM state WHERE bytes > cap_bytes / 10 * 8", [])?[..] {
+            [cap_bytes] => self.write(|store| write::evict(store, cap_bytes / 10 * 7)),
+            _ => Ok(0),
         }
-        self.write(|store| write::evict(store, self.cap_bytes / 10 * 7))
     }
 
     fn reindex(&self, from_scratch: bool) -> Result<(), KnowledgeError> {

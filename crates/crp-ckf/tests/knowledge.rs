@@ -91,6 +91,27 @@ fn a_file_gives_the_same_facts_however_it_was_saved() {
 }
 
 #[test]
+fn a_record_stays_whole_whatever_it_has() {
+    let texts =
+        |name, text| Vec::from_iter(read_text(name, text).into_iter().map(|fact| fact.text));
+    assert_eq!(
+        texts("a.csv", "Order #;2024\n7;12\n8;13;late"),
+        ["Order #: 7, 2024: 12", "Order #: 8, 2024: 13, column 3: late"]
+    );
+    assert_eq!(
+        texts("a.json", r#"[{"id": 1, "body": "a\nb"}, {"id": 2}]"#),
+        ["id: 1, body: a\nb", "id: 2"]
+    );
+}
+
+#[test]
+fn passages_that_overlap_join_to_the_words_that_they_were() {
+    let text: String = (0..200).map(|n| format!("Jug {n} cost {}.\n", n * 3)).collect();
+    let joined = Fact::joined(&read_text("a.txt", &text));
+    assert!(joined.split_whitespace().eq(text.split_whitespace()), "{joined}");
+}
+
+#[test]
 fn a_page_gives_its_own_words() {
     let page = "<title>Tab</title><nav>Home</nav><div class='toc'><div>Index</div></div><script>if (a<b) {}</script>\
         <h2>Glaze &amp; <b>slip</b></h2><table><tr><th>Name<th>Cone<tr><td><p>Ash</p><td>10</table><dl><dt>Slip<dd><p>Wet clay.</dl>";
@@ -109,10 +130,7 @@ fn pdf(content: &str) -> String {
         "<</Type/Page/Parent 2 0 R/MediaBox[0 0 200 200]/Contents 4 0 R/Resources<</Font<</F 5 0 R>>/XObject<</X 6 0 R>>>>>>",
         &format!("<</Length {}>>stream\n{content}\nendstream", content.len()),
         "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
-        &format!(
-            "<</Subtype/Form/Resources<</XObject<</X 6 0 R>>>>/Length {}>>stream\n{content}\nendstream",
-            content.len()
-        ),
+        &format!("<</Length {}>>stream\n{content}\nendstream", content.len()),
     ];
     let (mut file, mut table) =
         (String::from("%PDF-1.4\n"), String::from("xref\n0 7\n0000000000 65535 f \n"));
@@ -210,7 +228,7 @@ fn a_fact_that_shares_a_rare_name_with_a_match_is_found() {
 
 #[test]
 fn at_its_cap_it_evicts_what_is_not_used() {
-    let knowledge = Knowledge::new(SqliteKnowledge::temporary().unwrap().with_cap(20_000));
+    let knowledge = Knowledge::new(SqliteKnowledge::temporary().unwrap().with_cap(20_000).unwrap());
     knowledge.add_text("first", "Porcelain").unwrap();
     knowledge.store().touch(&[knowledge.search("porcelain", 1).unwrap()[0].fact.id]).unwrap();
     let evicted: u64 = (0..40)

@@ -46,6 +46,8 @@ impl Kept {
         kept.options.retain(|name, _| {
             !NEVER_KEPT.contains(&name.as_str()) && (resumes || name != "approve")
         });
+        let model = given.get_raw("model").into_iter().flatten();
+        let model: Vec<String> = model.map(|name| name.to_string_lossy().into()).collect();
         let given = typed(given)?;
         if given.contains_key("model") {
             kept.options.retain(|name, _| name != "base-url" && name != "context-window");
@@ -55,6 +57,10 @@ impl Kept {
             kept.folder = std::env::current_dir()?;
         }
         kept.options.extend(given);
+        // Or a later default could send another provider's key to that address.
+        if kept.options.contains_key("base-url") && !model.is_empty() {
+            kept.options.entry("model".into()).or_insert(model);
+        }
         Ok(kept)
     }
 

@@ -33,10 +33,9 @@ pub struct Ingest {
     /// or auto, for the first five as each file needs them
     #[arg(long, value_name = "STAGE,…", default_value = "patterns,sentences,relations,discourse")]
     stages: Stages,
-    /// Evict what is least used to stay under this many megabytes
-    #[arg(long, env = "CRP_KNOWLEDGE_MB", value_name = "MB", default_value_t = (SqliteKnowledge::DEFAULT_CAP / 1_000_000) as u32)]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    max_size: u32,
+    /// From now on, evict what is least used to stay under this many megabytes; 500 at first
+    #[arg(long, value_name = "MB", value_parser = clap::value_parser!(u32).range(1..))]
+    max_size: Option<u32>,
     /// Print what was done as one JSON object
     #[arg(long)]
     json: bool,
@@ -92,16 +91,8 @@ impl FromStr for Stages {
 }
 
 fn store() -> Result<SqliteKnowledge> {
-    let store = SqliteKnowledge::open_in(
-        &folders::data_folder(),
-        &folders::cache_folder().join("knowledge-index"),
-    )?;
-    let megabytes =
-        std::env::var("CRP_KNOWLEDGE_MB").ok().map(|size| size.parse::<u32>()).transpose();
-    let megabytes = megabytes.map_err(|_| bad_input("CRP_KNOWLEDGE_MB must be a whole number"))?;
-    Ok(store.with_cap(
-        megabytes.map_or(SqliteKnowledge::DEFAULT_CAP, |size| u64::from(size) * 1_000_000),
-    ))
+    let index = folders::cache_folder().join("knowledge-index");
+    Ok(SqliteKnowledge::open_in(&folders::data_folder(), &index)?)
 }
 
 impl RetrievalOptions {
@@ -134,7 +125,8 @@ pub async fn ingest(
     if stages.is_some_and(|stages| stages.contains(&Stage::Model)) {
         extractor = extractor.with_distiller(crp::knowledge::distiller(model.provider().await?));
     }
-    let knowledge = Knowledge::new(store()?.with_cap(u64::from(max_size) * 1_000_000))
+    let cap = max_size.map(|megabytes| u64::from(megabytes) * 1_000_000);
+    let knowledge = Knowledge::new(cap.into_iter().try_fold(store()?, SqliteKnowledge::with_cap)?)
         .with_extractor(extractor);
     let knowledge =
         model.retrieval.embedder().await?.into_iter().fold(knowledge, Knowledge::with_embedder);
@@ -151,7 +143,7 @@ pub async fn ingest(
     if *evicted > 0 {
         show::remark(
             "warning:",
-            &format!("{evicted} passages were evicted to stay under {max_size} MB; see --max-size"),
+            &format!("{evicted} passages were evicted to stay under the cap; see --max-size"),
         );
     }
     if json {

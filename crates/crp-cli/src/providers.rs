@@ -57,7 +57,7 @@ pub async fn list(Providers { name, base_url, json }: Providers) -> Result<Exit>
     let asking: Vec<_> =
         servers.into_iter().map(|server| tokio::spawn(ask(server, base_url.clone()))).collect();
     for row in asking {
-        rows.push(row.await??);
+        rows.push(row.await?);
     }
     let most = if name.is_some() { usize::MAX } else { SHOWN };
     if json {
@@ -68,8 +68,15 @@ pub async fn list(Providers { name, base_url, json }: Providers) -> Result<Exit>
     Ok(if name.is_some() && rows[0].problem.is_some() { Exit::Failed } else { Exit::Complete })
 }
 
-async fn ask(server: Server, base_url: Option<String>) -> Result<Row> {
-    let endpoint = setup::endpoint(server, base_url.as_deref())?;
+async fn ask(server: Server, base_url: Option<String>) -> Row {
+    let (name, key_variable) = (server.name(), Some(server.key_variable()));
+    let endpoint = match setup::endpoint(server, base_url.as_deref()) {
+        Ok(endpoint) => endpoint,
+        Err(error) => {
+            let (base_url, problem) = (Some(String::new()), Some(error.to_string()));
+            return Row { name, base_url, key_variable, problem, models: Vec::new() };
+        }
+    };
     let listed = match endpoint.shown_url() == server.base_url()
         && server.is_hosted()
         && !endpoint.has_key()
@@ -82,14 +89,8 @@ async fn ask(server: Server, base_url: Option<String>) -> Result<Row> {
             error => error.to_string(),
         }),
     };
-    let (base_url, key_variable) = (Some(endpoint.shown_url()), Some(server.key_variable()));
-    Ok(Row {
-        name: server.name(),
-        base_url,
-        key_variable,
-        problem: listed.clone().err(),
-        models: listed.unwrap_or_default(),
-    })
+    let (base_url, problem) = (Some(endpoint.shown_url()), listed.clone().err());
+    Row { name, base_url, key_variable, problem, models: listed.unwrap_or_default() }
 }
 
 fn show(Row { name, base_url, problem, models, .. }: &Row, most: usize) -> Result<()> {

@@ -26,8 +26,9 @@ const REPEATING: f64 = 0.6;
 /// The most headings that a prompt lists.
 const HEADINGS: usize = 10;
 
-static HEADING: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)^(?:#{1,2} |[#* ]*(?:section|chapter) [0-9]+\b)"));
+static HEADING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)^(?:#{1,2} |[#* ]*(?:section|chapter) [0-9]+\** ?(?:[:.–-].{0,80})?\s*$)")
+});
 
 /// A text in progress. Ask for its [`cue`](Self::cue), send that to the model, and [`absorb`](Self::absorb) the reply.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -47,6 +48,8 @@ pub struct Continuation {
     reply_tokens: usize,
     can_prefill: bool,
     has_repeated: bool,
+    /// Whether the model named fewer sections than were asked for.
+    is_short: bool,
     #[serde(skip)]
     seen: HashSet<u64>,
 }
@@ -121,6 +124,7 @@ impl Continuation {
             reply_tokens,
             can_prefill,
             has_repeated: false,
+            is_short: false,
             seen: HashSet::new(),
         };
         text.open_section();
@@ -211,7 +215,7 @@ impl Continuation {
         let repeats = is_empty
             || (!self.text.is_empty()
                 && runs.len() >= 8
-                && grams::repeated(&runs, &self.seen) >= REPEATING);
+                && grams::repeated(&runs, &self.seen, &mut HashSet::new()) >= REPEATING);
         if repeats && !std::mem::replace(&mut self.has_repeated, true) {
             return None;
         }
@@ -239,12 +243,11 @@ impl Continuation {
             .filter(|_| is_cut && !part.ends_with('.'))
             .map(|at| at + 1);
         self.text.truncate(self.body + whole.unwrap_or(part.trim_end().len()));
-        if self.is_in_code() {
-            self.text.push_str("\n```");
-        }
+        self.text.extend(self.fences().closing().map(|fence| format!("\n{fence}")));
         (self.at, self.windows_in_part) = (self.at + 1, 0);
         self.open_section();
-        (self.at == self.sections).then_some(Stop::TaskComplete)
+        let stop = if self.is_short { Stop::Repeating } else { Stop::TaskComplete };
+        (self.at == self.sections).then_some(stop)
     }
 
     fn open_section(&mut self) {
@@ -277,32 +280,28 @@ impl Continuation {
     /// Where `added` runs on into another section, which has a window of its own. A section that `is_long`
     /// also ends at a line that says little new: a small model would go round in circles from there.
     fn end_of_section(&self, added: &str, is_long: bool) -> Option<usize> {
-        let (mut is_in_code, mut at, mut own) = (self.is_in_code(), 0, HashSet::new());
+        let (mut fences, mut at, mut own) = (self.fences(), 0, HashSet::new());
         let begins_a_line = self.text.ends_with('\n');
         let mut lines = added.split_inclusive('\n').filter(|_| self.sections > 0);
         lines.find_map(|line| {
             let start = at;
             at += line.len();
-            is_in_code ^= line.trim_start().starts_with("```");
+            fences.read(line);
             let is_title = || {
                 self.titles.iter().any(|title| title.eq_ignore_ascii_case(&outline::title(line)))
             };
             let runs = grams::runs(line, 4);
-            let old =
-                runs.iter().filter(|&run| !own.insert(*run) || self.seen.contains(run)).count();
-            let is_stale = is_long
-                && runs.len() >= 5
-                && !line.starts_with('|')
-                && old as f64 >= REPEATING * runs.len() as f64;
+            let old = grams::repeated(&runs, &self.seen, &mut own);
+            let is_stale = is_long && runs.len() >= 5 && !line.starts_with('|') && old >= REPEATING;
             ((start > 0 || begins_a_line)
-                && !is_in_code
+                && !fences.is_open()
                 && (HEADING.is_match(line) || is_title() || is_stale))
                 .then_some(start)
         })
     }
 
-    fn is_in_code(&self) -> bool {
-        self.text[self.body..].matches("```").count() % 2 == 1
+    fn fences(&self) -> text::Fences {
+        text::Fences::after(&self.text[self.body..])
     }
 
     /// What one run of text has covered, and has still to.
@@ -325,7 +324,9 @@ impl Continuation {
         let lists = lists.into_iter().filter(|(_, list)| !list.is_empty());
         let notes = lists
             .map(|(label, list)| text::shorten(&format!("{label}: {}.", list.join("; ")), 500));
-        notes.chain(self.is_in_code().then(|| "You are inside a code block.".into())).collect()
+        notes
+            .chain(self.fences().is_open().then(|| "You are inside a code block.".into()))
+            .collect()
     }
 
     fn is_planning(&self) -> bool {
@@ -354,9 +355,7 @@ impl Continuation {
             if is_cut { list.rsplit_once('\n').map_or("", |(lines, _)| lines) } else { &list };
         let had = self.titles.len();
         // Indented lines and what follows a colon are a section's details.
-        let unindented: Vec<_> =
-            whole.lines().filter(|line| line.starts_with(|c: char| c.is_ascii_digit())).collect();
-        for item in outline::items(&unindented.join("\n")) {
+        for item in whole.lines().filter_map(outline::numbered) {
             let title = item.split([':', '–']).next().unwrap_or_default().trim();
             if self.is_planning()
                 && !self.titles.iter().any(|known| known.eq_ignore_ascii_case(title))
@@ -368,7 +367,10 @@ impl Continuation {
             && self.titles.len() == had
             && self.windows_in_part >= WINDOWS_AN_OUTLINE
         {
-            return Some(Stop::Repeating);
+            if had < outline::MIN_SECTIONS {
+                return Some(Stop::Repeating);
+            }
+            (self.sections, self.is_short, self.windows_in_part) = (had, true, 0);
         }
         self.windows_in_part = if self.titles.len() > had { 0 } else { self.windows_in_part };
         self.open_section();

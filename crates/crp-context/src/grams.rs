@@ -17,9 +17,8 @@ pub(crate) fn runs(text: &str, length: usize) -> Vec<u64> {
     text::words(text).collect::<Vec<_>>().windows(length).map(hash).collect()
 }
 
-/// The share of `runs` that `seen` has, or that come twice among them.
-pub(crate) fn repeated(runs: &[u64], seen: &HashSet<u64>) -> f64 {
-    let mut own = HashSet::new();
-    let old = runs.iter().filter(|&run| !own.insert(run) || seen.contains(run)).count();
+/// The share of `runs` that `seen` or `own` has. Each is added to `own` in its turn.
+pub(crate) fn repeated(runs: &[u64], seen: &HashSet<u64>, own: &mut HashSet<u64>) -> f64 {
+    let old = runs.iter().filter(|&run| !own.insert(*run) || seen.contains(run)).count();
     old as f64 / runs.len().max(1) as f64
 }

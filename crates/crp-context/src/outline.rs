@@ -8,22 +8,35 @@ use regex::Regex;
 use crate::pattern;
 
 pub(crate) const MAX_SECTIONS: usize = 200;
-const MIN_SECTIONS: usize = 3;
+pub(crate) const MIN_SECTIONS: usize = 3;
 
 static WRITING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?is)\b(?:write|draft|compose|create|produce|generate|prepare|make)\b.*?\b(?:sections?|chapters?|headings)\b",
     )
 });
-static COUNT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)\b([a-z]+|[0-9]{1,3})[- ](?:[a-z]+ )?(?:section|chapter)s?\b"));
+/// The first group is there if they are the sections of something else.
+static COUNT: LazyLock<Regex> = LazyLock::new(|| {
+    let words = format!("{UNITS} {TENS}").replace(' ', "|");
+    let others =
+        r"(?:of|about|on|from|across|for) (?:the|these|those|its|my|our|all) (?:first |last )?";
+    pattern(&format!(
+        r"(?i)\b({others})?([0-9]{{1,3}}|(?:{words})(?:[- ](?:{words}))?)[- ](?:[a-z]+ )?(?:section|chapter)s?\b"
+    ))
+});
 static ITEM: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?m)^[ \t]*(?:[0-9]{1,3}[.)]|[-*•])[ \t]+(\S.*)$"));
+    LazyLock::new(|| pattern(r"(?m)^([ \t]*)(?:[0-9]{1,3}[.)]|[-*•])[ \t]+(\S.*)$"));
+static OF_TITLES: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)section|chapter|heading|title|topic|cover|order|outline"));
+static NUMBERED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)^(?:#+ )?\**(?:(?:section|chapter) )?[0-9]{1,3}[.:)]\**\s+(.*)")
+});
 static INLINE_NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|\s)\(?[0-9]{1,3}[.)]\s+"));
 static LABEL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)^[#*\s]*(?:(?:section|chapter)\s+)?(?:[0-9]{1,3}[.:)]\s+)?"));
-const NUMBERS: &str = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen \
-    seventeen eighteen nineteen twenty";
+const TENS: &str = "twenty thirty forty fifty sixty seventy eighty ninety";
+const UNITS: &str = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen \
+    seventeen eighteen nineteen";
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Outline {
@@ -38,20 +51,46 @@ impl Outline {
     /// `None` unless the task is to write several sections.
     pub(crate) fn of(task: &str) -> Option<Self> {
         let asked = WRITING.find(task)?.end();
-        let (brief, titles) = match items(&task[asked..]) {
-            titles if titles.len() >= MIN_SECTIONS => {
-                (ITEM.replace_all(task, "").into_owned(), titles)
-            }
-            _ => inline(task, asked).unwrap_or((task.into(), Vec::new())),
+        let counted = COUNT.captures_iter(task).find(|found| found.get(1).is_none());
+        let stated = counted.map(|found| text::words(&found[2]).filter_map(number).sum());
+        let fits = |(_, titles): &(String, Vec<String>)| {
+            titles.len() >= MIN_SECTIONS && stated.is_none_or(|count| count == titles.len())
         };
-        let stated = COUNT.captures_iter(task).find_map(|found| {
-            let word = found[1].to_lowercase();
-            word.parse().ok().or_else(|| NUMBERS.split(' ').position(|number| number == word))
-        });
+        let (brief, titles) = listed(task, asked)
+            .filter(fits)
+            .or_else(|| inline(task, asked).filter(fits))
+            .unwrap_or((task.into(), Vec::new()));
         let count = if titles.is_empty() { stated? } else { titles.len() };
         let brief = brief.split_whitespace().collect::<Vec<_>>().join(" ");
         (MIN_SECTIONS..=MAX_SECTIONS).contains(&count).then_some(Self { brief, titles, count })
     }
+}
+
+fn number(word: String) -> Option<usize> {
+    let place = |list: &str| list.split(' ').position(|known| known == word);
+    word.parse().ok().or(place(UNITS)).or(place(TENS).map(|tens| 10 * tens + 20))
+}
+
+/// The first numbered or bulleted list that is introduced as one of sections.
+fn listed(task: &str, asked: usize) -> Option<(String, Vec<String>)> {
+    let items: Vec<_> = ITEM.captures_iter(task).collect();
+    let mut lists =
+        items.chunk_by(|a, b| task[a.get_match().end()..b.get_match().start()].trim().is_empty());
+    let list = lists.find(|list| {
+        let before = &task[..list[0].get_match().start()];
+        let lead =
+            before.trim_end().rsplit('\n').next().and_then(|line| text::sentences(line).last());
+        before.len() >= asked && lead.is_some_and(|lead| OF_TITLES.is_match(lead))
+    })?;
+    let outermost = list.iter().filter(|item| item[1].len() <= list[0][1].len());
+    let titles: Vec<_> =
+        outermost.map(|item| title(&item[2])).filter(|title| !title.is_empty()).collect();
+    let mut brief = task.to_owned();
+    // What is listed under a title is for the model to read.
+    if titles.len() == list.len() {
+        brief.replace_range(list[0].get_match().start()..list.last()?.get_match().end(), "");
+    }
+    Some((brief, titles))
 }
 
 /// "…these sections: Clay, Wedging and Firing." A list in the same sentence.
@@ -72,12 +111,12 @@ fn inline(task: &str, asked: usize) -> Option<(String, Vec<String>)> {
             (sentence.len(), titles)
         };
     let titles: Vec<_> = titles.into_iter().map(title).filter(|title| !title.is_empty()).collect();
-    (titles.len() >= MIN_SECTIONS).then(|| (format!("{}.{}", &task[..colon], &list[end..]), titles))
+    Some((format!("{}.{}", &task[..colon], &list[end..]), titles))
 }
 
-/// The titles of a numbered or bulleted list.
-pub(crate) fn items(text: &str) -> Vec<String> {
-    ITEM.captures_iter(text).map(|item| title(&item[1])).filter(|title| !title.is_empty()).collect()
+/// The title on a line that begins with a number.
+pub(crate) fn numbered(line: &str) -> Option<String> {
+    Some(title(&NUMBERED.captures(line)?[1])).filter(|title| !title.is_empty())
 }
 
 /// A line without its numbering and marks.
@@ -117,5 +156,22 @@ mod tests {
         assert_eq!(Outline::of("Write a guide to bees in 20 short sections.").unwrap().count, 20);
         assert_eq!(Outline::of("Which section is right?\n1. One\n2. Two\n3. Three"), None);
         assert_eq!(Outline::of("Write a summary of section 4."), None);
+        assert_eq!(Outline::of("Write a one-line summary of the 12 chapters."), None);
+        for (words, count) in [("a guide with twelve", 12), ("Ten", 10), ("twenty-five", 25)] {
+            assert_eq!(Outline::of(&format!("Write {words} sections")).unwrap().count, count);
+        }
+    }
+
+    #[test]
+    fn other_lists_stay_in_the_brief() {
+        let rules = "Rules:\n- British spelling\n- No jargon\n- Cite sources";
+        let outline = Outline::of(&format!("Write a report in 3 sections. {rules}")).unwrap();
+        assert!(outline.titles.is_empty() && outline.brief.contains("No jargon"));
+
+        let task =
+            format!("Write these sections:\n1. Clay\n   - ball clay\n2. Wheel\n3. Kiln\n{rules}");
+        let outline = Outline::of(&task).unwrap();
+        assert_eq!(outline.titles, ["Clay", "Wheel", "Kiln"]);
+        assert!(outline.brief.contains("ball clay") && outline.brief.contains("No jargon"));
     }
 }

@@ -6,6 +6,8 @@ use crp_core::text;
 const REACH: usize = 2000;
 /// The shortest echo that is one wherever it is found.
 const ECHO: usize = 20;
+/// The most bytes before an echo.
+const PREAMBLE: usize = 120;
 
 /// `text`, and what `next` adds to it.
 pub fn stitch(text: &str, next: &str) -> String {
@@ -17,7 +19,8 @@ pub(crate) fn addition(text: &str, next: &str) -> String {
     let tail = &text[text.char_indices().nth_back(REACH - 1).map_or(0, |(at, _)| at)..];
     let head = &next[..next.char_indices().nth(REACH).map_or(next.len(), |(at, _)| at)];
     let trimmed = tail.trim_end();
-    match echo_end(trimmed, head) {
+    let ends_a_word = trimmed.len() < tail.len() || head.starts_with(char::is_whitespace);
+    match echo_end(trimmed, head, ends_a_word) {
         // The white space after the echo is already there.
         Some(end) => {
             next[end..].strip_prefix(&tail[trimmed.len()..]).unwrap_or(&next[end..]).into()
@@ -27,7 +30,7 @@ pub(crate) fn addition(text: &str, next: &str) -> String {
 }
 
 /// Where in `head` it has repeated the end of `tail`, at once or after some words of its own.
-fn echo_end(tail: &str, head: &str) -> Option<usize> {
+fn echo_end(tail: &str, head: &str, ends_a_word: bool) -> Option<usize> {
     let start = head.len() - head.trim_start_matches([' ', '\n', '.', '…']).len();
     let is_word_start = |at: usize| !tail[..at].ends_with(char::is_alphanumeric);
     let is_echo = |&(at, _): &(usize, char)| {
@@ -36,8 +39,10 @@ fn echo_end(tail: &str, head: &str) -> Option<usize> {
         // A model that is cut off in a word often begins that word, or its sentence, again.
         let is_restart =
             is_word_start(at) && echo.chars().filter(|c| c.is_alphabetic()).count() >= 3;
-        head[start..].starts_with(echo)
-            && (is_long || (is_restart && echo.ends_with(char::is_alphabetic)))
+        head[start..].strip_prefix(echo).is_some_and(|rest| {
+            let is_another_word = ends_a_word && rest.starts_with(char::is_alphanumeric);
+            is_long || (is_restart && echo.ends_with(char::is_alphabetic) && !is_another_word)
+        })
     };
     let at_once = tail.char_indices().find(is_echo).map(|(at, _)| start + tail.len() - at);
     at_once.or_else(|| {
@@ -46,8 +51,17 @@ fn echo_end(tail: &str, head: &str) -> Option<usize> {
         let echoed =
             head[..end].bytes().rev().zip(tail.bytes().rev()).take_while(|(a, b)| a == b).count();
         // After more than a preamble, it is new text that happens to say the same.
-        (end - echoed <= 120).then_some(end)
+        let before = &head[..head.ceil_char_boundary(end - echoed)];
+        (before.len() <= PREAMBLE && is_preamble(before)).then_some(end)
     })
+}
+
+/// Such as "Sure!", "Continuing:" or the opening of a code block.
+fn is_preamble(words: &str) -> bool {
+    let words = words.trim_end_matches([' ', '\n', '"', '“']);
+    words.is_empty()
+        || words.ends_with([':', '!', '.', '…'])
+        || text::Fences::after(words).is_open()
 }
 
 /// Servers drop the white space that a reply begins with, so a word's end must be told from its middle.
@@ -105,6 +119,13 @@ mod tests {
             ),
             ("Mind the tempera", "temperature.", "Mind the temperature."),
             ("Mind the tempera", "ture.", "Mind the temperature."),
+            ("Wait for", " forty minutes.", "Wait for forty minutes."),
+            ("Mind the ", "thermostat.", "Mind the thermostat."),
+            (
+                "7, state: active, name: ",
+                "Bo; 8, state: active, name: Cy",
+                "7, state: active, name: Bo; 8, state: active, name: Cy",
+            ),
             ("Mind the", "heat.", "Mind the heat."),
             ("Mind heat", "and draughts.", "Mind heat and draughts."),
             ("It is 12", "50 degrees.", "It is 1250 degrees."),

@@ -91,3 +91,14 @@ fn a_section_that_overruns_ends_where_it_starts_to_go_round() {
         });
     assert!(text.text().contains("the wheel\n- A sponge\n\n## 2. Clay"), "{}", text.text());
 }
+
+#[test]
+fn too_few_titles_give_a_shorter_text_that_is_not_called_complete() {
+    let task = "Write a guide in four sections.";
+    let (text, stop) = write(Continuation::new(task, 64, 10, false), |cue| match &cue.section {
+        None => reply("**1. Clay**\n### 2. Wheel\nSection 3: Kiln", false),
+        Some(title) => reply(&format!("Section 9 says more on {title}.\n"), false),
+    });
+    assert!(text.text().ends_with("## 3. Kiln\n\nSection 9 says more on Kiln."), "{}", text.text());
+    assert_eq!(stop, Stop::Repeating);
+}

@@ -16,6 +16,7 @@ mod event;
 pub mod gbnf;
 mod halt;
 pub mod headers;
+pub mod host;
 mod id;
 mod ledger;
 pub mod limits;

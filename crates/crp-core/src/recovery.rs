@@ -31,12 +31,14 @@ static CALL_START: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// What a model wrote after its thinking. A template may have written the opening tag for it.
+/// What a model wrote after its thinking. A template may have written the opening tag for it, so a
+/// closing tag alone counts, unless it is a word of a sentence.
 pub fn without_thinking(text: &str) -> &str {
     match (text.trim_start().starts_with("<think>"), text.split_once("</think>")) {
         (true, closed) => closed.map_or("", |(_, after)| after.trim_start()),
         (false, Some((before, after)))
-            if !before.contains("<think>") && (after.is_empty() || after.starts_with('\n')) =>
+            if !before.contains("<think>")
+                && !after.starts_with([' ', '`', '"', '\'', '.', ',', ')']) =>
         {
             after.trim_start()
         }

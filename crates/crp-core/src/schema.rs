@@ -146,11 +146,32 @@ impl Simplifier<'_> {
         {
             own.insert("items".into(), self.visit(items, depth + 1).into());
         }
+        let choices = schema["anyOf"].as_array().or(schema["oneOf"].as_array());
         if let Some(properties) = schema["properties"].as_object() {
             let allowed = properties.iter().filter(|(_, property)| **property != false);
             let mut properties: Map<_, _> = allowed
                 .map(|(name, property)| (name.clone(), self.visit(property, depth + 1).into()))
                 .collect();
+            // Which of its choices the object is, only the original can say.
+            for choice in choices.into_iter().flatten() {
+                if let Some(Value::Object(more)) =
+                    self.visit(choice, depth + 1).remove("properties")
+                {
+                    for (name, property) in more
+                        .into_iter()
+                        .filter(|(name, _)| schema["properties"].get(name).is_none())
+                    {
+                        properties
+                            .entry(name)
+                            .and_modify(|known| {
+                                if *known != property {
+                                    *known = json!({})
+                                }
+                            })
+                            .or_insert(property);
+                    }
+                }
+            }
             for name in
                 schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str)
             {
@@ -163,7 +184,7 @@ impl Simplifier<'_> {
             own.insert("properties".into(), properties.into());
             let required = schema.get("required").filter(|names| names.is_array());
             own.extend(required.map(|names| ("required".into(), names.clone())));
-        } else if let Some(choices) = schema["anyOf"].as_array().or(schema["oneOf"].as_array()) {
+        } else if let Some(choices) = choices {
             own.insert(
                 "anyOf".into(),
                 choices.iter().map(|choice| Value::from(self.visit(choice, depth + 1))).collect(),

@@ -71,6 +71,47 @@ pub fn one_line(text: &str, max_chars: usize) -> String {
     shorten(&words.join(" "), max_chars)
 }
 
+/// Follows the code blocks of Markdown, line by line.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Fences {
+    /// The mark that opened the block in hand, and how many of it.
+    open: Option<(char, usize)>,
+}
+
+impl Fences {
+    /// As they stand after `text`.
+    pub fn after(text: &str) -> Self {
+        let mut fences = Self::default();
+        text.lines().for_each(|line| fences.read(line));
+        fences
+    }
+
+    /// Takes the next line.
+    pub fn read(&mut self, line: &str) {
+        let line = line.trim();
+        let Some(mark) = line.chars().next().filter(|mark| matches!(mark, '`' | '~')) else {
+            return;
+        };
+        let rest = line.trim_start_matches(mark);
+        let length = line.len() - rest.len();
+        self.open = match self.open {
+            None if length >= 3 && !rest.contains(mark) => Some((mark, length)),
+            Some((own, least)) if own == mark && length >= least && rest.is_empty() => None,
+            open => open,
+        };
+    }
+
+    /// The line that would close the block that is open, if one is.
+    pub fn closing(&self) -> Option<String> {
+        self.open.map(|(mark, length)| mark.to_string().repeat(length))
+    }
+
+    /// Whether a block is open.
+    pub fn is_open(&self) -> bool {
+        self.open.is_some()
+    }
+}
+
 /// An error and its causes on one line.
 pub fn error_chain(error: &dyn std::error::Error) -> String {
     let mut line = error.to_string();
@@ -91,6 +132,13 @@ mod tests {
     fn a_dot_inside_a_file_name_ends_no_sentence() {
         let found: Vec<_> = sentences("Read a.txt now. Is it 2.5?\r\nGo").collect();
         assert_eq!(found, ["Read a.txt now.", "Is it 2.5?", "Go"]);
+    }
+
+    #[test]
+    fn only_its_own_fence_closes_a_block() {
+        let closing = |text| Fences::after(text).closing();
+        assert_eq!(closing("````md\n```\n~~~~\n").as_deref(), Some("````"));
+        assert_eq!((closing("```x``` is code"), closing("~~~\na\n ~~~ ")), (None, None));
     }
 
     #[test]

@@ -25,8 +25,8 @@ pub struct Document<'a> {
     length: Option<usize>,
     /// The plain values of the longest array in a JSON object.
     members: Option<Vec<String>>,
-    /// Whether it is JSON.
-    is_data: bool,
+    /// Where each record ends in `readable`, if it is JSON.
+    ends: Option<Vec<usize>>,
 }
 
 /// What a frame shows of a result.
@@ -50,12 +50,10 @@ impl<'a> Document<'a> {
     pub fn new(raw: &'a str) -> Self {
         let trimmed = raw.trim_start_matches('\u{feff}').trim();
         match data::parse(trimmed) {
-            Some(data::Data { lines, table, length, members }) => {
-                Self { raw, readable: lines.into(), table, length, members, is_data: true }
+            Some(data::Data { lines, ends, table, length, members }) => {
+                Self { raw, readable: lines.into(), table, length, members, ends: Some(ends) }
             }
             None => {
-                // A tab at either end may stand beside an empty cell.
-                let rows = raw.trim_matches(['\u{feff}', '\r', '\n', ' ']);
                 let readable = if trimmed.contains('\r') {
                     trimmed.replace("\r\n", "\n").into()
                 } else {
@@ -64,10 +62,10 @@ impl<'a> Document<'a> {
                 Self {
                     raw,
                     readable,
-                    table: Table::from_csv(rows),
+                    table: Table::from_csv(raw, false),
                     length: None,
                     members: None,
-                    is_data: false,
+                    ends: None,
                 }
             }
         }
@@ -80,13 +78,14 @@ impl<'a> Document<'a> {
 
     /// Each row of a table or record of JSON, with its values beside their names; `None` for plain text.
     pub fn records(&self) -> Option<Vec<String>> {
-        match &self.table {
-            _ if self.is_data => Some(self.readable.lines().map(String::from).collect()),
-            Some(table) => Some(
-                (0..table.len()).map(|row| table.line(row)).chain(table.total.clone()).collect(),
-            ),
-            None => None,
-        }
+        let Some(ends) = &self.ends else { return self.table.as_ref().map(Table::lines) };
+        let starts = [0].into_iter().chain(ends.iter().map(|end| end + 1));
+        Some(starts.zip(ends).map(|(start, &end)| self.readable[start..end].into()).collect())
+    }
+
+    /// The [`records`](Self::records) of a text that is known to be CSV, whatever its header has.
+    pub fn csv_records(text: &str) -> Option<Vec<String>> {
+        Table::from_csv(text, true).as_ref().map(Table::lines)
     }
 
     /// Whether it holds nothing: no text, or only empty lists.

@@ -5,14 +5,22 @@ use std::{
     fs::File,
     io::Read,
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
 use crp_core::{SafetyClass, limits::MAX_CONFIG_BYTES};
 use jsonc_parser::ParseOptions;
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{McpError, Variables};
+
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+    let line =
+        r#"(?mR)^[ \t]*(?:export +)?([\w.-]+) *= *(?:"([^"]*)"|'([^']*)'|(.*?))[ \t]*(?: #.*)?$"#;
+    Regex::new(line).expect("the pattern is valid")
+});
 
 /// The servers in a file. One wrong entry does not lose the rest.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -161,6 +169,7 @@ impl Entry {
             table
                 .into_iter()
                 .flatten()
+                .filter(|(_, value)| !value.is_null())
                 .map(|(key, value)| Ok((key, scalar(&value)?)))
                 .collect::<Result<BTreeMap<_, _>, String>>()
         };
@@ -215,14 +224,23 @@ impl Entry {
     }
 }
 
-/// A line that cannot be read is not quoted, since it may hold a key.
+/// Values are taken as they stand, as editors take them: `$` and `\` mean nothing. A line that cannot be
+/// read is not quoted, since it may hold a key.
 fn read_env(path: &Path) -> Result<BTreeMap<String, String>, String> {
     let unreadable = |problem: &dyn std::fmt::Display| {
         format!("cannot read its envFile {}: {problem}", path.display())
     };
     let text = read(path).map_err(|problem| unreadable(&problem))?;
-    let lines = dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>();
-    lines.map_err(|_| unreadable(&"a line is not NAME=value; quote a value that has spaces"))
+    if !ASSIGNMENT
+        .replace_all(&text, "")
+        .lines()
+        .map(str::trim)
+        .all(|line| line.is_empty() || line.starts_with('#'))
+    {
+        return Err(unreadable(&"a line is not NAME=value"));
+    }
+    let pairs = ASSIGNMENT.captures_iter(&text).map(|found| found.extract().1);
+    Ok(pairs.map(|[name, value]| (name.into(), value.into())).collect())
 }
 
 fn read(path: &Path) -> Result<String, String> {
@@ -269,6 +287,17 @@ mod tests {
             \"off\": {\"disabled\": true}, \"b\": {\"type\": \"Streamable-HTTP\", \"httpUrl\": \"http://b.invalid\"},}}";
         assert_eq!(clean.as_ref().unwrap().servers.len(), 2);
         assert_eq!(parse(edited), clean);
+    }
+
+    #[test]
+    fn an_env_file_keeps_its_values_as_they_stand() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "export A=pa$word#1 # mine\nB = C:\\my files\nC='x\ny'\nD=\n")
+            .unwrap();
+        let values = Vec::from_iter(read_env(file.path()).unwrap().into_values());
+        assert_eq!(values, ["pa$word#1", "C:\\my files", "x\ny", ""]);
+        std::fs::write(&file, "A=1\ns3cret").unwrap();
+        assert!(!read_env(file.path()).unwrap_err().contains("s3cret"));
     }
 
     #[test]

@@ -1,14 +1,8 @@
 //! One life of a server: started, greeted in a revision that it knows, and asked for its tools.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    path::Path,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashSet, path::Path, sync::Arc, time::Duration};
 
 use crp_core::limits::MAX_RESULT_BYTES;
-use reqwest::header::HeaderMap;
 use rmcp::{
     ClientHandler, RoleClient,
     model::{
@@ -114,8 +108,12 @@ impl Connection {
                 let spawned =
                     Process::spawn(&config.name, child.args(args).envs(env).current_dir(&folder));
                 let (spawned, stdout, stdin) = spawned.map_err(|error| {
+                    // A whole command line may have a key in it.
+                    let program = command
+                        .split_once(' ')
+                        .map_or(command.clone(), |(first, _)| format!("{first} …"));
                     absent(format!(
-                        "cannot run {command:?} in {}: {error}; install it or correct its entry",
+                        "cannot run {program:?} in {}: {error}; install it or correct its entry",
                         folder.display()
                     ))
                 })?;
@@ -130,19 +128,16 @@ impl Connection {
                 let mut settings = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                 (settings.max_sse_event_size, settings.max_json_response_size) =
                     (MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES);
-                let headers = header_map(headers).map_err(absent)?;
-                settings
-                    .custom_headers
-                    .extend(headers.iter().map(|(name, value)| (name.clone(), value.clone())));
+                let client = crate::http::client(url, headers).map_err(absent)?;
                 listener
                     .serve_with_lifecycle(
-                        StreamableHttpClientTransport::from_config(settings),
+                        StreamableHttpClientTransport::with_client(client, settings),
                         mode,
                     )
                     .await
             }
             Transport::Sse { url, headers } => {
-                let pipe = sse::open(url, header_map(headers).map_err(absent)?).await;
+                let pipe = sse::open(url, crate::http::client(url, headers).map_err(absent)?).await;
                 let pipe = pipe.map_err(|problem| {
                     absent(format!("{problem}; check its url and that it is running"))
                 })?;
@@ -258,12 +253,4 @@ impl Connection {
             process.stop().await;
         }
     }
-}
-
-fn header_map(headers: &BTreeMap<String, String>) -> Result<HeaderMap, String> {
-    let header = |(name, value): (&String, &String)| match (name.parse(), value.parse()) {
-        (Ok(name), Ok(value)) => Ok((name, value)),
-        _ => Err(format!("its header {name:?} has a character that HTTP does not allow")),
-    };
-    headers.iter().map(header).collect()
 }

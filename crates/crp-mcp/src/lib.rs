@@ -6,6 +6,7 @@
 mod config;
 mod connection;
 mod error;
+mod http;
 mod lines;
 mod link;
 mod process;

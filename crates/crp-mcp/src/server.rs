@@ -20,6 +20,7 @@ use crate::{
 const LEAST_LIFETIME: Duration = Duration::from_secs(5);
 /// A server that is busy keeps its old list for now.
 const RELIST_TIMEOUT: Duration = Duration::from_secs(5);
+const RELIST_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
 /// A running server. Dropping it and its tools kills its process; [`shut_down`](Self::shut_down) lets it
 /// exit first.
@@ -96,7 +97,7 @@ impl McpServer {
 impl Listing {
     async fn renew(&mut self, link: &Arc<Link>, patience: Duration) -> Result<(), String> {
         self.changes.mark_unchanged();
-        self.expires = None;
+        self.expires = Some(Instant::now() + RELIST_AFTER_FAILURE);
         let listed = async { link.connection().await?.list_tools(&link.config.name).await };
         let late = |_| format!("it did not list its tools in {} seconds", patience.as_secs());
         let (listed, lifetime) = timeout(patience, listed).await.map_err(late)??;

@@ -3,11 +3,7 @@
 use std::io::Cursor;
 
 use futures::{StreamExt, future};
-use reqwest::{
-    Client, Response, Url,
-    header::{ACCEPT, HeaderMap},
-    redirect,
-};
+use reqwest::{Client, Response, Url, header::ACCEPT};
 use serde_json::Value;
 use sse_stream::SseStream;
 use tokio::io::{self, AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
@@ -15,13 +11,8 @@ use tokio::io::{self, AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use crate::{connection::MAX_MESSAGE_BYTES, error::describe, lines::PIPE_BYTES};
 
 /// A pipe with a message on each line, as a child process would have. It closes when either side does.
-pub(crate) async fn open(url: &str, headers: HeaderMap) -> Result<DuplexStream, String> {
+pub(crate) async fn open(url: &str, client: Client) -> Result<DuplexStream, String> {
     let failed = |error: reqwest::Error| describe(&error.without_url());
-    let client = Client::builder()
-        .default_headers(headers)
-        .redirect(redirect::Policy::none())
-        .build()
-        .map_err(failed)?;
     let response = client.get(url).header(ACCEPT, "text/event-stream").send().await;
     let response = response.and_then(Response::error_for_status).map_err(failed)?;
     let (url, mut unbroken) = (response.url().clone(), 0);

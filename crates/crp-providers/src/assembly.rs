@@ -206,13 +206,12 @@ impl Assembly {
         (self.has_thought || self.text.trim_start().starts_with(THINK)) && self.is_cut(limit)
     }
 
-    /// Some servers say `tool_calls` of a call that the limit cut off.
+    /// Some servers say `tool_calls` of a call that the limit cut off, and vLLM even closes its brackets.
     fn is_cut(&self, limit: usize) -> bool {
         matches!(
             self.finish.as_deref(),
             Some("length" | "max_tokens" | "model_context_window_exceeded")
-        ) || (self.usage.completion_tokens >= limit
-            && self.calls.iter().any(|call| call.arguments.is_empty() || call.read().is_none()))
+        ) || (self.usage.completion_tokens >= limit && !self.calls.is_empty())
     }
 
     /// `is_closed` if the stream had its last line.

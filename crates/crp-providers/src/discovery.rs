@@ -6,7 +6,7 @@ use crp_core::ProviderError;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Endpoint, refusal::Refusal, server::Listing};
+use crate::{Endpoint, refusal::Refusal, retry::waits, server::Listing};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -33,7 +33,13 @@ impl Endpoint {
     }
 
     async fn ask(&self, target: &str, body: Option<&Value>) -> Result<Value, Refusal> {
-        self.clone().with_timeout(TIMEOUT).fetch(target, body).await
+        let (hasty, mut waits) = (self.clone().with_timeout(TIMEOUT), waits());
+        loop {
+            match hasty.fetch(target, body).await {
+                Err(refusal) if self.sit_out(&refusal, &mut waits).await => {}
+                answered => return answered,
+            }
+        }
     }
 
     async fn list(&self) -> Result<Vec<ModelInfo>, Refusal> {
@@ -63,10 +69,14 @@ impl Endpoint {
     /// What the server says of `model`. One that answers but will not say is no error: it may still chat.
     pub(crate) async fn describe(&self, model: &str) -> Result<ModelInfo, Refusal> {
         let described = match self.server.listing {
-            Listing::LlamaCpp => self.ask("/props", None).await.map(|props| ModelInfo {
-                context_window: size(&props["default_generation_settings"]["n_ctx"]),
-                ..ModelInfo::default()
-            }),
+            Listing::LlamaCpp => {
+                // As a router of several models, it must be told which.
+                let name: String = url::form_urlencoded::byte_serialize(model.as_bytes()).collect();
+                self.ask(&format!("/props?model={name}"), None).await.map(|props| ModelInfo {
+                    context_window: size(&props["default_generation_settings"]["n_ctx"]),
+                    ..ModelInfo::default()
+                })
+            }
             Listing::Ollama => self.describe_in_ollama(model).await,
             _ => self.list().await.map(|models| {
                 // An alias lacks the date of its model, and a router's variant adds to the name.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crp_core::{
     ProviderError,
+    host::is_loopback,
     limits::MAX_REPLY_BYTES,
     text::{error_chain, one_line},
 };
@@ -51,6 +52,8 @@ impl Endpoint {
         let client = reqwest::Client::builder()
             .connect_timeout(CONNECT_TIMEOUT)
             .redirect(redirect::Policy::none());
+        let client =
+            if base.host_str().is_some_and(is_loopback) { client.no_proxy() } else { client };
         let client = client.build().map_err(|error| ProviderError::Failed(error_chain(&error)))?;
         let key = std::env::var(server.key_variable()).unwrap_or_default();
         Ok(Self { server, base, key: None, timeout: Self::DEFAULT_TIMEOUT, client }.with_key(&key))
@@ -236,19 +239,24 @@ impl Endpoint {
     }
 }
 
-/// An address with no scheme is plain HTTP, and then has the server's usual port and path unless it says.
+/// What an address with no scheme leaves out is as the server usually has it, but this machine's is plain HTTP.
 fn address(server: Server, given: &str) -> Option<Url> {
     let (given, usual) = (given.trim(), Url::parse(server.base_url()).ok()?);
-    let has_scheme = given.contains("://");
-    let mut url =
-        Url::parse(&if has_scheme { given.into() } else { format!("http://{given}") }).ok()?;
-    if !has_scheme && url.port().is_none() && !given.ends_with(":80") {
+    if given.contains("://") {
+        return Url::parse(given).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    }
+    let host = if given.starts_with(':') { "127.0.0.1" } else { "" };
+    let mut url = Url::parse(&format!("http://{host}{given}")).ok()?;
+    if url.port().is_none() && !given.ends_with(":80") {
         url.set_port(usual.port()).ok()?;
     }
-    if !has_scheme && url.path() == "/" {
+    if !url.host_str().is_some_and(is_loopback) {
+        url.set_scheme(usual.scheme()).ok()?;
+    }
+    if url.path() == "/" {
         url.set_path(usual.path());
     }
-    matches!(url.scheme(), "http" | "https").then_some(url)
+    Some(url)
 }
 
 fn chunks(response: Response) -> impl Stream<Item = Result<Vec<u8>, Refusal>> {

@@ -1,12 +1,8 @@
 //! A model on a server: one request, with its retries and fallbacks.
 
-use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use backon::{BackoffBuilder, ExponentialBuilder};
 use crp_core::{
     CapabilityProfile, FinishReason, Message, ModelReply, ModelRequest, Provider, ProviderError,
     ReplyFault, Role, TextSink, ToolSpec, text::shorten,
@@ -18,13 +14,10 @@ use crate::{
     contract::Check,
     refusal::Refusal,
     request::{Body, Lessons, fingerprint, legal_name},
+    retry::waits,
     server::{Api, Forcing},
 };
 
-const RETRIES: usize = 4;
-const FIRST_WAIT: Duration = Duration::from_millis(500);
-/// A server that asks for more patience than this has refused.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// How often a reply that breaks its contract is asked for again.
 const REASKS: usize = 2;
 const REFUSED_CONTRACTS_KEPT: usize = 1024;
@@ -58,6 +51,13 @@ impl HttpProvider {
             }
             _ => (about.context_window, about.context_window),
         };
+        if window.or(usual).is_none() && !server.is_hosted() {
+            let taken = server.usual_window;
+            tracing::warn!(
+                "{} does not give its window, which is taken to be {taken} tokens; see --context-window",
+                endpoint.shown_url()
+            );
+        }
         let window =
             window.or(usual).unwrap_or(server.usual_window).min(most.unwrap_or(usize::MAX));
         let is_untaken = |field: &str| {
@@ -165,11 +165,7 @@ impl HttpProvider {
             Api::Ollama => "/api/chat",
             Api::Anthropic => "messages",
         };
-        let mut waits = ExponentialBuilder::new()
-            .with_min_delay(FIRST_WAIT)
-            .with_max_times(RETRIES)
-            .with_jitter()
-            .build();
+        let mut waits = waits();
         loop {
             let sizes = (self.window, self.window.saturating_sub(tokens));
             let body = Body::new(server, &self.model, sizes, request, &self.lessons());
@@ -192,7 +188,11 @@ impl HttpProvider {
                 }
                 return Ok((assembly, body));
             };
-            if refusal.is_overflow() {
+            // Ollama reads a call itself, and quotes one that is broken.
+            if refusal.is_about("error parsing tool call") {
+                let fault = ReplyFault::Malformed("its call was not whole".into());
+                return Err(ProviderError::BadReply { fault, reply: ModelReply::new("").into() });
+            } else if refusal.is_overflow() {
                 let (tokens, window) = refusal.sizes().unwrap_or((tokens, self.window));
                 // With no sizes that bear it out, the server's own words say more.
                 if tokens.saturating_add(body.limit) > window {
@@ -201,16 +201,8 @@ impl HttpProvider {
             } else if may_repeat && self.give_way(&refusal, &body, request) {
                 continue;
             }
-            let wait = waits.next().map(|usual| refusal.wait.unwrap_or(usual));
-            match wait.filter(|&wait| refusal.is_passing && may_repeat && wait <= LONGEST_WAIT) {
-                Some(wait) => {
-                    tracing::info!(
-                        "{}; trying again in {wait:.1?}",
-                        self.endpoint.explain(&refusal)
-                    );
-                    tokio::time::sleep(wait).await;
-                }
-                None => return Err(self.endpoint.explain(&refusal)),
+            if !(may_repeat && self.endpoint.sit_out(&refusal, &mut waits).await) {
+                return Err(self.endpoint.explain(&refusal));
             }
         }
     }
@@ -218,14 +210,15 @@ impl HttpProvider {
     /// Stops asking for the one thing that `refusal` is about. Says whether there was such a thing.
     fn give_way(&self, refusal: &Refusal, body: &Body, request: &ModelRequest) -> bool {
         let mut lessons = self.lessons();
-        // A router does not say which parameter no route has.
+        // A router does not say which parameter no route has, so the hints go first: they matter least.
         let is_vague = refusal.is_about("requested parameters");
         let mut sent =
             self.endpoint.server.hints.iter().filter(|hint| body.json.get(hint.field).is_some());
-        let named =
-            sent.clone().find(|hint| refusal.is_about(hint.field) || refusal.is_about(hint.word));
-        let is_of_the_choice =
-            refusal.is_about("tool_choice") || refusal.is_about("tool choice") || is_vague;
+        let named = sent
+            .find(|hint| is_vague || refusal.is_about(hint.field) || refusal.is_about(hint.word));
+        let is_of_the_choice = refusal.is_about("tool_choice")
+            || refusal.is_about("tool choice")
+            || (is_vague && named.is_none());
         if body.forcing > Forcing::Nothing && is_of_the_choice {
             lessons.forcing = Some(if body.forcing == Forcing::OneTool {
                 Forcing::AnyTool
@@ -237,7 +230,7 @@ impl HttpProvider {
                 lessons.contracts.clear();
             }
             lessons.contracts.insert(fingerprint(&request.contract));
-        } else if let Some(hint) = named.or(sent.next().filter(|_| is_vague)) {
+        } else if let Some(hint) = named {
             let refused = hint
                 .values
                 .iter()

@@ -16,6 +16,7 @@ mod http;
 mod recording;
 mod refusal;
 mod request;
+mod retry;
 mod server;
 mod subset;
 

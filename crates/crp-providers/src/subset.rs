@@ -57,7 +57,8 @@ impl Subset {
 
     /// A tool's parameters, which every API wants as one object. They are not sent as strict.
     pub(crate) fn parameters(original: &Value) -> Value {
-        let lowered = Self::GRAMMAR.visit(&schema::arguments(original), 0);
+        let mut lowered = Self::GRAMMAR.visit(&schema::arguments(original), 0);
+        give_items(&mut lowered);
         let choices =
             lowered["anyOf"].as_array().map_or(std::slice::from_ref(&lowered), Vec::as_slice);
         let properties: Map<_, _> = choices
@@ -182,6 +183,27 @@ impl Lowered {
             value = value.get_mut(WRAPPER)?.take();
         }
         Some(self.subset.restore(value, &self.simple, 0).to_string())
+    }
+}
+
+/// OpenAI refuses a tool with a value that may be a list and does not say of what.
+fn give_items(sent: &mut Value) {
+    let Some(parts) = sent.as_object_mut() else { return };
+    for (keyword, part) in parts.iter_mut() {
+        match (keyword.as_str(), part) {
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(give_items),
+            ("anyOf", Value::Array(choices)) => choices.iter_mut().for_each(give_items),
+            ("items" | "additionalProperties", part) => give_items(part),
+            _ => {}
+        }
+    }
+    let is_list = |kinds: &Value| {
+        kinds == "array" || kinds.as_array().is_some_and(|kinds| kinds.contains(&"array".into()))
+    };
+    if parts.get("type").is_some_and(is_list) {
+        parts
+            .entry("items")
+            .or_insert(json!({"type": ["string", "number", "boolean", "object", "null"]}));
     }
 }
 

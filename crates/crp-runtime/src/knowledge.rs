@@ -1,11 +1,12 @@
 //! The client's knowledge base, and the models that extraction may use.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use crp_ckf::{Distiller, Ingested, Knowledge, SqliteKnowledge};
 use crp_core::{
     Contract, Effect, EventData, Message, ModelRequest, Provider, Role, sensitive, text,
 };
+use crp_cso::{Document, Log, Observation, ScratchEntry, Session};
 use crp_dpe::injection;
 use tokio::runtime::Handle;
 
@@ -13,6 +14,7 @@ use crate::{Client, Error, RunResult, builtin, worker::blocking};
 
 /// The largest result that is kept as knowledge.
 const MAX_REMEMBERED_BYTES: usize = 1024 * 1024;
+const REMEMBERED_AT_ONCE: usize = 64;
 
 impl Client {
     /// The builder's knowledge base; or else one that lasts as long as the client, with the embedded embedder.
@@ -36,49 +38,54 @@ impl Client {
     /// Keeps what a run's tools read, unless it holds a secret or seems to give instructions.
     pub(crate) async fn remember(&self, result: &RunResult) -> Result<(), Error> {
         let toolbox = self.toolbox();
-        let is_worth_keeping = |id: &crp_core::CapabilityId| {
-            let tool = toolbox.descriptors().iter().find(|tool| tool.capability_id == *id);
-            tool.is_some_and(|tool| {
-                Effect::of_tool(tool) == Some(Effect::Read)
-                    && tool.server() != Some(builtin::KNOWLEDGE)
-            })
-        };
-        let is_of_this_run = |id: &String| {
-            let mut events = result.event_stream.iter();
-            events.any(|signed| matches!(&signed.event.data, EventData::ObservationStored { fact_id, .. } if fact_id == id))
-        };
-        let seen =
-            result.cso.tool_observations.iter().filter(|seen| {
-                is_of_this_run(&seen.fact_id) && is_worth_keeping(&seen.capability_id)
-            });
-        let ids: Vec<_> = seen.map(|seen| seen.provenance.scratch_ref.clone()).collect();
-        let (knowledge, store, session) =
-            (self.knowledge().await?.clone(), self.sessions().clone(), result.session_id.clone());
+        let readers = toolbox.descriptors().iter().filter(|tool| {
+            Effect::of_tool(tool) == Some(Effect::Read) && tool.server() != Some(builtin::KNOWLEDGE)
+        });
+        let readers: BTreeSet<_> = readers.map(|tool| tool.capability_id.clone()).collect();
+        let session = Session::new(self.sessions().clone(), result.session_id.clone());
+        let (knowledge, result) = (self.knowledge().await?.clone(), result.clone());
         blocking(move || {
-            let mut texts = Vec::new();
-            for id in ids {
-                let Some((entry, Some(text))) = store.result(&session, &id)? else { continue };
-                let call =
-                    format!("{} {}", entry.tool_name, crp_cso::inline(&entry.tool_call_args));
-                let has_secret = |text| sensitive::kinds(text).iter().any(|kind| kind.is_secret());
-                if text.len() <= MAX_REMEMBERED_BYTES
-                    && !has_secret(&text)
-                    && !has_secret(&call)
-                    && injection::scan(&text).is_empty()
-                {
-                    let records =
-                        crp_cso::Document::new(&text).records().map(|records| records.join("\n\n"));
-                    // The call says what a bare value is.
-                    texts.push((
-                        format!("tool:{call}"),
-                        format!("{call}\n{}", records.unwrap_or(text)),
-                    ));
+            let mut count = 0;
+            for signed in result.all_events() {
+                count +=
+                    u64::from(matches!(signed?.event.data, EventData::ObservationStored { .. }));
+            }
+            let mut seen: Vec<Observation> = session.latest(Log::Observations, count)?;
+            seen.retain(|seen| readers.contains(&seen.capability_id));
+            for some in seen.chunks(REMEMBERED_AT_ONCE) {
+                let mut texts = Vec::new();
+                for seen in some {
+                    let stored =
+                        session.store().result(session.id(), &seen.provenance.scratch_ref)?;
+                    texts.extend(stored.and_then(|(entry, text)| worth_keeping(&entry, text?)));
+                }
+                if let evicted @ 1.. = knowledge.add_texts(texts)?.evicted {
+                    tracing::warn!(
+                        "{evicted} passages were evicted from the knowledge base, which is full"
+                    );
                 }
             }
-            Ok(knowledge.add_texts(texts).map(drop)?)
+            Ok(())
         })
         .await
     }
+}
+
+/// A result's name as a source, and its text.
+fn worth_keeping(entry: &ScratchEntry, text: String) -> Option<(String, String)> {
+    // With its bracket, the name of a file that was read does not give the text a format.
+    let call = format!("{}({})", entry.tool_name, crp_cso::inline(&entry.tool_call_args));
+    let has_secret = |text| sensitive::kinds(text).iter().any(|kind| kind.is_secret());
+    if text.len() > MAX_REMEMBERED_BYTES
+        || has_secret(&text)
+        || has_secret(&call)
+        || !injection::scan(&text).is_empty()
+    {
+        return None;
+    }
+    let records = Document::new(&text).records().map(|records| records.join("\n\n"));
+    // The call says what a bare value is.
+    Some((format!("tool:{call}"), format!("{call}\n{}", records.unwrap_or(text))))
 }
 
 /// `provider` as the model of the last stage of extraction. Call this inside the async runtime.

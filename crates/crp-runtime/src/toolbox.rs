@@ -124,8 +124,9 @@ impl Toolbox {
     pub async fn add_mcp(&mut self, servers: &[crp_mcp::ServerConfig]) -> Vec<crp_mcp::McpError> {
         let mut servers = servers.to_vec();
         // A tool that shows its environment would put a model server's key in a result.
-        #[cfg(feature = "http")]
         for server in &mut servers {
+            server.withheld.push("HF_TOKEN".into());
+            #[cfg(feature = "http")]
             server
                 .withheld
                 .extend(crp_providers::Server::ALL.iter().map(|known| known.key_variable().into()));

@@ -165,6 +165,22 @@ async fn every_part_of_a_hundred_windows_reaches_the_summary() {
 }
 
 #[tokio::test]
+async fn a_file_to_sum_up_is_known_by_as_much_of_its_path_as_is_given() {
+    let (model, knowledge) = (model(|_, _| "Pots.".into()), knowledge());
+    let texts =
+        [("/a/Year End.txt", "Jugs."), ("/b/Year End.txt", "Bowls."), ("/b/end.txt", "Cups.")];
+    knowledge.add_texts(texts).unwrap();
+    let client = builder(&model).knowledge(knowledge).build().await.unwrap();
+    let result = client.ask("Summarise \"./b/year end.txt\"").await.unwrap();
+    assert_eq!(
+        Vec::from_iter(result.sources.iter().map(|shown| &shown.source)),
+        ["/b/Year End.txt"]
+    );
+    let unclear = client.ask("Summarise Year End.txt.").await.unwrap();
+    assert!(unclear.message.unwrap().contains("/a/Year End.txt or /b/Year End.txt"));
+}
+
+#[tokio::test]
 async fn each_section_gets_its_own_passages() {
     let model = model(|_, turn| format!("Words for window {turn}."));
     let mut intent =

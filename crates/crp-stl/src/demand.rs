@@ -8,7 +8,10 @@ use crp_core::{
 
 use regex::Regex;
 
-use crate::{bearings::Paths, question::pattern};
+use crate::{
+    bearings::Paths,
+    question::{pattern, shares_a_word},
+};
 
 /// Verbs for things that words alone cannot do.
 const NEEDS_A_TOOL: &str = "archive book cancel checkout commit delete deploy disable drop email enable erase forget \
@@ -58,6 +61,16 @@ impl Demand<'_> {
             !paths.existing().is_empty()
         };
         self.wants_change() && (on_path || text::listed(NEEDS_A_TOOL, &verb))
+    }
+
+    /// Whether it asks for a change, other than a text, of the kind of thing that `tool` changes.
+    pub(crate) fn is_work_for(self, tool: &CapabilityDescriptor) -> bool {
+        let name = text::name_words(tool.name());
+        let mut things = name.iter().skip(1);
+        Effect::of_tool(tool) == Some(Effect::Change)
+            && things.any(|thing| shares_a_word(&self.0.clause, thing))
+            && self.wants_change()
+            && self.verb().is_some_and(|verb| verb != "write")
     }
 
     /// Whether the step thinks something over, and names nothing new to fetch.

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use pdf_extract::{Dictionary, Document, Stream, content::Content};
+use pdf_extract::{Dictionary, Document, content::Content};
 
 use super::{PDF_THREAD, split::plain};
 use crate::Fact;
@@ -28,17 +28,22 @@ pub(super) fn pages(bytes: &[u8]) -> Result<Vec<Fact>, String> {
 
 fn texts(bytes: &[u8]) -> Result<Vec<String>, String> {
     let document = Document::load_mem(bytes).map_err(|error| error.to_string())?;
-    let pages: Vec<_> =
-        document.page_iter().filter_map(|page| document.get_dictionary(page).ok()).collect();
-    let has_root = |&page: &&Dictionary| {
-        std::iter::successors(Some(page), |node| dictionary(&document, node, b"Parent"))
-            .nth(MAX_DEPTH)
-            .is_none()
-    };
-    let (mut streams, mut left) =
-        (document.objects.values().filter_map(|object| object.as_stream().ok()), MAX_DRAWN);
-    if !pages.iter().all(has_root) || !streams.all(|stream| ends(&document, stream, 0, &mut left)) {
-        return Err("its parts refer to each other too deeply".into());
+    let (pages, mut left) = (Vec::from_iter(document.page_iter()), MAX_DRAWN);
+    for &page in &pages {
+        let own = document.get_dictionary(page).ok();
+        let mut lineage = std::iter::successors(own, |node| dictionary(&document, node, b"Parent"));
+        let content = document.get_page_content(page).unwrap_or_default();
+        if lineage.clone().nth(MAX_DEPTH).is_some()
+            || !ends(
+                &document,
+                &content,
+                lineage.find_map(|node| dictionary(&document, node, b"Resources")),
+                0,
+                &mut left,
+            )
+        {
+            return Err("its parts refer to each other too deeply".into());
+        }
     }
     // It stops without a word at a page that it cannot read.
     match pdf_extract::extract_text_from_mem_by_pages(bytes).map_err(|error| error.to_string())? {
@@ -49,27 +54,29 @@ fn texts(bytes: &[u8]) -> Result<Vec<String>, String> {
     }
 }
 
-/// Whether drawing `stream` comes to an end. A form that draws others must say where they are.
-fn ends(document: &Document, stream: &Stream, depth: usize, left: &mut usize) -> bool {
-    if stream.dict.get(b"Subtype").and_then(|name| name.as_name()).ok() != Some(b"Form") {
-        return true;
-    }
-    let content = stream.get_plain_content().and_then(|content| Content::decode(&content));
-    let named = dictionary(document, &stream.dict, b"Resources")
-        .and_then(|all| dictionary(document, all, b"XObject"));
-    let operations = content.iter().flat_map(|content| &content.operations);
-    operations.filter(|operation| operation.operator == "Do").all(|operation| {
-        let drawn = || {
+/// Whether drawing `content` comes to an end. As in the library, whatever is drawn is taken for a form.
+fn ends(
+    document: &Document,
+    content: &[u8],
+    resources: Option<&Dictionary>,
+    depth: usize,
+    left: &mut usize,
+) -> bool {
+    let named = resources.and_then(|all| dictionary(document, all, b"XObject"));
+    let operations = Content::decode(content).into_iter().flat_map(|content| content.operations);
+    let mut drawn =
+        operations.filter(|operation| operation.operator == "Do").filter_map(|operation| {
             named?
                 .get_deref(operation.operands.first()?.as_name().ok()?, document)
                 .ok()?
                 .as_stream()
                 .ok()
-        };
-        *left = left.saturating_sub(1);
-        depth < MAX_DEPTH
-            && *left > 0
-            && drawn().is_some_and(|drawn| ends(document, drawn, depth + 1, left))
+        });
+    drawn.all(|form| {
+        let content = form.get_plain_content().unwrap_or_else(|_| form.content.clone());
+        let resources = dictionary(document, &form.dict, b"Resources").or(resources);
+        *left = left.saturating_sub(usize::from(depth > 0));
+        depth < MAX_DEPTH && *left > 0 && ends(document, &content, resources, depth + 1, left)
     })
 }
 

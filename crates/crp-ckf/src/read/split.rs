@@ -3,11 +3,10 @@
 use crp_core::text;
 use text_splitter::{ChunkConfig, TextSplitter};
 
-use crate::Fact;
+use crate::{Fact, fact::OVERLAP};
 
 /// In characters. The longest, with its heading, is about all that a small embedder reads.
 const SIZE: std::ops::Range<usize> = 450..800;
-const OVERLAP: usize = 80;
 /// The splitter looks ahead, so it is given this much at a time.
 const BLOCK_BYTES: usize = 32 * 1024;
 const HEADING_CHARS: usize = 100;
@@ -41,17 +40,15 @@ pub(super) fn plain(text: &str, heading: &str, location: impl Fn(usize) -> Strin
 
 /// Each passage is under one heading, and knows the one above that and the outermost.
 pub(super) fn markdown(text: &str) -> Vec<Fact> {
-    let (mut facts, mut headings, mut is_in_code) =
-        (Vec::new(), Vec::<(usize, String)>::new(), false);
+    let (mut facts, mut headings, mut fences) =
+        (Vec::new(), Vec::<(usize, String)>::new(), text::Fences::default());
     let (mut section, mut first_line) = (String::new(), 1);
     // The end of the text closes the last section, as a heading would.
     for (line, number) in text.lines().map(Some).chain([None]).zip(1..) {
-        is_in_code ^= line.is_some_and(|line| {
-            ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence))
-        });
+        fences.read(line.unwrap_or_default());
         let (level, title) = match line.map(|line| (line, line.split_once(' '))) {
             Some((_, Some((marks, title))))
-                if !is_in_code
+                if !fences.is_open()
                     && (1..=6).contains(&marks.len())
                     && marks.bytes().all(|mark| mark == b'#') =>
             {

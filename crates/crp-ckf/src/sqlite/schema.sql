@@ -4,6 +4,7 @@ CREATE TABLE IF NOT EXISTS state (
     id INTEGER PRIMARY KEY CHECK (id = 1),
     facts INTEGER NOT NULL DEFAULT 0,
     bytes INTEGER NOT NULL DEFAULT 0,
+    cap_bytes INTEGER NOT NULL DEFAULT 500000000,
     -- The embedder that the vectors are from.
     model TEXT,
     -- The hash of the graph's files, and the last vector that they have.

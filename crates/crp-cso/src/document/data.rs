@@ -16,6 +16,8 @@ static PYTHON_TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 
 pub(super) struct Data {
     pub lines: String,
+    /// Where each record ends in `lines`: a value may have line ends of its own.
+    pub ends: Vec<usize>,
     pub table: Option<Table>,
     pub length: Option<usize>,
     pub members: Option<Vec<String>>,
@@ -61,34 +63,42 @@ fn list(records: &[&RawValue]) -> Option<Data> {
 
 /// An object's longest list is taken to be what it is about.
 fn fields(object: Map<String, Value>) -> Option<Data> {
-    let (mut lines, mut table) = (Vec::new(), None::<Table>);
+    let (mut builder, mut table) = (Builder::default(), None::<Table>);
     for (name, value) in &object {
         let is_long = |items: &&Vec<Value>| items.len() > 8 || items.iter().any(Value::is_object);
         let Some(records) = value.as_array().filter(is_long) else {
-            lines.push(format!("{name}: {}", inline(value)));
+            builder.add_line(&format!("{name}: {}", inline(value)));
             continue;
         };
-        let mut builder = Builder::default();
+        builder.add_line(&format!("{name}:"));
         records.iter().for_each(|record| builder.push(record));
-        let list = builder.finish(None);
-        lines.push(format!("{name}:\n{}", list.lines));
-        table = list.table.into_iter().chain(table).max_by_key(Table::len);
+        table = builder.take_table().into_iter().chain(table).max_by_key(Table::len);
     }
     let longest = object.values().filter_map(Value::as_array).max_by_key(|members| members.len());
     let members =
         longest.filter(|_| table.is_none()).map(|members| members.iter().map(inline).collect());
-    Some(Data { lines: lines.join("\n"), table, length: None, members })
+    Some(Data { table, members, ..builder.finish(None) })
 }
 
 #[derive(Default)]
 struct Builder {
     lines: String,
+    ends: Vec<usize>,
     table: Table,
 }
 
 impl Builder {
+    fn add_line(&mut self, line: &str) {
+        self.lines.extend([line, "\n"]);
+        self.ends.push(self.lines.len() - 1);
+    }
+
+    fn take_table(&mut self) -> Option<Table> {
+        Some(std::mem::take(&mut self.table)).filter(|table| table.len() > 0)
+    }
+
     fn push(&mut self, record: &Value) {
-        self.lines.extend([&inline(record), "\n"]);
+        self.add_line(&inline(record));
         if let Some(fields) = record.as_object() {
             self.table
                 .push_named(fields.iter().map(|(name, value)| (name.as_str(), inline(value))));
@@ -97,12 +107,7 @@ impl Builder {
 
     fn finish(mut self, length: Option<usize>) -> Data {
         self.lines.pop();
-        Data {
-            lines: self.lines,
-            table: Some(self.table).filter(|table| table.len() > 0),
-            length,
-            members: None,
-        }
+        Data { table: self.take_table(), lines: self.lines, ends: self.ends, length, members: None }
     }
 }
 

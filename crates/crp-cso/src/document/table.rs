@@ -24,8 +24,11 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    /// `None` unless a header and its rows have the same number of cells.
-    pub(super) fn from_csv(text: &str) -> Option<Self> {
+    /// `None` unless a header and its rows have the same number of cells. Unless the text `is_known`
+    /// to be a table, the header must also look like one.
+    pub(super) fn from_csv(text: &str, is_known: bool) -> Option<Self> {
+        // A tab at either end may stand beside an empty cell.
+        let text = text.trim_matches(['\u{feff}', '\r', '\n', ' ']);
         let fits = b",\t;".iter().filter_map(|&separator| {
             let sample: Vec<_> = records(text, separator).take(SAMPLE_ROWS).collect();
             let filled =
@@ -37,10 +40,10 @@ impl Table {
                 cell.len() <= 40 && cell.parse::<f64>().is_err() && !cell.contains(['=', '{', '#'])
             };
             let is_table = (2..=MAX_COLUMNS).contains(&header.len())
-                && header.iter().all(is_name)
+                && (is_known || header.iter().all(is_name))
                 && !rows.is_empty()
                 && 10 * rows.iter().filter(|row| row.len() == header.len()).count()
-                    >= 9 * rows.len();
+                    >= if is_known { 5 } else { 9 } * rows.len();
             is_table.then_some((header.len(), separator, titles))
         });
         let (_, separator, titles) = fits.max_by_key(|&(width, ..)| width)?;
@@ -122,9 +125,16 @@ impl Table {
     }
 
     pub(crate) fn fields(&self, row: usize) -> Vec<(String, String)> {
-        let field =
-            |(column, name): (usize, &String)| (name.clone(), self.cell(row, column).to_owned());
-        self.columns.iter().enumerate().map(field).collect()
+        let width = self.row_ends[row] - row.checked_sub(1).map_or(0, |row| self.row_ends[row]);
+        let unnamed =
+            (self.columns.len()..width).filter(|&column| !self.cell(row, column).is_empty());
+        let unnamed = unnamed.map(|column| (column, format!("column {}", column + 1)));
+        let names = self.columns.iter().cloned().enumerate().chain(unnamed);
+        names.map(|(column, name)| (name, self.cell(row, column).to_owned())).collect()
+    }
+
+    pub(super) fn lines(&self) -> Vec<String> {
+        (0..self.len()).map(|row| self.line(row)).chain(self.total.clone()).collect()
     }
 
     /// A row with each cell beside its name, so that a model need not count commas.

@@ -367,3 +367,57 @@ async fn a_recording_asks_once_survives_a_cut_and_replays_alone() {
     let other_model = Arc::new(Mock::new("ollama", [Say("")]).await.provider().await);
     assert!(Recording::record(&path, other_model).err().unwrap().to_string().contains("vllm:m"));
 }
+
+#[test]
+fn a_short_address_is_filled_in_and_a_hosted_key_stays_encrypted() {
+    for (server, given, whole) in [
+        ("ollama", ":9", "http://127.0.0.1:9"),
+        ("ollama", "box.invalid", "http://box.invalid:11434"),
+        ("openai", "gateway.invalid", "https://gateway.invalid/v1"),
+        ("openai", "localhost:9", "http://localhost:9/v1"),
+    ] {
+        assert_eq!(
+            Endpoint::new(Server::named(server).unwrap(), Some(given)).unwrap().shown_url(),
+            whole
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_takes_the_whole_limit_or_that_the_server_cannot_read_is_a_bad_reply() {
+    each(
+        [Call("{}"), Refuse(500, "error parsing tool call: raw='{format'")],
+        async |_, provider| {
+            let mut request = calling(ToolChoice::Auto);
+            request.max_tokens = 1;
+            assert_eq!(fault(provider.complete(&request).await), ReplyFault::CutOff);
+            assert!(matches!(fault(provider.complete(&request).await), ReplyFault::Malformed(_)));
+        },
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_call_in_thinking_that_the_template_opened_is_no_call() {
+    let thought = r#"Maybe {"name": "clock", "arguments": {"n": 2}}. No.</think>It is six."#;
+    each([Say(thought)], async |_, provider| {
+        let reply = provider.complete(&calling(ToolChoice::Auto)).await.unwrap();
+        assert_eq!((&*reply.text, reply.calls.len()), ("It is six.", 0));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_tool_keeps_the_fields_of_its_choices_and_says_what_its_lists_hold() {
+    let choices =
+        json!([{"properties": {"radius": {}}}, {"properties": {"side": {"type": "integer"}}}]);
+    let (mock, mut request) = (Mock::new("openai", [Say("Six.")]).await, text("Draw."));
+    request.tools = vec![ToolSpec::new(
+        "draw",
+        "",
+        json!({"properties": {"kind": {"type": "string"}}, "oneOf": choices}),
+    )];
+    mock.provider().await.complete(&request).await.unwrap();
+    let sent = &mock.bodies()[0]["tools"][0]["function"]["parameters"]["properties"];
+    assert!(sent["radius"]["items"].is_object() && sent["side"]["type"] == "integer", "{sent}");
+}

@@ -8,7 +8,6 @@ use super::{
     job::{Cut, Job},
     material::{Material, Passage},
 };
-use crate::Error;
 
 /// What a part's label and instruction may cost.
 const FRAMING_TOKENS: usize = 96;
@@ -38,7 +37,7 @@ impl Job {
             envelope::room(self.limit, self.system(true).tokens, task, (self.limit / 3).min(600));
         let input = &self.intent.task_input;
         let parts = match input.trim() {
-            "" => self.parts(self.named_document()?, room)?,
+            "" => self.parts(self.named_documents()?, room)?,
             _ if input.len() <= 8 * room && self.count(input) <= room => {
                 vec![Fact::new("", "", input.trim())]
             }
@@ -58,8 +57,8 @@ impl Job {
         Ok((self.as_passages(&notes, room), notes.iter().map(|note| note.node).collect()))
     }
 
-    /// The facts of the stored document that the task asks to have summed up.
-    fn named_document(&self) -> Result<Vec<Fact>, Error> {
+    /// The facts of the stored documents that the task asks to have summed up.
+    fn named_documents(&self) -> Result<Vec<Fact>, Cut> {
         let task = self.intent.description.to_lowercase();
         let sums_up = text::words(&task)
             .any(|word| text::listed("summarise summarize summary overview outline gist", &word));
@@ -68,32 +67,36 @@ impl Job {
         else {
             return Ok(Vec::new());
         };
-        let words: Vec<_> = task
-            .split_whitespace()
-            .map(crp_core::mention::bare)
-            .filter(|word| word.contains('.'))
+        let sources = store.sources("")?;
+        if let [only] = &sources[..]
+            && text::words(&task).any(|word| text::listed("this it document", &word))
+        {
+            return Ok(store.facts_of(&only.source)?);
+        }
+        let mut named: Vec<_> = sources
+            .iter()
+            .filter_map(|known| Some((mention(&task, &known.source)?, &known.source)))
             .collect();
-        let mut sources = store.sources("")?;
-        let is_this = sources.len() == 1
-            && text::words(&task).any(|word| text::listed("this it document", &word));
-        sources.retain(|known| {
-            is_this
-                || words
-                    .iter()
-                    .any(|word| std::path::Path::new(&known.source.to_lowercase()).ends_with(word))
-        });
-        Ok(match &sources[..] {
-            [only] => store.facts_of(&only.source)?,
-            _ => Vec::new(),
-        })
+        named.sort_by_key(|(span, _)| (span.end, span.start));
+        let mut facts = Vec::new();
+        for rivals in named.chunk_by(|a, b| a.0.end == b.0.end) {
+            if let [(span, first), (same, second), ..] = rivals
+                && span == same
+            {
+                return Err(Cut::Failed(format!(
+                    "That could be {first} or {second}; give more of its path."
+                )));
+            }
+            facts.extend(store.facts_of(rivals[0].1)?);
+        }
+        Ok(facts)
     }
 
     /// Passages, run together into as few parts of `room` as they make.
     fn parts(&self, facts: Vec<Fact>, room: usize) -> Result<Vec<Fact>, IntentError> {
-        let (mut parts, mut used, mut heading) = (Vec::<Fact>::new(), 0, String::new());
+        let (mut parts, mut used, mut before) = (Vec::<Fact>::new(), 0, None);
         for mut fact in facts {
-            let is_new = std::mem::replace(&mut heading, fact.heading.clone()) != fact.heading;
-            let words = if is_new { fact.content() } else { fact.text.clone() };
+            let words = fact.after(before.replace(fact.clone()).as_ref());
             let tokens = self.count(&words) + 1;
             used += tokens;
             match parts.last_mut() {
@@ -185,4 +188,18 @@ impl Job {
         };
         notes.iter().zip(1..).map(passage).collect()
     }
+}
+
+/// Where `task`, which is in lower case, names the file `source`, by as much of its path as it gives.
+fn mention(task: &str, source: &str) -> Option<std::ops::Range<usize>> {
+    let source = format!("/{}", source.to_lowercase().replace('\\', "/"));
+    let is_in_a_name = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
+    let paths = source.match_indices('/').map(|(at, _)| &source[at + 1..]);
+    paths.filter(|path| path.contains('.')).find_map(|path| {
+        let mut spans = task.match_indices(path).map(|(at, _)| at..at + path.len());
+        spans.find(|span| {
+            !task[..span.start].ends_with(is_in_a_name)
+                && !task[span.end..].starts_with(is_in_a_name)
+        })
+    })
 }

@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Instant};
 
 use crp_ckf::Knowledge;
 use crp_context::{
-    Continuation, GroundingMode, IntentError, Output, Stop, TaskIntent, envelope, rank::Coverage,
+    Continuation, GroundingMode, IntentError, Output, OutputType, Stop, TaskIntent, envelope,
+    rank::Coverage,
 };
 use crp_core::chain::SignedEvent;
 use crp_governor::ResourcePlan;
@@ -22,6 +23,8 @@ use crate::{Error, Reviewer, client::Shared, seat::Seat, worker::Start};
 
 /// The windows that a text may take beside those of its sections, unless the task says.
 const WINDOWS: usize = 10;
+/// The most of the text so far that a later window is shown.
+const TAIL_BYTES: usize = 1500;
 
 pub(super) struct Surroundings {
     pub knowledge: Option<Knowledge>,
@@ -112,8 +115,10 @@ impl Job {
 
     pub(super) fn run(mut self) -> Result<DispatchResult, Error> {
         let provider = &self.trail.seat.shared.provider;
+        let has_headings =
+            matches!(self.intent.expected_output_type, OutputType::Text | OutputType::Markdown);
         let text = Continuation::new(
-            &self.intent.description,
+            if has_headings { &self.intent.description } else { "" },
             self.reserve,
             WINDOWS,
             provider.can_prefill(),
@@ -130,8 +135,12 @@ impl Job {
         let (given, mut parents) = self.read_input()?;
         let mut material = Material { passages: given, ..self.recall()? };
         let (searches, mut section) = (material.passages.is_empty(), None);
+        let given: usize = material.passages.iter().map(|passage| passage.unit.tokens).sum();
+        let taken = self.system(true).tokens + self.count(&self.intent.description) + given;
+        // Two bytes to a token leave room for the words around it.
+        let tail_bytes = (2 * self.limit.saturating_sub(taken)).min(self.limit).min(TAIL_BYTES);
         loop {
-            let cue = text.cue(self.limit.min(1500));
+            let cue = text.cue(tail_bytes);
             // A section keeps its passages to its end. One run of text gets new ones for each window.
             let previous = std::mem::replace(&mut section, cue.section.clone());
             let task = cue.assignment.clone().unwrap_or_else(|| self.intent.description.clone());

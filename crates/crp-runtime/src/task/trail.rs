@@ -102,15 +102,15 @@ impl Trail {
         Ok(())
     }
 
-    /// Signs `output` as a child of `parents`, after `event`. Gives its node.
+    /// Signs `output` as a child of `parents`, after `events`. Gives its node.
     pub(super) fn add_window(
         &mut self,
         parents: &[usize],
         tokens: usize,
         output: &str,
-        event: Option<EventData>,
+        events: impl IntoIterator<Item = EventData>,
     ) -> Result<usize, Error> {
-        self.seal(parents, tokens, output, String::new(), event)
+        self.seal(parents, tokens, output, String::new(), events)
     }
 
     /// The same for a text that has a report.

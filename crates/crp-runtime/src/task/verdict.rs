@@ -45,6 +45,9 @@ impl Job {
             Ok(stop) => (Status::Stopped, Some(stop), Some(stop.explain(text.windows()))),
             Err(Cut::Interrupted) => (Status::Stopped, None, Some("It was interrupted.".into())),
             Err(Cut::Failed(message)) => (Status::Failed, None, Some(message)),
+            Err(Cut::Broken(Error::Intent(error))) if text.windows() > 0 => {
+                (Status::Failed, None, Some(error.to_string()))
+            }
             Err(Cut::Broken(error)) => {
                 self.close(
                     Status::Failed,
@@ -99,7 +102,11 @@ impl Job {
             .filter_map(|passage| Some(passage.fact.as_ref()?.id))
             .filter(|&id| id > 0)
             .collect();
-        self.around.knowledge.iter().try_for_each(|knowledge| knowledge.store().touch(&used))?;
+        if let Some(Err(error)) =
+            self.around.knowledge.as_ref().map(|known| known.store().touch(&used))
+        {
+            tracing::warn!("the use of these passages was not counted: {error}");
+        }
         Ok(self.into_result(ending, text))
     }
 

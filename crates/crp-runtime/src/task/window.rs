@@ -61,7 +61,9 @@ impl Job {
         self.telemetry.model_seconds.push((self.lap - asked).as_secs_f64());
 
         let replied = EventData::ModelReplied { frame_tokens: tokens, usage: reply.usage };
-        let node = self.trail.add_window(parents, tokens, &reply.text, Some(replied))?;
+        let fallbacks = reply.fallbacks.iter().cloned();
+        let events = fallbacks.map(|reason| EventData::ProviderFellBack { reason });
+        let node = self.trail.add_window(parents, tokens, &reply.text, events.chain([replied]))?;
         self.coverage.record(found.iter().map(|passage| passage.unit.id.as_str()), &reply.text);
         for passage in given.into_iter().chain(found).filter(|passage| passage.fact.is_some()) {
             if self.shown.iter().all(|shown| shown.unit.id != passage.unit.id) {

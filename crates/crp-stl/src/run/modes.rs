@@ -50,7 +50,11 @@ impl Run {
             .iter()
             .filter_map(|tool| env.desk.tool(tool))
             .any(|tool| !only_reads(tool));
-        self.asked.iter().find(|step| Demand(step).needs_a_tool() && !has_changed)
+        let tools = || env.desk.ids().filter_map(|id| env.desk.tool(id));
+        let needs_one = |step: &&PlanStep| {
+            Demand(step).needs_a_tool() || tools().any(|tool| Demand(step).is_work_for(tool))
+        };
+        self.asked.iter().filter(|_| !has_changed).find(needs_one)
     }
 
     /// Words must not stand in for a change. Says whether that ended the run.
@@ -77,7 +81,8 @@ impl Run {
                     let shown = findings.iter().map(|(_, finding)| {
                         finding.show(&self.request, allowance / findings.len())
                     });
-                    let answer = draft.written.as_deref().unwrap_or_default();
+                    let answer =
+                        text::shorten(draft.written.as_deref().unwrap_or_default(), allowance);
                     let user = format!(
                         "{}\n\nRequest: {}\nAnswer: {answer}",
                         shown.collect::<Vec<_>>().join("\n\n"),

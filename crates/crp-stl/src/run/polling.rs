@@ -1,14 +1,16 @@
 //! A call that is made again because its result may have changed. That is a repetition only once it has not.
 
-use crp_core::{Effect, ExecutionMode, ToolCall, chain::sha256_hex};
+use crp_core::{Effect, ExecutionMode, ToolCall, chain::sha256_hex, text};
 use serde::{Deserialize, Serialize};
 
-use super::{Advance, Environment, Phase, Run, findings::Kind, push_recent, tasks::Origin};
-use crate::bearings::Errand;
+use super::{
+    Advance, Environment, Phase, Run, findings::Kind, push_recent, several::MAX_CALLS,
+    tasks::Origin,
+};
+use crate::{bearings::Errand, wish};
 
-/// The most times that one call is made, and the most calls that are remembered.
+/// The most times that one call is made.
 const MAX_POLLS: u32 = 20;
-const WATCHED: usize = 8;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Watched {
@@ -32,11 +34,11 @@ impl Run {
         push_recent(
             &mut self.watched,
             Watched { call: call.clone(), result_hash, times, is_settled },
-            WATCHED,
+            MAX_CALLS,
         );
     }
 
-    /// Whether `call` has run, changes nothing that is known of, and may yet give something new.
+    /// Whether `call` has run, only reads, and may yet give something new.
     pub(super) fn may_poll(&self, call: &ToolCall, env: &Environment<'_>) -> bool {
         let is_open = |watched: &Watched| {
             watched.call == *call && !watched.is_settled && watched.times < MAX_POLLS
@@ -44,9 +46,11 @@ impl Run {
         self.settings.mode != ExecutionMode::SingleShot
             && self.task().walk.is_none()
             && self.watched.iter().any(is_open)
-            && env.desk.tool(&call.tool).is_some_and(|tool| match Effect::of_tool(tool) {
+            && env.desk.tool(&call.tool).is_some_and(|tool| match wish::effect_of(tool, call) {
                 Some(effect) => effect == Effect::Read,
-                None => self.settings.mode == ExecutionMode::React,
+                None => text::name_words(tool.name())
+                    .last()
+                    .is_some_and(|word| text::listed("status progress", word)),
             })
     }
 

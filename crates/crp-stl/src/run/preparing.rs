@@ -25,12 +25,8 @@ impl Run {
         let Some(id) = next.map(|task| task.id) else { return self.close() };
         self.take_in_hand(id);
         let is_gathering = self.task().walk.as_ref().is_some_and(|walk| walk.is_over());
-        if let Some(most) = self
-            .settings
-            .guard
-            .max_iterations
-            .or(self.is_reacting().then_some(super::reacting::MAX_ITERATIONS))
-            .filter(|&most| self.totals.iterations >= most && !is_gathering)
+        if let Some(most) =
+            self.max_iterations().filter(|&most| self.totals.iterations >= most && !is_gathering)
         {
             return self.pause(
                 Status::Stopped,
@@ -59,12 +55,15 @@ impl Run {
         }
     }
 
+    fn max_iterations(&self) -> Option<u64> {
+        let usual = self.is_reacting().then_some(super::reacting::MAX_ITERATIONS);
+        self.settings.guard.max_iterations.or(usual)
+    }
+
     /// The calls that may start together, within what the guard has left.
     pub(super) fn permits(&self, env: &Environment<'_>) -> usize {
         let left = self
-            .settings
-            .guard
-            .max_iterations
+            .max_iterations()
             .map_or(u64::MAX, |most| most.saturating_sub(self.totals.iterations));
         env.permits.get().min(usize::try_from(left).unwrap_or(usize::MAX)).max(1)
     }

@@ -31,8 +31,12 @@ impl Run {
     pub(super) fn begin_text(&self) -> Continuation {
         let Settings { continuation_windows, max_continuation_windows, can_prefill, .. } =
             self.settings;
-        let task =
-            if self.pending() > 0 && self.task().walk.is_some() { "" } else { self.assignment() };
+        // The request's sections are not those of a list's item, or of the answer once they are written.
+        let is_other_text = match self.pending() {
+            0 => self.findings.iter().any(|finding| matches!(finding, Finding::Written(_))),
+            _ => self.task().walk.is_some(),
+        };
+        let task = if is_other_text { "" } else { self.assignment() };
         let text = Continuation::new(task, self.reply_tokens, continuation_windows, can_prefill);
         max_continuation_windows.into_iter().fold(text, Continuation::capped)
     }

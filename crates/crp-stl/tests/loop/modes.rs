@@ -81,6 +81,19 @@ fn react_goes_on_until_an_answer_in_frames_that_do_not_grow() {
 }
 
 #[test]
+fn react_neither_repeats_a_change_nor_takes_words_for_one() {
+    let mut world = world(React, SafetyClass::Mutating);
+    let claimed = world.run("Remove the note about glaze", [say("Done."), say("Done.")]);
+    assert_eq!(claimed.outcome.status, Status::Failed);
+
+    world.tools = vec![tool("ledger", "Run SQL.", SafetyClass::ReadOnly, &["query"])];
+    let insert = call("ledger", json!({"query": "INSERT INTO pots VALUES (7)"}));
+    let trace = world
+        .run("Insert pot 7 in the ledger", [insert.clone(), insert, say("Done."), say("Done.")]);
+    assert_eq!(trace.ran(), ["ledger"]);
+}
+
+#[test]
 fn react_may_look_for_other_tools() {
     let mut world = world(React, SafetyClass::Mutating);
     world.tools.extend(

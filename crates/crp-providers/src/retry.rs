@@ -1,0 +1,34 @@
+//! Waiting for a fault to pass.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
+use crate::{Endpoint, refusal::Refusal};
+
+const RETRIES: usize = 4;
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+/// A server that asks for more patience than this has refused.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+/// All that one request may have.
+pub(crate) fn waits() -> ExponentialBackoff {
+    ExponentialBuilder::new()
+        .with_min_delay(FIRST_WAIT)
+        .with_max_times(RETRIES)
+        .with_jitter()
+        .build()
+}
+
+impl Endpoint {
+    /// Waits, if the request is worth sending again. Says whether it is.
+    pub(crate) async fn sit_out(&self, refusal: &Refusal, waits: &mut ExponentialBackoff) -> bool {
+        let wait = waits.next().map(|usual| refusal.wait.unwrap_or(usual));
+        let Some(wait) = wait.filter(|&wait| refusal.is_passing && wait <= LONGEST_WAIT) else {
+            return false;
+        };
+        tracing::info!("{}; trying again in {wait:.1?}", self.explain(refusal));
+        tokio::time::sleep(wait).await;
+        true
+    }
+}
