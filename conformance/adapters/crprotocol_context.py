@@ -1,16 +1,15 @@
 """The envelope's budget, and stitching."""
 
 from crp.continuation.stitch import stitch_outputs
-from crp.envelope import compute_envelope_budget
+from crp.core.window import compute_envelope_budget, resolve_generation_reserve
 
 from wire import Json, Op
 
 
 def budget(task: Json) -> Json:
     window, most = task["window"], task["max_output_tokens"]
-    # The package gives only the room, so its reserve is what it takes from an empty window.
-    reserve = window - compute_envelope_budget(window, 0, 0, max_output_tokens=most)
-    room = compute_envelope_budget(window, task["system"], task["task"], max_output_tokens=most)
+    reserve = resolve_generation_reserve(most, None, window)
+    room = compute_envelope_budget(window, task["system"], task["task"], reserve)
     return {"reserve": reserve, "room": room}
 
 

@@ -384,17 +384,10 @@ fn a_short_address_is_filled_in_and_a_hosted_key_stays_encrypted() {
 }
 
 #[tokio::test]
-async fn a_call_that_takes_the_whole_limit_or_that_the_server_cannot_read_is_a_bad_reply() {
-    each(
-        [Call("{}"), Refuse(500, "error parsing tool call: raw='{format'")],
-        async |_, provider| {
-            let mut request = calling(ToolChoice::Auto);
-            request.max_tokens = 1;
-            assert_eq!(fault(provider.complete(&request).await), ReplyFault::CutOff);
-            assert!(matches!(fault(provider.complete(&request).await), ReplyFault::Malformed(_)));
-        },
-    )
-    .await;
+async fn a_call_that_the_server_cannot_read_is_a_bad_reply() {
+    let mock = Mock::new("ollama", [Refuse(500, "error parsing tool call: raw='{format'")]).await;
+    let reply = mock.provider().await.complete(&calling(ToolChoice::Auto)).await;
+    assert!(matches!(fault(reply), ReplyFault::Malformed(_)) && mock.bodies().len() == 1);
 }
 
 #[tokio::test]

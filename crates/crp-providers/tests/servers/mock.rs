@@ -205,9 +205,14 @@ fn stream(name: &str, act: &Act, body: &Value) -> Response {
                     .iter()
                     .map(|bit| call(json!({"index": 0, "function": {"arguments": bit}}))),
             );
+            let (reason, tokens) = match act {
+                // Only its count shows that it closed the call itself.
+                Act::CutCall if name == "vllm" => ("tool_calls", body["max_tokens"].clone()),
+                _ => (if is_cut { "length" } else { "stop" }, 3.into()),
+            };
             vec![
-                json!({"choices": [{"delta": {}, "finish_reason": if is_cut { "length" } else { "stop" }}]}),
-                json!({"choices": [], "usage": {"prompt_tokens": 9, "prompt_tokens_details": {"cached_tokens": 5}}}),
+                json!({"choices": [{"delta": {}, "finish_reason": reason}]}),
+                json!({"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": tokens, "prompt_tokens_details": {"cached_tokens": 5}}}),
             ]
         }
     };
