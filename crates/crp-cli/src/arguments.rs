@@ -420,7 +420,7 @@ pub enum Approve {
 #[derive(Clone)]
 pub enum Model {
     Local(Option<String>),
-    Served(Server, String),
+    Served(Box<Server>, String),
 }
 
 impl FromStr for Model {
@@ -431,7 +431,7 @@ impl FromStr for Model {
         let name = (!name.is_empty()).then(|| name.to_owned());
         match (Server::named(provider), name) {
             (None, name) if provider.eq_ignore_ascii_case("local") => Ok(Self::Local(name)),
-            (Some(server), Some(name)) => Ok(Self::Served(server, name)),
+            (Some(server), Some(name)) => Ok(Self::Served(server.into(), name)),
             (Some(_), None) => Err(format!("name the model too, as {provider}:NAME")),
             (None, _) => Err(format!(
                 "the providers are local, {}",

@@ -207,7 +207,8 @@ fn print(
     match lines.collect::<Vec<_>>() {
         _ if as_json => terminal::json(&rows),
         lines if lines.is_empty() => {
-            Ok(show::remark("note:", "there is nothing; `crp ingest PATH` adds files"))
+            show::remark("note:", "there is nothing; `crp ingest PATH` adds files");
+            Ok(())
         }
         lines => terminal::output(&lines.join(gap)),
     }

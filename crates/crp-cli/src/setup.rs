@@ -175,8 +175,8 @@ impl Model {
                 Ok(Arc::new(LocalModel::load(&source, &hub()).await?))
             }
             Self::Served(server, name) => {
-                let window = window.or(config::get().provider(*server).context_window);
-                let endpoint = endpoint(*server, base_url)?.with_timeout(timeout);
+                let window = window.or(config::get().provider(**server).context_window);
+                let endpoint = endpoint(**server, base_url)?.with_timeout(timeout);
                 Ok(Arc::new(HttpProvider::connect(endpoint, name, window).await?))
             }
         }

@@ -124,7 +124,7 @@ impl ContextCompiler for Cheat {
 
 #[test]
 fn a_selection_that_breaks_the_contract_is_not_used() {
-    let cheats: [(usize, fn(&mut Selection), &str); 4] = [
+    let cheats: [(_, fn(&mut Selection), _); 4] = [
         (900, |selection| selection.selected_tool_ids.push("delete_all".into()), "its lists"),
         (900, |selection| selection.ledger.lines[0].tokens = 0, "wrong cost"),
         (900, |selection| selection.ledger.user = 1, "does not add up"),

@@ -47,7 +47,7 @@ struct Model {
 #[serde(rename_all = "snake_case")]
 enum Line {
     Model(Model),
-    Reply { request: ModelRequest, reply: ModelReply },
+    Reply { request: Box<ModelRequest>, reply: ModelReply },
     Count { text_hash: String, tokens: usize },
 }
 
@@ -194,8 +194,9 @@ impl Provider for Recording {
             ProviderError::Failed(format!("{path} has no reply to this prompt; record it again"))
         })?;
         let reply = live.complete(request).await?;
-        let written =
-            self.tape().append(Line::Reply { request: request.clone(), reply: reply.clone() });
+        let written = self
+            .tape()
+            .append(Line::Reply { request: Box::new(request.clone()), reply: reply.clone() });
         written
             .map(|()| reply)
             .map_err(|error| ProviderError::Failed(format!("cannot write {path}: {error}")))

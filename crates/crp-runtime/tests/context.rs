@@ -17,9 +17,11 @@ use serde_json::json;
 
 const WINDOW: usize = 2048;
 
+type Rule = dyn Fn(&str, usize) -> String + Send + Sync;
+
 /// Replies by rule. A reply that ends in `~` is cut off there, and `!` is a failure.
 struct Model {
-    rule: Box<dyn Fn(&str, usize) -> String + Send + Sync>,
+    rule: Box<Rule>,
     prompts: Mutex<Vec<String>>,
 }
 
@@ -329,9 +331,11 @@ async fn the_compiler_decides_what_a_frame_holds_and_its_failure_harms_nothing()
         assert_eq!(client.verify(&result), Ok(()));
         result
     };
-    let forgetful =
-        run(|input| Ok(input.memory_candidates.iter_mut().for_each(|unit| unit.relevance = 0.0)))
-            .await;
+    let forgetful = run(|input| {
+        input.memory_candidates.iter_mut().for_each(|unit| unit.relevance = 0.0);
+        Ok(())
+    })
+    .await;
     assert_eq!((forgetful.calls_total, &*forgetful.text), (1, "I cannot say."));
 
     let hung = run(|_| Err(CompileError::new(Fallback::Timeout, "it hung"))).await;

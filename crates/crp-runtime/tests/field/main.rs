@@ -1,5 +1,6 @@
 //! Faults that users of agents meet, as rows of JSON: those in `cases`, and any others in the same form.
 #![cfg(all(unix, feature = "http", feature = "mcp"))]
+#![expect(clippy::print_stdout, reason = "each row's outcome is listed")]
 
 mod mocks;
 mod runs;
