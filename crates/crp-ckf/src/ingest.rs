@@ -1,15 +1,15 @@
-//! Files and folders into the store. Facts are stored a file at a time and embedded afterwards, so
+//! Files and folders into the store. Facts are stored as files are read and embedded afterwards, so
 //! work that is cut short is searchable as far as it came, and goes on from there.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     path::{self, MAIN_SEPARATOR, Path, PathBuf},
 };
 
 use ignore::WalkBuilder;
 use serde::Serialize;
 
-use crate::{Fact, Knowledge, KnowledgeError, read};
+use crate::{Knowledge, KnowledgeError, batch::Batch, read};
 
 const EMBEDDED_AT_ONCE: usize = 64;
 
@@ -62,25 +62,28 @@ impl Knowledge {
         paths: &[impl AsRef<Path>],
         mut report: impl FnMut(Progress),
     ) -> Result<Ingested, KnowledgeError> {
-        let (mut done, mut files, mut stored) =
-            (Ingested::default(), BTreeSet::new(), BTreeSet::new());
+        let (mut done, mut skipped) = (Ingested::default(), Vec::new());
+        let (mut files, mut stored) = (BTreeSet::new(), BTreeSet::new());
         for path in paths {
-            stored.extend(self.survey(path.as_ref(), &mut files, &mut done.skipped)?);
+            stored.extend(self.survey(path.as_ref(), &mut files, &mut skipped)?);
         }
         for file in &files {
             stored.remove(&*file.to_string_lossy());
         }
         stored.iter().try_for_each(|source| self.store.remove(source))?;
         done.removed = stored.len() as u64;
+        let mut batch = Batch::new(self, &mut done);
         for (file, number) in files.iter().zip(0..) {
             report(Progress { task: "reading", done: number, total: files.len() as u64 });
             let name = file.to_string_lossy();
             let put = match read::bytes(file) {
-                Ok(bytes) => self.put(&name, &bytes, || read::passages(file, &bytes), &mut done)?,
+                Ok(bytes) => batch.add(&name, &bytes, || read::passages(file, &bytes))?,
                 Err(reason) => Err(reason),
             };
-            done.skipped.extend(put.err().map(|reason| Skipped { path: name.into(), reason }));
+            skipped.extend(put.err().map(|reason| Skipped { path: name.into(), reason }));
         }
+        batch.store()?;
+        done.skipped = skipped;
         self.embed_facts(|_| true, &mut done, &mut report)?;
         report(Progress { task: "indexing", done: 0, total: 1 });
         self.store.reindex(false).map(|()| done)
@@ -98,10 +101,16 @@ impl Knowledge {
         texts: impl IntoIterator<Item = (T, T)>,
     ) -> Result<Ingested, KnowledgeError> {
         let (mut done, mut own) = (Ingested::default(), BTreeSet::new());
-        for (source, text) in texts {
-            let (source, text) = (source.as_ref(), text.as_ref());
-            self.put(source, text.as_bytes(), || Ok(read::read_text(source, text)), &mut done)?
-                .ok();
+        // Of two texts with one name, the later is kept.
+        let texts: Vec<_> = texts.into_iter().collect();
+        let texts: BTreeMap<_, _> =
+            texts.iter().map(|(source, text)| (source.as_ref(), text.as_ref())).collect();
+        let mut batch = Batch::new(self, &mut done);
+        for (source, text) in &texts {
+            batch.add(source, text.as_bytes(), || Ok(read::read_text(source, text)))?.ok();
+        }
+        batch.store()?;
+        for source in texts.keys() {
             own.extend(self.store.facts_of(source)?.iter().map(|fact| fact.id));
         }
         let embedder = self.embedder.as_ref().map(|embedder| embedder.id());
@@ -156,39 +165,6 @@ impl Knowledge {
             !unread.iter().any(|unread| Path::new(&known.source).starts_with(unread))
         });
         Ok(known.into_iter().map(|known| known.source).collect())
-    }
-
-    /// The inner error is the source's own fault.
-    fn put(
-        &self,
-        source: &str,
-        bytes: &[u8],
-        read: impl FnOnce() -> Result<Vec<Fact>, String>,
-        done: &mut Ingested,
-    ) -> Result<Result<(), String>, KnowledgeError> {
-        let digest = blake3::Hasher::new()
-            .update(self.extractor.recipe().as_bytes())
-            .update(bytes)
-            .finalize()
-            .to_string();
-        if self
-            .store
-            .sources(source)?
-            .first()
-            .is_some_and(|known| known.source == source && known.digest == digest)
-        {
-            done.unchanged += 1;
-            return Ok(Ok(()));
-        }
-        let mut facts = match read() {
-            Ok(facts) => facts,
-            Err(reason) => return Ok(Err(reason)),
-        };
-        self.extractor.extract(&mut facts)?;
-        self.store.put(source, &digest, &facts)?;
-        (done.read, done.facts) = (done.read + 1, done.facts + facts.len() as u64);
-        done.evicted += self.store.evict()?;
-        Ok(Ok(()))
     }
 
     fn embed_facts(

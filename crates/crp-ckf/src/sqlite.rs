@@ -1,6 +1,7 @@
 //! Facts in one SQLite file, which several processes may share.
 
 mod graph;
+mod index;
 mod vectors;
 mod write;
 
@@ -16,8 +17,8 @@ use rusqlite::{
     Connection, OptionalExtension, Params, Row, Transaction, TransactionBehavior, params,
 };
 
-use self::{graph::Graph, vectors::Quantised};
-use crate::{Fact, KnowledgeError, KnowledgeStore, SourceInfo, Stats};
+use self::{index::Index, vectors::Quantised};
+use crate::{Document, Fact, KnowledgeError, KnowledgeStore, SourceInfo, Stats};
 
 /// How long a write waits for another process's.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -35,9 +36,9 @@ const FACT: &str = "SELECT facts.id, name, location, heading, text, importance, 
 /// The default [`KnowledgeStore`].
 pub struct SqliteKnowledge {
     connection: Mutex<Connection>,
-    /// Where the graph of vectors is kept. Without it every vector is compared.
+    /// Where the graphs of vectors are kept. Without them every vector is compared.
     graphs: Option<PathBuf>,
-    graph: Mutex<Option<Graph>>,
+    index: Mutex<Option<Index>>,
 }
 
 impl SqliteKnowledge {
@@ -101,7 +102,7 @@ impl SqliteKnowledge {
             found => return Err(KnowledgeError::Format { found, known: Self::FORMAT }),
         }
         connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -32768")?;
-        Ok(Self { connection: connection.into(), graphs, graph: Mutex::default() })
+        Ok(Self { connection: connection.into(), graphs, index: Mutex::default() })
     }
 
     fn connection(&self) -> MutexGuard<'_, Connection> {
@@ -165,11 +166,8 @@ impl KnowledgeStore for SqliteKnowledge {
         })
     }
 
-    fn put(&self, source: &str, digest: &str, facts: &[Fact]) -> Result<(), KnowledgeError> {
-        self.write(|store| {
-            write::remove_source(store, source)
-                .and_then(|()| write::add_source(store, source, digest, facts))
-        })
+    fn put(&self, documents: &[Document]) -> Result<(), KnowledgeError> {
+        self.write(|store| write::put(store, documents))
     }
 
     fn remove(&self, source: &str) -> Result<(), KnowledgeError> {
@@ -316,7 +314,7 @@ impl KnowledgeStore for SqliteKnowledge {
         self.write(|store| {
             store.execute("DELETE FROM vectors WHERE hash NOT IN (SELECT hash FROM facts)", [])
         })?;
-        self.update_graph(from_scratch)
+        self.update_index(from_scratch)
     }
 
     fn stats(&self) -> Result<Stats, KnowledgeError> {

@@ -10,8 +10,8 @@ pub trait KnowledgeStore: Send + Sync {
     /// The sources whose names begin with `prefix`, in order.
     fn sources(&self, prefix: &str) -> Result<Vec<SourceInfo>, KnowledgeError>;
 
-    /// Replaces all the facts of `source`, or changes nothing. `digest` tells whether it has changed since.
-    fn put(&self, source: &str, digest: &str, facts: &[Fact]) -> Result<(), KnowledgeError>;
+    /// Replaces all the facts of these sources, which differ, or changes nothing.
+    fn put(&self, documents: &[Document]) -> Result<(), KnowledgeError>;
 
     /// Removes a source and its facts.
     fn remove(&self, source: &str) -> Result<(), KnowledgeError>;
@@ -52,6 +52,17 @@ pub trait KnowledgeStore: Send + Sync {
 
     /// Its size.
     fn stats(&self) -> Result<Stats, KnowledgeError>;
+}
+
+/// A source, whole.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Document {
+    /// A file's path, or another name.
+    pub source: String,
+    /// Tells later whether it has changed.
+    pub digest: String,
+    /// Its facts, in order.
+    pub facts: Vec<Fact>,
 }
 
 /// A source in brief.

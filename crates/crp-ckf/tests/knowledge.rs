@@ -189,8 +189,11 @@ fn ingesting_again_does_only_what_changed() {
 fn vectors_are_found_with_the_index_without_it_and_past_its_end() {
     let folder = tempfile::tempdir().unwrap();
     let open = || open(folder.path()).with_embedder(Arc::new(LastNumber("a")));
-    let rows: String = (0..2100).map(|n| format!("jar,x{n}\n")).collect();
-    open().add_text("jars.csv", &format!("kind,code\n{rows}")).unwrap();
+    // The second file fills the saved graph, and begins another.
+    for (name, numbers) in [("few.csv", 0..2100), ("many.csv", 2100..8400)] {
+        let rows: String = numbers.map(|n| format!("jar,x{n}\n")).collect();
+        open().add_text(name, &format!("kind,code\n{rows}")).unwrap();
+    }
     open().add_text("late.txt", "Lid x9000").unwrap();
     let graphs = || {
         fs::read_dir(folder.path().join(".cache"))
@@ -199,17 +202,31 @@ fn vectors_are_found_with_the_index_without_it_and_past_its_end() {
     };
     let check = || {
         assert_eq!(
-            ["y1234", "y9000"].map(|query| best(&open(), query)),
-            ["kind: jar, code: x1234", "Lid x9000"]
+            ["y1234", "y5000", "y8390", "y9000"].map(|query| best(&open(), query)),
+            [
+                "kind: jar, code: x1234",
+                "kind: jar, code: x5000",
+                "kind: jar, code: x8390",
+                "Lid x9000"
+            ]
         )
     };
-    assert_eq!(graphs().count(), 2);
+    assert_eq!(graphs().count(), 4);
     check();
     graphs().for_each(|file| fs::write(file.unwrap().path(), "damaged").unwrap());
     check();
     open().store().reindex(false).unwrap();
     assert!(graphs().all(|file| file.unwrap().metadata().unwrap().len() > 1000));
     check();
+}
+
+#[test]
+fn of_two_texts_with_one_name_the_later_is_kept() {
+    let knowledge = Knowledge::new(SqliteKnowledge::temporary().unwrap());
+    knowledge.add_text("a", "Glaze is blue.").unwrap();
+    knowledge.add_texts([("a", "Glaze is red."), ("b", "Clay"), ("a", "Glaze is blue.")]).unwrap();
+    assert_eq!(best(&knowledge, "glaze"), "Glaze is blue.");
+    assert_eq!(knowledge.store().stats().unwrap().facts, 2);
 }
 
 #[test]

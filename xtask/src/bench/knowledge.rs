@@ -6,7 +6,7 @@ use std::{fs, path::Path, sync::Arc, time::Instant};
 use anyhow::{Result, ensure};
 use crp::{
     Client, Knowledge,
-    ckf::{Fact, SqliteKnowledge, read_file},
+    ckf::{Document, Fact, SqliteKnowledge, read_file},
 };
 
 use super::{
@@ -93,8 +93,9 @@ async fn envelope(documents: &[Vec<Fact>], facts: usize) -> Result<(f64, f64)> {
         let copied = |fact: &Fact| Fact::new("", &fact.heading, copy(&fact.text, number));
         let mut document: Vec<_> = document.iter().take(facts - stored).map(copied).collect();
         knowledge.extractor().extract(&mut document)?;
-        knowledge.store().put(&format!("{number}-{index}"), "", &document)?;
         stored += document.len();
+        let source = format!("{number}-{index}");
+        knowledge.store().put(&[Document { source, digest: String::new(), facts: document }])?;
         if stored == facts {
             break;
         }

@@ -1,4 +1,4 @@
-//! The HNSW graph of the vectors, in files that are named by their hash.
+//! An HNSW graph of vectors, in files that are named by their hash.
 
 use std::{fs, io, path::Path};
 
@@ -10,9 +10,10 @@ use super::vectors::{Cosine, Quantised};
 /// The protocol's parameters, and the number of layers that the library can save.
 const LINKS: usize = 16;
 const BUILD_WIDTH: usize = 200;
-const SEARCH_WIDTH: usize = 100;
 const LAYERS: usize = 16;
 const ENDINGS: [&str; 2] = ["hnsw.graph", "hnsw.data"];
+/// How the name of a file begins while it is written.
+pub(super) const DRAFT: &str = "draft-";
 
 type Points<'a> = Hnsw<'a, i8, Cosine>;
 
@@ -26,45 +27,46 @@ self_cell::self_cell! {
 }
 
 pub(super) struct Graph {
-    /// The hash of its files; empty until it is saved.
-    pub name: String,
+    name: String,
     points: Loaded,
 }
 
 impl Graph {
-    pub(super) fn new(size: u64) -> Self {
+    pub(super) fn new(size: usize) -> Self {
         Self {
             name: String::new(),
-            points: Loaded::new(None, |_| {
-                Hnsw::new(LINKS, size as usize, LAYERS, BUILD_WIDTH, Cosine)
-            }),
+            points: Loaded::new(None, |_| Hnsw::new(LINKS, size, LAYERS, BUILD_WIDTH, Cosine)),
         }
     }
 
     /// The library trusts its files, so they are checked first.
-    pub(super) fn load(folder: &Path, name: String) -> Option<Self> {
-        (hash(folder, &name).ok()? == name).then_some(())?;
-        let load = Loaded::try_new(Some(HnswIo::new(folder, &name)), |files| {
+    pub(super) fn load(folder: &Path, name: &str) -> Option<Self> {
+        (hash(folder, name).ok()? == name).then_some(())?;
+        let load = Loaded::try_new(Some(HnswIo::new(folder, name)), |files| {
             files.as_ref().ok_or(())?.load_hnsw_with_dist(Cosine).map_err(drop)
         });
-        Some(Self { name, points: load.ok()? })
+        Some(Self { name: name.into(), points: load.ok()? })
     }
 
-    pub(super) fn len(&self) -> u64 {
-        self.points.with_dependent(|_, points| points.get_nb_point() as u64)
+    /// The hash of its files; empty while it has changes to save.
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.points.with_dependent(|_, points| points.get_nb_point())
     }
 
     pub(super) fn insert(&mut self, vectors: &[(u64, Quantised)]) {
         let vectors: Vec<_> =
             vectors.iter().map(|(id, vector)| (&vector.0, *id as usize)).collect();
         self.points.with_dependent(|_, points| points.parallel_insert(&vectors));
+        self.name.clear();
     }
 
-    pub(super) fn search(&self, vector: &[i8], limit: usize) -> Vec<(u64, f32)> {
-        let limit = limit.min(self.len() as usize);
-        let found = self
-            .points
-            .with_dependent(|_, points| points.search(vector, limit, limit.max(SEARCH_WIDTH)));
+    pub(super) fn search(&self, vector: &[i8], width: usize) -> Vec<(u64, f32)> {
+        let width = width.min(self.len());
+        let found = self.points.with_dependent(|_, points| points.search(vector, width, width));
         found.into_iter().map(|near| (near.d_id as u64, near.distance)).collect()
     }
 
@@ -74,7 +76,7 @@ impl Graph {
         std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700);
         private.recursive(true).create(folder)?;
         // The library panics if it cannot create a file.
-        let draft = random_id("draft-", 8);
+        let draft = random_id(DRAFT, 8);
         ENDINGS
             .iter()
             .try_for_each(|ending| fs::write(folder.join(format!("{draft}.{ending}")), ""))?;
@@ -87,23 +89,6 @@ impl Graph {
         ENDINGS
             .iter()
             .try_for_each(|ending| fs::rename(path(&draft, ending), path(&self.name, ending)))
-    }
-
-    /// Deletes every graph but this one, and drafts that nobody can still be writing.
-    pub(super) fn clear(folder: &Path, kept: Option<&String>) {
-        for file in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let name = file.file_name().to_string_lossy().into_owned();
-            let age = file
-                .metadata()
-                .and_then(|about| about.modified())
-                .ok()
-                .and_then(|time| time.elapsed().ok());
-            let is_in_hand =
-                name.starts_with("draft-") && age.is_some_and(|age| age.as_secs() < 3600);
-            if !is_in_hand && kept.is_none_or(|kept| !name.starts_with(kept)) {
-                fs::remove_file(file.path()).ok();
-            }
-        }
     }
 }
 

@@ -7,7 +7,7 @@ CREATE TABLE IF NOT EXISTS state (
     cap_bytes INTEGER NOT NULL DEFAULT 500000000,
     -- The embedder that the vectors are from.
     model TEXT,
-    -- The hash of the graph's files, and the last vector that they have.
+    -- The hashes of the graphs' files, with spaces between, and the last vector that they have.
     graph TEXT,
     graph_end INTEGER NOT NULL DEFAULT 0
 );

@@ -1,7 +1,7 @@
 //! Vectors in a byte a dimension, and the search for the nearest.
 //!
-//! The graph has the vectors up to some id, and cannot delete. Later ones are compared one by one, and
-//! those that are gone are dropped from what it finds. Without a graph all are compared, so a
+//! The index has the vectors up to some id, and cannot delete. Later ones are compared one by one, and
+//! those that are gone are dropped from what it finds. Without an index all are compared, so a
 //! missing or damaged one costs only time.
 
 use std::sync::PoisonError;
@@ -12,10 +12,10 @@ use rusqlite::{
     types::{FromSql, FromSqlResult, ValueRef},
 };
 
-use super::{SqliteKnowledge, graph::Graph};
+use super::{SqliteKnowledge, index::Index};
 use crate::KnowledgeError;
 
-/// This many vectors are compared sooner than a graph is searched.
+/// This many vectors are compared sooner than an index is searched.
 const FEW: u64 = 2000;
 const INSERTED_AT_ONCE: u64 = 4096;
 
@@ -77,8 +77,8 @@ impl SqliteKnowledge {
         vector: &Quantised,
         limit: usize,
     ) -> Result<Vec<u64>, KnowledgeError> {
-        let (mut found, end) = self.with_graph(|graph, end| {
-            graph.as_ref().map_or((Vec::new(), 0), |graph| (graph.search(&vector.0, limit), end))
+        let (mut found, end) = self.with_index(|index, end| {
+            index.as_ref().map_or((Vec::new(), 0), |index| (index.search(&vector.0, limit), end))
         })?;
         found.extend(self.rows("SELECT id, vector FROM vectors WHERE id > ?", [end], |row| {
             Ok((
@@ -90,24 +90,27 @@ impl SqliteKnowledge {
         Ok(found.into_iter().take(limit).map(|(id, _)| id).collect())
     }
 
-    /// Lends the graph that the database names, if it can be loaded, and its last id.
-    fn with_graph<T>(
+    /// Lends the index that the database names, if it can be loaded, and its last id.
+    fn with_index<T>(
         &self,
-        work: impl FnOnce(&mut Option<Graph>, u64) -> T,
+        work: impl FnOnce(&mut Option<Index>, u64) -> T,
     ) -> Result<T, KnowledgeError> {
-        let mut graph = self.graph.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut index = self.index.lock().unwrap_or_else(PoisonError::into_inner);
         let state = self.rows("SELECT graph, graph_end FROM state", [], |row| {
             Ok((row.get::<_, Option<String>>(0)?, row.get(1)?))
         })?;
         let (name, end) = state.into_iter().next().unwrap_or_default();
-        if graph.as_ref().map(|graph| &graph.name) != name.as_ref() {
-            *graph =
-                self.graphs.as_ref().zip(name).and_then(|(folder, name)| Graph::load(folder, name));
+        if index.as_ref().map(Index::name) != name {
+            *index = self
+                .graphs
+                .as_ref()
+                .zip(name)
+                .and_then(|(folder, name)| Index::load(folder, &name));
         }
-        Ok(work(&mut graph, end))
+        Ok(work(&mut index, end))
     }
 
-    pub(super) fn update_graph(&self, from_scratch: bool) -> Result<(), KnowledgeError> {
+    pub(super) fn update_index(&self, from_scratch: bool) -> Result<(), KnowledgeError> {
         let Some(folder) = &self.graphs else { return Ok(()) };
         let count = |after: u64| {
             Ok::<_, KnowledgeError>(
@@ -118,20 +121,20 @@ impl SqliteKnowledge {
             count(0)?,
             self.rows("SELECT model FROM state", [], |row| row.get::<_, Option<String>>(0))?.pop(),
         );
-        self.with_graph(|held, end| {
+        self.with_index(|held, end| {
             let newer = count(end)?;
             // Once a fifth of it is of what is gone, it is made anew.
             let is_sound =
-                |graph: &Graph| !from_scratch && 4 * graph.len() <= 5 * (all - newer.min(all));
-            let (graph, mut end) = match held.take().filter(is_sound) {
+                |index: &Index| !from_scratch && 4 * index.len() <= 5 * (all - newer.min(all));
+            let (index, mut end) = match held.take().filter(is_sound) {
                 sound @ Some(_) if newer <= FEW => {
                     *held = sound;
                     return Ok(());
                 }
-                Some(graph) => (Some(graph), end),
-                None => ((all > FEW).then(|| Graph::new(all)), 0),
+                Some(index) => (Some(index), end),
+                None => ((all > FEW).then(Index::default), 0),
             };
-            let saved = graph.map(|mut graph| {
+            let saved = index.map(|mut index| {
                 let sql = "SELECT id, vector FROM vectors WHERE id > ? ORDER BY id LIMIT ?";
                 let read = |after| {
                     self.rows(sql, [after, INSERTED_AT_ONCE], |row| {
@@ -139,23 +142,23 @@ impl SqliteKnowledge {
                     })
                 };
                 while let page @ [.., (last, _)] = &read(end)?[..] {
-                    graph.insert(page);
+                    index.insert(page);
                     end = *last;
                 }
-                graph.save(folder).map_err(|error| {
+                index.save(folder).map_err(|error| {
                     KnowledgeError::Storage(format!("{}: {error}", folder.display()))
                 })?;
-                Ok::<_, KnowledgeError>(graph)
+                Ok::<_, KnowledgeError>(index)
             });
             *held = saved.transpose()?;
-            let name = held.as_ref().map(|graph| &graph.name);
+            let name = held.as_ref().map(Index::name);
             self.write(|store| {
                 store.execute(
                     "UPDATE state SET graph = ?, graph_end = ? WHERE model IS ?",
                     params![name, end, model],
                 )
             })?;
-            Graph::clear(folder, name);
+            Index::clear(folder, name.as_deref());
             Ok(())
         })?
     }

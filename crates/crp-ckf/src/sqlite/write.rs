@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rusqlite::{Params, Result, Transaction, params};
 
 use super::{FACT, fact};
-use crate::Fact;
+use crate::{Document, Fact};
 
 /// About what a fact takes beside its text and findings: its vector, and its entries in the indexes.
 const OVERHEAD_BYTES: usize = 900;
@@ -18,14 +18,17 @@ fn run(store: &Transaction<'_>, sql: &str, params: impl Params) -> Result<()> {
     store.prepare_cached(sql)?.execute(params).map(drop)
 }
 
-pub(super) fn add_source(
-    store: &Transaction<'_>,
-    name: &str,
-    digest: &str,
-    facts: &[Fact],
-) -> Result<()> {
+pub(super) fn put(store: &Transaction<'_>, documents: &[Document]) -> Result<()> {
+    documents.iter().try_for_each(|document| remove_source(store, &document.source))?;
+    let mut tally = Tally::default();
+    documents.iter().try_for_each(|document| add_source(store, document, &mut tally))?;
+    tally.apply(store, 1)
+}
+
+fn add_source(store: &Transaction<'_>, document: &Document, tally: &mut Tally) -> Result<()> {
+    let Document { source: name, digest, facts } = document;
     run(store, "INSERT INTO sources (name, digest) VALUES (?, ?)", [name, digest])?;
-    let (source, mut tally) = (store.last_insert_rowid(), Tally::default());
+    let source = store.last_insert_rowid();
     for fact in facts {
         let (content, findings) = (fact.content(), serde_json::json!(fact.findings).to_string());
         let (hash, bytes) =
@@ -51,7 +54,7 @@ pub(super) fn add_source(
         })?;
         tally.count(terms, bytes as i64);
     }
-    tally.apply(store, 1)
+    Ok(())
 }
 
 pub(super) fn remove_source(store: &Transaction<'_>, name: &str) -> Result<()> {
