@@ -77,9 +77,12 @@ fn a_file_gives_the_same_facts_however_it_was_saved() {
         (clean.len(), &*clean[1].location, &*clean[1].text),
         (3, "row 2", "kiln: K-2, fired: 2025-04-02, owner: Bo Marsh")
     );
-    for saved in
-        [table.replace(',', ";"), table.replace(',', "\t"), format!("Firings,,\n\n{table},,\n")]
-    {
+    for saved in [
+        table.replace(',', ";"),
+        table.replace(',', "\t"),
+        table.replace('\n', ",\n"),
+        format!("Firings,,\n\n{table},,\n"),
+    ] {
         assert_eq!(facts("kilns.csv", saved).unwrap(), clean);
     }
     let headings: Vec<_> = facts("notes.md", notes)

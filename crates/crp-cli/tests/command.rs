@@ -592,6 +592,26 @@ fn the_doctor_names_what_is_broken_and_prices_the_rest() {
 }
 
 #[test]
+fn a_session_keeps_the_model_that_its_address_was_for() {
+    let shop = Shop::new(&[STOCK, "There are 17."].repeat(2));
+    let first = format!("run --session s --mcp mcp.json --base-url {}", shop.url);
+    for (line, model) in [(&*first, "vllm:m"), ("run --session s", "anthropic:m")] {
+        let mut command = shop.command(line, "How many bolts are in stock?");
+        let (code, output, problem) = ended(command.env("CRP_MODEL", model).output().unwrap());
+        assert_eq!((code, &*output), (0, "There are 17.\n"), "{problem}");
+    }
+}
+
+#[test]
+fn a_server_on_this_machine_is_not_reached_through_a_proxy() {
+    let (shop, proxy) = (Shop::new(&[STOCK, "There are 17."]), Shop::new(&[]));
+    let mut command = shop.command("run MODEL --mcp mcp.json", "How many bolts are in stock?");
+    command.env("HTTP_PROXY", &proxy.url).env_remove("NO_PROXY").env_remove("no_proxy");
+    let (code, output, problem) = ended(command.output().unwrap());
+    assert_eq!((code, &*output), (0, "There are 17.\n"), "{problem}");
+}
+
+#[test]
 fn a_tool_server_does_not_inherit_a_model_servers_key() {
     let shop = Shop::new(&[]);
     shop.write(

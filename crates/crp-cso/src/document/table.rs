@@ -48,14 +48,21 @@ impl Table {
         });
         let (_, separator, titles) = fits.max_by_key(|&(width, ..)| width)?;
         let mut rows = records(text, separator).skip(titles);
-        let mut columns: Vec<String> = Vec::new();
-        for (name, number) in rows.next()?.iter().zip(1..) {
+        let (header, mut columns) = (rows.next()?, Vec::<String>::new());
+        for (name, number) in header.iter().zip(1..) {
             // A condition finds its column by name.
             let is_taken = name.is_empty() || columns.iter().any(|known| known == name);
             columns.push(if is_taken { format!("column {number}") } else { name.into() });
         }
         let mut table = Self { columns, decimal_comma: separator == b';', ..Self::default() };
         rows.for_each(|row| table.push(row.iter()));
+        // A separator at the end of each line makes no column.
+        let is_used = |&column: &usize| {
+            !header[column].is_empty()
+                || (0..table.len()).any(|row| !table.cell(row, column).is_empty())
+        };
+        let width = (0..header.len()).rfind(is_used)? + 1;
+        table.columns.truncate(width);
         let label = table.cell(table.len().checked_sub(1)?, 0).trim_end_matches(':').to_lowercase();
         if matches!(&*label, "total" | "totals" | "sum" | "grand total") {
             table.total = Some(table.line(table.len() - 1));
