@@ -1,0 +1,12 @@
+//! The `crp` command against a mock model server and a mock MCP server.
+#![cfg(unix)]
+
+mod conformance;
+mod eval;
+mod knowledge;
+mod runs;
+mod safety;
+mod sessions;
+mod setup;
+mod shop;
+mod tools;

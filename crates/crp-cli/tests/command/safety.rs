@@ -1,0 +1,57 @@
+//! Policies and the audit trail.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::shop::{DELETE, STOCK, Shop, ended, parse};
+
+#[test]
+fn a_trail_verifies_across_a_rotation_and_only_when_it_is_whole() {
+    let shop = Shop::new(&[STOCK, "There are 17.", DELETE]);
+    shop.crp("run MODEL --mcp mcp.json --session s", "How many bolts are in stock?");
+    assert_eq!(shop.crp("audit", "rotate-key").0, 0);
+    assert_eq!(shop.crp("run --session s", "Delete the bolt part").0, 3);
+    let key = fs::metadata(shop.folder.path().join("home/master.key")).unwrap();
+    assert_eq!(std::os::unix::fs::PermissionsExt::mode(&key.permissions()) & 0o777, 0o600);
+
+    let (_, trail, _) = shop.crp("audit export", "s");
+    let lines: Vec<_> = trail.lines().collect();
+    for (text, broken_at) in [
+        (format!("\u{feff}{}\r\n\r\n", lines.join("\r\n")), Value::Null),
+        (trail.replacen("bolts", "nuts", 1), json!(0)),
+        (lines[..5].join("\n"), json!(5)),
+        (String::new(), json!(0)),
+    ] {
+        shop.write("trail", &text);
+        let (code, report, _) = shop.crp("audit verify --json", "trail");
+        assert_eq!(
+            (code, &parse(&report)["broken_at"]),
+            (i32::from(!broken_at.is_null()), &broken_at)
+        );
+    }
+    shop.write("trail", &trail);
+    let summary = parse(&shop.crp("audit summary --json", "trail").1);
+    assert_eq!(summary, parse(&shop.crp("audit summary --json", "s").1));
+    assert_eq!(summary["calls"], json!({"store.stock": 1}));
+    assert_eq!(summary["halts"], json!({"store.delete_part requires_oversight:destructive": 1}));
+}
+
+#[test]
+fn a_policy_names_real_things_and_only_tightens() {
+    let shop = Shop::new(&[STOCK]);
+    let run = |policy: &str| {
+        let mut command =
+            shop.command("run MODEL --mcp mcp.json --session s", "How many bolts are in stock?");
+        let (code, _, said) = ended(command.args(["--policy", policy]).output().unwrap());
+        format!("{code} {}", said.lines().last().unwrap())
+    };
+    for (policy, said) in [
+        ("block-tools stock when prat=bolt", "2 error: in the policy's"),
+        ("block-tools stock when part=b*", "3 halted: store.stock was not run"),
+        ("block-pii", "2 error: a policy can only be tightened"),
+    ] {
+        assert!(run(policy).starts_with(said), "{policy}");
+    }
+    assert_eq!(shop.read("calls"), "");
+}
