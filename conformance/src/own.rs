@@ -21,7 +21,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use crate::{Implementation, Reply, Stage, Task};
+use crate::{Implementation, Reply, Stage, Task, task::Turn};
 
 /// CRP for Rust.
 #[derive(Debug, Clone, Copy, Default)]
@@ -123,7 +123,10 @@ async fn perform(task: Task, stage: Arc<dyn Stage>) -> Fallible {
         Task::Stitch { text, next } => json!({"text": stitch(&text, &next)}),
         Task::BuildDag { parents } => context::graph(&parents),
         Task::Compile { input } => json!(compile(&BuiltIn, &serde_json::from_value(input.into())?)),
-        Task::Respond { request, headers } => session::respond(&request, &headers, stage).await?,
+        Task::Respond { request, headers } => {
+            session::converse(vec![Turn::alone(request, headers)], stage).await?.remove(0)
+        }
+        Task::Converse { turns } => json!({"results": session::converse(turns, stage).await?}),
         Task::Run(run) => session::run(run, stage).await?,
     })
 }

@@ -27,6 +27,11 @@ pub trait Implementation: Send {
     /// Does `task`. The future is dropped if it takes too long.
     async fn perform(&mut self, task: Task, stage: Arc<dyn Stage>) -> Reply;
 
+    /// Whether its model is the stage's. If not, the vectors that rest on that are unsupported.
+    fn follows_the_script(&self) -> bool {
+        true
+    }
+
     /// Called after the last task.
     async fn finish(&mut self) {}
 }
@@ -53,6 +58,10 @@ pub(crate) struct Subject<'a> {
 impl<'a> Subject<'a> {
     pub(crate) fn new(implementation: &'a mut dyn Implementation, timeout: Duration) -> Self {
         Self { implementation, timeout, hung: Vec::new() }
+    }
+
+    pub(crate) fn follows_the_script(&self) -> bool {
+        self.implementation.follows_the_script()
     }
 
     /// The output of `task`, with what the runner saw and with header names in lower case.

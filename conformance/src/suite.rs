@@ -95,6 +95,17 @@ impl Suite {
         self
     }
 
+    /// Keeps the vectors that a [`Remote`](crate::Remote) gateway can be put through.
+    pub fn over_http(mut self) -> Self {
+        self.cases.retain(|case| match case {
+            Case::Own { vector, .. } => {
+                matches!(vector.task, Task::Respond { .. } | Task::Converse { .. })
+            }
+            Case::Upstream(_) => true,
+        });
+        self
+    }
+
     /// Fails a vector when one of its tasks takes longer than this.
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
@@ -199,6 +210,11 @@ impl Case {
 
     async fn judge(&self, subject: &mut Subject<'_>) -> Result<Verdict, Verdict> {
         let differences = match self {
+            Self::Own { vector, .. } if vector.needs_script && !subject.follows_the_script() => {
+                return Err(Verdict::Unsupported {
+                    reason: "it needs the runner as its model".into(),
+                });
+            }
             Self::Own { vector, .. } => vector
                 .expect
                 .differences(&subject.ask(vector.task.clone(), vector.script.clone()).await?),

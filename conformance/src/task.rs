@@ -157,10 +157,55 @@ pub enum Task {
         #[serde(default)]
         headers: Headers,
     },
+    /// The same for several requests in a row, which may carry the tokens of earlier replies: `{results}`,
+    /// the reply to each.
+    #[serde(rename = "converse")]
+    Converse { turns: Vec<Turn> },
     /// Run requests as the turns of one session, with the runner's model, tools and reviewer:
     /// `{results}`, the protocol's result for each.
     #[serde(rename = "run")]
     Run(Run),
+}
+
+/// One request of a client.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct Turn {
+    /// What the user says.
+    pub request: String,
+    /// Its headers.
+    pub headers: Headers,
+    /// The position of the earlier turn whose token it sends as `CRP-Session-Token`.
+    pub token_of: Option<usize>,
+    /// Whether the first character of that token's signature is changed.
+    pub forged: bool,
+}
+
+impl Turn {
+    pub(crate) fn alone(request: String, headers: Headers) -> Self {
+        Self { request, headers, ..Self::default() }
+    }
+
+    /// Its headers with any token, given the replies so far.
+    pub(crate) fn headers_after(&self, replies: &[Value]) -> Result<Headers, &'static str> {
+        let mut headers = self.headers.clone();
+        let Some(at) = self.token_of else { return Ok(headers) };
+        let given =
+            replies.get(at).and_then(|reply| reply["headers"].as_object()).into_iter().flatten();
+        let mut set = given.filter(|(name, _)| name.eq_ignore_ascii_case("crp-set-session"));
+        let token = set.find_map(|(_, value)| value.as_str()?.split(';').next()?.split_once('='));
+        let (payload, signature) = token
+            .and_then(|(_, token)| token.rsplit_once('.'))
+            .ok_or("an earlier reply had no token")?;
+        let signature = match signature.strip_prefix('A') {
+            _ if !self.forged => signature.into(),
+            Some(rest) => format!("B{rest}"),
+            None => format!("A{}", signature.get(1..).unwrap_or_default()),
+        };
+        headers.insert("CRP-Session-Token".into(), format!("{payload}.{signature}"));
+        Ok(headers)
+    }
 }
 
 /// The input of a whole run.

@@ -34,6 +34,9 @@ pub(crate) struct Vector {
     pub task: Task,
     #[serde(default)]
     pub script: Script,
+    /// Whether what is expected rests on the script, so that a gateway with a model of its own cannot be held to it.
+    #[serde(default)]
+    pub needs_script: bool,
     /// The pattern that the output must fit.
     #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub expect: Pattern,

@@ -28,6 +28,7 @@ fn schemas() -> impl Iterator<Item = (PathBuf, String)> {
         ("cso", as_written::<Cso>()),
         ("event", as_written::<SignedEvent>()),
         ("halt", as_written::<Halt>()),
+        ("openapi", Schema::try_from(crp_gateway::openapi()).expect("it is an object")),
         ("operation-frame", as_written::<OperationFrame>()),
         ("result", as_written::<RunResult>()),
         ("vector", schema_for!(crp_conformance::VectorFile)),

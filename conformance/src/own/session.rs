@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use crp::{
     Checkpoint, Client, ClientBuilder, LoopGuard, Provider, Resolution, Reviewer,
     governor::DeviceTier,
-    policy::HeaderError,
+    policy::{HeaderError, Loosened},
     protocol::{Contract, Halt, ModelReply, ModelRequest, ProviderError},
     tcf::Fabric,
 };
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Cue, Response, Stage,
-    task::{Descriptor, Headers, Run},
+    task::{Descriptor, Headers, Run, Turn},
 };
 
 struct Cast(Arc<dyn Stage>);
@@ -110,12 +110,30 @@ pub(super) async fn run(run: Run, stage: Arc<dyn Stage>) -> Fallible {
     Ok(json!({"results": results}))
 }
 
-pub(super) async fn respond(request: &str, headers: &Headers, stage: Arc<dyn Stage>) -> Fallible {
+pub(super) async fn converse(turns: Vec<Turn>, stage: Arc<dyn Stage>) -> Fallible<Vec<Value>> {
+    let (client, mut replies) = (builder(&stage).build().await?, Vec::new());
+    for turn in turns {
+        replies.push(match respond(&client, &turn.request, &turn.headers_after(&replies)?).await {
+            Err(crp::Error::Token(refused)) => json!({"status": refused.http_status()}),
+            Err(crp::Error::Loosened(loosened)) => {
+                json!({"status": Loosened::HTTP_STATUS, "body": loosened})
+            }
+            reply => reply?,
+        });
+    }
+    Ok(replies)
+}
+
+async fn respond(client: &Client, request: &str, headers: &Headers) -> Result<Value, crp::Error> {
     let Ok(terms) = safety::terms(headers) else {
         return Ok(json!({"status": HeaderError::HTTP_STATUS}));
     };
-    let client = builder(&stage).build().await?;
-    let result = client.dispatch_positioned(request).terms(terms).await?;
+    let dispatch =
+        match headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("crp-session-token")) {
+            Some((_, token)) => client.session_of(token, None)?.send(request),
+            None => client.dispatch_positioned(request),
+        };
+    let result = dispatch.terms(terms).await?;
     Ok(json!({
         "status": result.halt.as_ref().map_or(200, Halt::http_status),
         "headers": client.response_headers(&result)?,

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 /// The most characters that a passage repeats of the one before it.
 pub(crate) const OVERLAP: usize = 80;
 
+/// About what a fact takes beside its text and findings: its vector, and its entries in the indexes.
+const OVERHEAD_BYTES: usize = 900;
+
 /// A passage of a source, word for word, with what extraction found in it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -115,6 +118,16 @@ impl Fact {
         } else {
             format!("{}\n{}", self.heading, self.text)
         }
+    }
+
+    /// The same for facts with the same [`content`](Self::content), which then share a vector.
+    pub fn content_hash(&self) -> Vec<u8> {
+        blake3::hash(self.content().as_bytes()).as_bytes()[..16].into()
+    }
+
+    /// What it counts for against a store's cap.
+    pub fn bytes(&self) -> usize {
+        self.content().len() + serde_json::json!(self.findings).to_string().len() + OVERHEAD_BYTES
     }
 
     /// What a model is told of where it is from: its headings, or else its file's name.

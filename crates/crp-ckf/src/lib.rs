@@ -22,7 +22,7 @@ pub use knowledge::Knowledge;
 pub use read::{MAX_FILE_BYTES, PDF_THREAD, read_file, read_text};
 pub use search::Found;
 pub use sqlite::SqliteKnowledge;
-pub use store::{Document, KnowledgeError, KnowledgeStore, SourceInfo, Stats};
+pub use store::{Document, KnowledgeError, KnowledgeStore, Links, SourceInfo, Stats};
 
 fn pattern(text: &str) -> regex::Regex {
     regex::Regex::new(text).expect("the pattern is valid")

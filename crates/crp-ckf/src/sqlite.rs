@@ -6,7 +6,6 @@ mod vectors;
 mod write;
 
 use std::{
-    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
@@ -18,17 +17,12 @@ use rusqlite::{
 };
 
 use self::{index::Index, vectors::Quantised};
-use crate::{Document, Fact, KnowledgeError, KnowledgeStore, SourceInfo, Stats};
+use crate::{Document, Fact, KnowledgeError, KnowledgeStore, Links, SourceInfo, Stats};
 
 /// How long a write waits for another process's.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// The most entries of the keyword index that one search reads.
 const POSTINGS: u64 = 4000;
-/// A name in more facts than this links none of them.
-const COMMON_NAME: usize = 8;
-const MAX_NEIGHBOURS: usize = 8;
-/// The weight of the link to the passage before or after.
-const ADJACENT: f64 = 0.7;
 
 const FACT: &str = "SELECT facts.id, name, location, heading, text, importance, findings, vector
     FROM facts JOIN sources ON sources.id = source LEFT JOIN vectors USING (hash)";
@@ -250,27 +244,15 @@ impl KnowledgeStore for SqliteKnowledge {
     }
 
     fn neighbours(&self, id: u64) -> Result<Vec<(u64, f64)>, KnowledgeError> {
-        let mut weights = BTreeMap::<u64, f64>::new();
-        for name in self.facts(&[id])?.iter().flat_map(|(fact, _)| fact.names()) {
-            let sharing = self.ids(
-                "SELECT fact FROM names WHERE name = ? LIMIT ?",
-                params![name, COMMON_NAME + 1],
-            )?;
-            for &other in
-                sharing.iter().filter(|&&other| other != id && sharing.len() <= COMMON_NAME)
-            {
-                *weights.entry(other).or_default() += 1.0 / sharing.len() as f64;
-            }
-        }
+        let sharing = |name| {
+            let sql = "SELECT fact FROM names WHERE name = ? LIMIT ?";
+            self.ids(sql, params![name, Links::COMMON_NAME + 1])
+        };
+        let own = self.facts(&[id])?;
+        let sharing: Vec<_> =
+            own.iter().flat_map(|(fact, _)| fact.names()).map(sharing).collect::<Result<_, _>>()?;
         let sql = "SELECT id FROM facts WHERE id IN (?1 - 1, ?1 + 1) AND source = (SELECT source FROM facts WHERE id = ?1)";
-        self.ids(sql, [id])?
-            .into_iter()
-            .for_each(|other| *weights.entry(other).or_default() += ADJACENT);
-        let mut neighbours: Vec<_> =
-            weights.into_iter().map(|(id, weight)| (id, weight.min(1.0))).collect();
-        neighbours.sort_by(|a, b| b.1.total_cmp(&a.1));
-        neighbours.truncate(MAX_NEIGHBOURS);
-        Ok(neighbours)
+        Ok(Links::weigh(id, &sharing, &self.ids(sql, [id])?))
     }
 
     fn unembedded(&self, model: &str) -> Result<Vec<u64>, KnowledgeError> {

@@ -1,5 +1,7 @@
 //! The seam for storage.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use crate::{Fact, Stage};
@@ -52,6 +54,34 @@ pub trait KnowledgeStore: Send + Sync {
 
     /// Its size.
     fn stats(&self) -> Result<Stats, KnowledgeError>;
+}
+
+/// The graph of facts, as every store weighs it.
+pub struct Links;
+
+impl Links {
+    /// A name in more facts than this links none of them.
+    pub const COMMON_NAME: usize = 8;
+    const MOST: usize = 8;
+    /// The weight of the link to the passage before or after.
+    const ADJACENT: f64 = 0.7;
+
+    /// The [neighbours](KnowledgeStore::neighbours) of the fact `id`, given the facts that have each of its
+    /// names, and those next to it.
+    pub fn weigh(id: u64, sharing: &[Vec<u64>], adjacent: &[u64]) -> Vec<(u64, f64)> {
+        let mut weights = BTreeMap::<u64, f64>::new();
+        for facts in sharing.iter().filter(|facts| facts.len() <= Self::COMMON_NAME) {
+            for &other in facts.iter().filter(|&&other| other != id) {
+                *weights.entry(other).or_default() += 1.0 / facts.len() as f64;
+            }
+        }
+        adjacent.iter().for_each(|&other| *weights.entry(other).or_default() += Self::ADJACENT);
+        let mut neighbours: Vec<_> =
+            weights.into_iter().map(|(id, weight)| (id, weight.min(1.0))).collect();
+        neighbours.sort_by(|a, b| b.1.total_cmp(&a.1));
+        neighbours.truncate(Self::MOST);
+        neighbours
+    }
 }
 
 /// A source, whole.

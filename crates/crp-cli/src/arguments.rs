@@ -20,8 +20,11 @@ use crate::{
     doctor::Doctor,
     eval::EvalCommand,
     knowledge::{Ingest, KnowledgeCommand},
+    mcp::McpCommand,
     policy,
     providers::Providers,
+    serve::Serve,
+    store::StoreOptions,
 };
 
 /// Lets a small local model do real work with real tools.
@@ -36,6 +39,8 @@ use crate::{
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    #[command(flatten)]
+    pub store: StoreOptions,
 }
 
 #[derive(Subcommand)]
@@ -50,6 +55,14 @@ pub enum Command {
     Chat(Chat),
     /// Go on with a session after a crash, a stop or a question
     Resume(Resume),
+    /// Serve OpenAI's API, the protocol's routes and the console
+    #[command(after_help = "Examples:\n  crp serve\n  \
+        crp serve --mcp mcp.json --model ollama:qwen3:4b\n  \
+        crp serve --listen 0.0.0.0:9470 --api-keys keys.txt --store postgres://crp@db/crp")]
+    Serve(Serve),
+    /// Be an MCP server
+    #[command(subcommand)]
+    Mcp(McpCommand),
     /// Read files and folders into the knowledge base
     Ingest(Ingest),
     /// Answer from the knowledge base, with sources; or read or write a long text
@@ -77,9 +90,11 @@ pub enum Command {
     #[command(subcommand)]
     Eval(EvalCommand),
     /// Test this or any other implementation of the protocol
-    #[command(after_help = "Examples:\n  crp conformance\n  \
+    #[command(
+        after_help = "Examples:\n  crp conformance\n  crp conformance --url http://127.0.0.1:9470\n  \
         crp conformance --command \"python adapter.py\" --only tokens,chains --junit report.xml\n\n\
-        It exits with 0 only if no vector failed and at least one passed.")]
+        It exits with 0 only if no vector failed and at least one passed."
+    )]
     Conformance(Conformance),
 }
 

@@ -19,7 +19,7 @@ use crate::{
     arguments::{CommonOptions, DisplayOptions},
     exit::{Exit, Interrupt, bad_input},
     live::Live,
-    setup, show, terminal,
+    show, store, terminal,
 };
 
 const SOURCES_SHOWN: usize = 10;
@@ -107,7 +107,8 @@ pub async fn ask(arguments: Ask, interrupt: &Interrupt) -> Result<Exit> {
         if intent.grounding == GroundingMode::ContextStrict && facts == Some(0) {
             return Err(bad_input("the knowledge base is empty; run `crp ingest PATH` first, or give --file or --grounding open"));
         }
-        let builder = options.builder(Toolbox::new(), setup::sessions()?, display.quiet).await?;
+        let (sessions, model) = (store::chosen().sessions()?, options.load_model(display.quiet));
+        let builder = options.builder(Toolbox::new(), model).await?.sessions(sessions);
         Ok(knowledge.into_iter().fold(builder, crp::ClientBuilder::knowledge).build().await?)
     });
     let client = client.await?;

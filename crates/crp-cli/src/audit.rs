@@ -22,7 +22,7 @@ use serde_json::json;
 use self::summary::Summary;
 use crate::{
     exit::{Exit, bad_input},
-    key, sessions, setup, terminal,
+    key, sessions, store, terminal,
 };
 
 const MAX_LINE_BYTES: u64 = 64 * 1024 * 1024;
@@ -96,7 +96,9 @@ pub fn execute(command: AuditCommand) -> Result<Exit> {
         }
         AuditCommand::Summary { trail, json } => {
             let (mut summary, file) = (Summary::default(), Path::new(&trail));
-            if trail == "-" || (file.is_file() && setup::sessions()?.find(&trail)?.is_none()) {
+            if trail == "-"
+                || (file.is_file() && store::chosen().sessions()?.find(&trail)?.is_none())
+            {
                 let checked = read(file, key::read(&key::path())?, |entry| summary.add(entry))?;
                 checked.with_context(|| format!("{trail} is BROKEN"))?;
             } else {
@@ -117,7 +119,7 @@ pub fn execute(command: AuditCommand) -> Result<Exit> {
 }
 
 fn export(name: &str, write: impl FnMut(&Entry) -> Result<()>) -> Result<()> {
-    let store = setup::sessions()?;
+    let store = store::chosen().sessions()?;
     let id = sessions::find(&*store, name)?.session_id;
     let now = jiff::Timestamp::now().as_millisecond() as f64 / 1e3;
     Session::new(store, id.clone()).export(&Chain::new(&key::keyring()?, id), now, write)

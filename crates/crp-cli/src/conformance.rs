@@ -1,15 +1,17 @@
 //! `crp conformance`. `docs/conformance.md` has the formats.
 
-use std::{fs::File, io, path::PathBuf, time::Duration};
+use std::{fs::File, io, net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use crp_conformance::{Adapter, Implementation, Own, Suite};
+use crp_conformance::{Adapter, Implementation, Own, Remote, Suite};
 
 use crate::{
     exit::{Exit, bad_input},
     terminal,
 };
+
+const GATEWAY_START: Duration = Duration::from_secs(120);
 
 #[derive(Args)]
 pub struct Conformance {
@@ -19,6 +21,15 @@ pub struct Conformance {
     /// Test the adapter that this shell command starts [default: this implementation]
     #[arg(long, value_name = "CMD")]
     command: Option<String>,
+    /// Test the gateway at this address, with the vectors of headers, tokens and halts
+    #[arg(long, conflicts_with = "command")]
+    url: Option<String>,
+    /// That gateway's API key
+    #[arg(long, value_name = "KEY", requires = "url")]
+    api_key: Option<String>,
+    /// Be its model server, at http://ADDR/v1, and wait for it to start; some vectors need that
+    #[arg(long, value_name = "ADDR", requires = "url")]
+    model_listen: Option<SocketAddr>,
     /// Run only these areas, levels or vectors
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
@@ -37,7 +48,18 @@ pub struct Conformance {
 }
 
 pub async fn execute(arguments: Conformance) -> Result<Exit> {
-    let Conformance { vectors, command, only, timeout, json, junit, adapter } = arguments;
+    let Conformance {
+        vectors,
+        command,
+        url,
+        api_key,
+        model_listen,
+        only,
+        timeout,
+        json,
+        junit,
+        adapter,
+    } = arguments;
     if adapter {
         return serve().await;
     }
@@ -45,14 +67,16 @@ pub async fn execute(arguments: Conformance) -> Result<Exit> {
         .map_or_else(|| Ok(Suite::built_in()), |path| Suite::load(&path))
         .map_err(bad_input)?;
     let suite = narrowed(suite, &only)?.with_timeout(Duration::from_secs(timeout));
+    let suite = if url.is_some() { suite.over_http() } else { suite };
     let create = |path: PathBuf| {
         File::create(&path)
             .map_err(|error| bad_input(format!("cannot write {}: {error}", path.display())))
     };
     let junit = junit.map(create).transpose()?;
-    let mut implementation: Box<dyn Implementation> = match command {
-        Some(command) => Box::new(Adapter::new(command)),
-        None => Box::new(Own),
+    let mut implementation: Box<dyn Implementation> = match (command, url) {
+        (Some(command), _) => Box::new(Adapter::new(command)),
+        (_, Some(url)) => Box::new(remote(&url, api_key, model_listen).await?),
+        _ => Box::new(Own),
     };
 
     let mut done = 0;
@@ -72,6 +96,23 @@ pub async fn execute(arguments: Conformance) -> Result<Exit> {
         terminal::output(&report.to_string())?
     }
     Ok(if report.is_success() { Exit::Complete } else { Exit::Failed })
+}
+
+async fn remote(url: &str, key: Option<String>, model: Option<SocketAddr>) -> Result<Remote> {
+    let remote = Remote::new(url, key).map_err(bad_input)?;
+    let Some(address) = model else { return Ok(remote) };
+    let listener = tokio::net::TcpListener::bind(address).await;
+    let remote =
+        remote.playing_model(listener.with_context(|| format!("cannot listen on {address}"))?);
+    // A gateway may not start until its model server answers.
+    terminal::spin("waiting for the gateway");
+    let started = async {
+        while !remote.is_up().await {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    };
+    tokio::time::timeout(GATEWAY_START, started).await.ok();
+    Ok(remote)
 }
 
 fn narrowed(suite: Suite, names: &[String]) -> Result<Suite> {

@@ -16,7 +16,7 @@ use crate::{
     arguments::{ModelOptions, ToolOptions},
     config,
     exit::Exit,
-    key, setup,
+    key, store,
     terminal::{self, brief, output},
 };
 
@@ -115,7 +115,12 @@ fn data_folder() -> Result<String> {
     let folder = folders::data_folder();
     tempfile::tempfile_in(&folder)
         .map_err(|error| anyhow::anyhow!("cannot write in {}: {error}", folder.display()))?;
-    Ok(format!("{}, with {} sessions", folder.display(), setup::sessions()?.list()?.len()))
+    Ok(format!(
+        "{}; {} has {} sessions",
+        folder.display(),
+        store::chosen().kind(),
+        store::chosen().sessions()?.list(0..u64::MAX)?.len()
+    ))
 }
 
 /// One constrained call, as a run would ask for.

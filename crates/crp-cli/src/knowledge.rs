@@ -9,8 +9,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use crp::{
     Knowledge,
-    ckf::{Extractor, Found, Ingested, KnowledgeStore, Progress, SqliteKnowledge, Stage},
-    folders,
+    ckf::{Extractor, Found, Ingested, Progress, Stage},
 };
 use serde_json::json;
 use strum::VariantNames;
@@ -18,7 +17,7 @@ use strum::VariantNames;
 use crate::{
     arguments::{ModelOptions, RetrievalOptions},
     exit::{Exit, bad_input},
-    setup, show, terminal,
+    setup, show, store, terminal,
 };
 
 /// The skipped files that are named. JSON has them all.
@@ -90,18 +89,17 @@ impl FromStr for Stages {
     }
 }
 
-fn store() -> Result<SqliteKnowledge> {
-    let index = folders::cache_folder().join("knowledge-index");
-    Ok(SqliteKnowledge::open_in(&folders::data_folder(), &index)?)
+fn base() -> Result<Knowledge> {
+    store::chosen().knowledge(None)
 }
 
 impl RetrievalOptions {
     /// The user's knowledge base. The embedder is loaded only if there are vectors, or are to be.
     pub async fn knowledge(&self, writes: bool) -> Result<Knowledge> {
-        let store = store()?;
-        let embedder =
-            if writes || store.stats()?.model.is_some() { self.embedder().await? } else { None };
-        Ok(embedder.into_iter().fold(Knowledge::new(store), Knowledge::with_embedder))
+        let knowledge = base()?;
+        let is_needed = writes || knowledge.store().stats()?.model.is_some();
+        let embedder = if is_needed { self.embedder().await? } else { None };
+        Ok(embedder.into_iter().fold(knowledge, Knowledge::with_embedder))
     }
 }
 
@@ -126,8 +124,7 @@ pub async fn ingest(
         extractor = extractor.with_distiller(crp::knowledge::distiller(model.provider().await?));
     }
     let cap = max_size.map(|megabytes| u64::from(megabytes) * 1_000_000);
-    let knowledge = Knowledge::new(cap.into_iter().try_fold(store()?, SqliteKnowledge::with_cap)?)
-        .with_extractor(extractor);
+    let knowledge = store::chosen().knowledge(cap)?.with_extractor(extractor);
     let knowledge =
         model.retrieval.embedder().await?.into_iter().fold(knowledge, Knowledge::with_embedder);
     let report = |Progress { task, done, total, .. }| terminal::count(task, done, total);
@@ -177,7 +174,7 @@ pub async fn execute(command: KnowledgeCommand) -> Result<Exit> {
             print(json, found.iter().map(row).collect(), found.iter().map(passage), "\n\n")?
         }
         KnowledgeCommand::List { json } => {
-            let sources = store()?.sources("")?;
+            let sources = base()?.store().sources("")?;
             let rows = sources
                 .iter()
                 .map(|known| json!({"source": known.source, "passages": known.facts}));
@@ -192,7 +189,7 @@ pub async fn execute(command: KnowledgeCommand) -> Result<Exit> {
         }
         KnowledgeCommand::Remove { sources } => remove(&sources)?,
         KnowledgeCommand::Reindex => {
-            tokio::task::spawn_blocking(|| anyhow::Ok(store()?.reindex(true)?)).await??
+            tokio::task::spawn_blocking(|| anyhow::Ok(base()?.store().reindex(true)?)).await??
         }
     }
     Ok(Exit::Complete)
@@ -215,7 +212,8 @@ fn print(
 }
 
 fn remove(names: &[String]) -> Result<()> {
-    let (store, mut doomed) = (store()?, Vec::new());
+    let knowledge = base()?;
+    let (store, mut doomed) = (knowledge.store(), Vec::new());
     for name in names {
         let path = std::fs::canonicalize(name).or_else(|_| path::absolute(name))?;
         let mut known = store.sources("")?;

@@ -14,13 +14,16 @@ mod kept;
 mod key;
 mod knowledge;
 mod live;
+mod mcp;
 mod policy;
 mod providers;
 mod reviewer;
 mod run;
+mod serve;
 mod sessions;
 mod setup;
 mod show;
+mod store;
 mod terminal;
 mod tools;
 
@@ -40,7 +43,7 @@ fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let given = matches.subcommand().map_or(&matches, |(_, given)| given);
     terminal::start_logging();
-    let outcome = configured.and_then(|()| {
+    let outcome = configured.and_then(|()| cli.store.choose()).and_then(|()| {
         let runtime = tokio::runtime::Runtime::new()?;
         let outcome = runtime.block_on(execute(cli.command, given));
         // A conversion or a read of the terminal may still be blocking a thread.
@@ -57,6 +60,8 @@ async fn execute(command: Command, given: &ArgMatches) -> anyhow::Result<Exit> {
         Command::Chat(arguments) => run::chat(arguments, given, &interrupt).await,
         Command::Resume(arguments) => run::resume(arguments, given, &interrupt).await,
         Command::Ask(arguments) => ask::ask(arguments, &interrupt).await,
+        Command::Serve(arguments) => serve::serve(arguments, &interrupt).await,
+        Command::Mcp(command) => mcp::execute(command, &interrupt).await,
         Command::Ingest(arguments) => interrupt.guard(knowledge::ingest(arguments)).await,
         Command::Knowledge(command) => interrupt.guard(knowledge::execute(command)).await,
         Command::Audit(command) => {

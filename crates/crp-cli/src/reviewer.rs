@@ -1,4 +1,4 @@
-//! The person at the terminal, as a reviewer.
+//! `--approve` as a reviewer, with or without a person at the terminal.
 
 use std::io::{self, IsTerminal};
 
@@ -33,6 +33,24 @@ impl Reviewer for Approve {
 
     fn defers(&self) -> bool {
         *self == Self::Later
+    }
+}
+
+/// For a server, whose terminal nobody watches. What would be asked there waits in its session.
+pub struct Unattended(pub Approve);
+
+#[async_trait]
+impl Reviewer for Unattended {
+    async fn review(&self, checkpoint: &Checkpoint) -> Option<Resolution> {
+        match (checkpoint.reason, self.0) {
+            (_, Approve::All) => ApproveAll.review(checkpoint).await,
+            (CheckpointReason::OversightRequired, Approve::None) => self.0.review(checkpoint).await,
+            _ => None,
+        }
+    }
+
+    fn defers(&self) -> bool {
+        true
     }
 }
 

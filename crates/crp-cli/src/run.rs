@@ -15,11 +15,10 @@ use crp::{
 
 use crate::{
     arguments::{Chat, DisplayOptions, Resume, Run},
-    context::ContextOptions,
     exit::{Exit, Interrupt, bad_input},
     kept::Kept,
     live::Live,
-    setup, show, terminal,
+    show, store, terminal,
 };
 
 pub async fn run(arguments: Run, given: &ArgMatches, interrupt: &Interrupt) -> Result<Exit> {
@@ -78,8 +77,6 @@ struct Seat<'a> {
     session: String,
     setup: String,
     live: Mutex<Live>,
-    mode: crp::ExecutionMode,
-    context: ContextOptions,
     display: DisplayOptions,
     interrupt: &'a Interrupt,
 }
@@ -92,14 +89,14 @@ impl<'a> Seat<'a> {
         given: &ArgMatches,
         interrupt: &'a Interrupt,
     ) -> Result<Self> {
-        let store = setup::sessions()?;
+        let store = store::chosen().sessions()?;
         let found = match name {
             Some(name) => store.find(name),
             None if resumes => {
                 let has_a_run = |session: &SessionInfo| {
                     matches!(store.slot(&session.session_id, Slot::Run), Ok(Some(_)))
                 };
-                store.list().map(|all| all.into_iter().find(has_a_run))
+                store.list(0..u64::MAX).map(|all| all.into_iter().find(has_a_run))
             }
             None => Ok(None),
         };
@@ -130,8 +127,6 @@ impl<'a> Seat<'a> {
             live: Mutex::new(Live::new(&session, display)),
             session,
             setup: serde_json::to_string(&kept)?,
-            mode: options.mode,
-            context: options.common.context,
             display,
             interrupt,
         })
@@ -142,18 +137,11 @@ impl<'a> Seat<'a> {
         let show = |signed: &SignedEvent| {
             self.live.lock().unwrap_or_else(PoisonError::into_inner).show(&signed.event)
         };
-        let dispatch =
-            self.context.max_windows.into_iter().fold(dispatch, Dispatch::max_continuation_windows);
-        let dispatch =
-            self.context.max_output_tokens.into_iter().fold(dispatch, Dispatch::max_output_tokens);
         // Given as the request's own, a looser policy than the session's is refused, not passed over.
         let mut terms = Terms::default();
         terms.policy = self.client.policy().clone();
-        let dispatch = dispatch
-            .mode(self.mode)
-            .terms(terms)
-            .with_setup(self.setup.clone())
-            .until(self.interrupt.wait());
+        let dispatch =
+            dispatch.terms(terms).with_setup(self.setup.clone()).until(self.interrupt.wait());
         let result = dispatch.on_event(show).await?;
         let resume = format!("crp resume {}", self.session);
         show::result(

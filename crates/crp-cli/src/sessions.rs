@@ -13,14 +13,14 @@ use serde_json::json;
 use crate::{
     arguments::SessionsCommand,
     exit::{Exit, bad_input},
-    key, setup,
+    key, store,
     terminal::{self, brief},
 };
 
 pub fn execute(command: SessionsCommand) -> Result<Exit> {
-    let store = setup::sessions()?;
+    let store = store::chosen().sessions()?;
     match command {
-        SessionsCommand::List { json } => list(&store.list()?, json),
+        SessionsCommand::List { json } => list(&store.list(0..u64::MAX)?, json),
         SessionsCommand::Show { session, calls, json } => {
             show(&find(&*store, &session)?, store, calls, json)
         }

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::{Result, bail};
 use crp::{
     CapabilityProfile, Client, ClientBuilder, Embedder, Entailer, LoopGuard, Provider,
-    SessionStore, SqliteStore, SubAgent, Toolbox, folders,
+    SessionStore, SubAgent, Toolbox, folders,
     governor::ResourceGovernor,
     local::{FastEmbed, Hub, LocalModel, MiniLm, ModelSource, Nli},
     mcp::McpConfig,
@@ -35,10 +35,6 @@ pub fn endpoint(server: Server, base_url: Option<&str>) -> Result<Endpoint> {
         .map_err(bad_input)
 }
 
-pub fn sessions() -> Result<Arc<dyn SessionStore>> {
-    Ok(Arc::new(SqliteStore::open_in(&folders::data_folder()).map_err(crp::Error::from)?))
-}
-
 pub async fn entailer() -> Result<Arc<dyn Entailer>> {
     static LOADED: OnceCell<Arc<dyn Entailer>> = OnceCell::const_new();
     LOADED.get_or_try_init(async || Ok(Arc::new(Nli::load(&hub()).await?) as _)).await.cloned()
@@ -52,34 +48,49 @@ impl Options {
         sessions: Arc<dyn SessionStore>,
         quiet: bool,
     ) -> Result<Client> {
-        let common = &self.common;
-        // Tools come first: a mistake in them should not wait for a download.
-        waiting_for("starting the tools", quiet);
-        let mut toolbox = self.tools.fill(Toolbox::in_folder(folder)).await?;
-        for agent in &self.agent {
-            toolbox.add_agent(agent.load(common.entailer().await?).await?)?;
-        }
-        let retrieval = &common.model.retrieval;
-        let knowledge = if self.knowledge || self.remember {
-            Some(retrieval.knowledge(self.remember).await?)
-        } else {
-            None
+        let mut toolbox = self.toolbox(folder, true, quiet).await?;
+        let knowledge = match self.knowledge || self.remember {
+            true => Some(self.common.model.retrieval.knowledge(self.remember).await?),
+            false => None,
         };
         knowledge
             .iter()
             .filter(|_| self.knowledge)
             .try_for_each(|knowledge| toolbox.add_knowledge(knowledge.clone()))?;
-        let builder = knowledge
-            .into_iter()
-            .fold(common.builder(toolbox, sessions, quiet).await?, ClientBuilder::knowledge);
+        let builder = self.builder(toolbox, self.common.load_model(quiet)).await?;
+        let builder = knowledge.into_iter().fold(builder, ClientBuilder::knowledge);
+        Ok(builder.sessions(sessions).build().await?)
+    }
+
+    /// Without `usual_basics`, it has the calculator and the clock only if they were asked for.
+    pub async fn toolbox(&self, folder: &Path, usual_basics: bool, quiet: bool) -> Result<Toolbox> {
+        waiting_for("starting the tools", quiet);
+        let mut toolbox = self.tools.fill(Toolbox::in_folder(folder), usual_basics).await?;
+        for agent in &self.agent {
+            toolbox.add_agent(agent.load(self.common.entailer().await?).await?)?;
+        }
+        Ok(toolbox)
+    }
+
+    /// A builder with everything but the stores.
+    pub async fn builder(&self, toolbox: Toolbox, model: impl Loading) -> Result<ClientBuilder> {
+        let context = &self.common.context;
+        let builder = self.common.builder(toolbox, model).await?;
+        let builder =
+            context.max_windows.into_iter().fold(builder, ClientBuilder::max_continuation_windows);
+        let builder =
+            context.max_output_tokens.into_iter().fold(builder, ClientBuilder::max_output_tokens);
         Ok(builder
+            .mode(self.mode)
             .remember(self.remember)
             .loop_guard(self.limits.guard())
-            .governor(self.limits.governor())
-            .build()
-            .await?)
+            .governor(self.limits.governor()))
     }
 }
+
+/// A model, which is awaited last: a mistake in the tools or the policy should not wait for a download.
+pub trait Loading: Future<Output = Result<Arc<dyn Provider>>> {}
+impl<F: Future<Output = Result<Arc<dyn Provider>>>> Loading for F {}
 
 fn waiting_for(task: &str, quiet: bool) {
     if !quiet {
@@ -88,19 +99,18 @@ fn waiting_for(task: &str, quiet: bool) {
 }
 
 impl CommonOptions {
-    pub async fn builder(
-        &self,
-        toolbox: Toolbox,
-        sessions: Arc<dyn SessionStore>,
-        quiet: bool,
-    ) -> Result<ClientBuilder> {
+    pub async fn load_model(&self, quiet: bool) -> Result<Arc<dyn Provider>> {
+        waiting_for("loading the model", quiet);
+        self.model.provider().await
+    }
+
+    pub async fn builder(&self, toolbox: Toolbox, model: impl Loading) -> Result<ClientBuilder> {
         let (enforced, reported) =
             (self.gate.policy.as_ref(), self.safety.policy_report_only.as_ref());
         let (enforced, reported) =
             (policy::resolve(enforced, &toolbox)?, policy::resolve(reported, &toolbox)?);
         let (compiler, entailer) = (self.context.compiler(), self.entailer().await?);
-        waiting_for("loading the model", quiet);
-        let provider = self.model.provider().await?;
+        let provider = model.await?;
         let embedder =
             if needs_ranking(&toolbox) { self.model.retrieval.embedder().await? } else { None };
         let builder = entailer
@@ -110,7 +120,7 @@ impl CommonOptions {
             .policy(enforced)
             .report_only(reported)
             .safety_budget(self.safety.safety_budget.0);
-        Ok(builder.sessions(sessions).compiler(compiler).reviewer(Arc::new(self.gate.approve)))
+        Ok(builder.compiler(compiler).reviewer(Arc::new(self.gate.approve)))
     }
 
     async fn entailer(&self) -> Result<Option<Arc<dyn Entailer>>> {
@@ -201,23 +211,24 @@ impl ModelOptions {
         toolbox: Toolbox,
         store: Fabric,
     ) -> Result<ClientBuilder> {
-        let profile = self.capability_profile.unwrap_or_else(|| provider.profile());
-        Ok(Client::builder()
-            .provider(provider)
-            .profile(profile)
-            .toolbox(toolbox)
-            .store(store)
-            .master_key(key::keyring()?))
+        let builder =
+            self.capability_profile.into_iter().fold(Client::builder(), ClientBuilder::profile);
+        Ok(builder.provider(provider).toolbox(toolbox).store(store).master_key(key::keyring()?))
     }
 }
 
 impl RetrievalOptions {
     pub async fn embedder(&self) -> Result<Option<Arc<dyn Embedder>>> {
-        Ok(match self.embedder {
-            EmbedderChoice::Minilm => Some(Arc::new(MiniLm::load(&hub()).await?)),
-            EmbedderChoice::Fastembed => Some(Arc::new(FastEmbed::load(&hub()).await?)),
-            EmbedderChoice::None => None,
-        })
+        // A command has one choice, and several parts that need it.
+        static LOADED: OnceCell<Option<Arc<dyn Embedder>>> = OnceCell::const_new();
+        let load = async || {
+            Ok(match self.embedder {
+                EmbedderChoice::Minilm => Some(Arc::new(MiniLm::load(&hub()).await?) as _),
+                EmbedderChoice::Fastembed => Some(Arc::new(FastEmbed::load(&hub()).await?) as _),
+                EmbedderChoice::None => None,
+            })
+        };
+        LOADED.get_or_try_init(load).await.cloned()
     }
 }
 
@@ -232,10 +243,10 @@ pub fn store(embedder: Option<Arc<dyn Embedder>>) -> Fabric {
 
 impl ToolOptions {
     pub async fn toolbox(&self) -> Result<Toolbox> {
-        self.fill(Toolbox::new()).await
+        self.fill(Toolbox::new(), true).await
     }
 
-    async fn fill(&self, mut toolbox: Toolbox) -> Result<Toolbox> {
+    async fn fill(&self, mut toolbox: Toolbox, usual_basics: bool) -> Result<Toolbox> {
         toolbox.set_timeout(Duration::from_secs(self.tool_timeout));
         if let Some(folder) = &self.dir {
             toolbox.add_folder(folder)?;
@@ -243,7 +254,7 @@ impl ToolOptions {
         if let Some(file) = &self.mcp {
             add_servers(&mut toolbox, McpConfig::load(file)?).await?;
         }
-        if self.basics || self.mcp.is_none() {
+        if self.basics || (usual_basics && self.mcp.is_none()) {
             toolbox.add_basics()?;
         }
         for (tool, class) in &self.safety {

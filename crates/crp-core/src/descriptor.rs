@@ -153,7 +153,7 @@ pub struct Metadata {
     #[serde(default, deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub description: Option<String>,
-    /// Everything else. This crate reads `name` and `closed_world`.
+    /// Everything else. This crate reads `name`, `closed_world` and `run_by_caller`.
     #[serde(flatten)]
     pub extra: Map<String, Value>,
 }
@@ -264,6 +264,11 @@ impl CapabilityDescriptor {
     /// Whether it declares that its arguments go no further than its own data.
     pub fn is_closed_world(&self) -> bool {
         self.metadata.extra.get("closed_world") == Some(&Value::Bool(true))
+    }
+
+    /// Whether a call of it is given to whoever made the request, and not run here.
+    pub fn is_run_by_caller(&self) -> bool {
+        self.metadata.extra.get("run_by_caller") == Some(&Value::Bool(true))
     }
 
     /// The name and schema of each top-level argument.

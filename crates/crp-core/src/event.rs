@@ -173,6 +173,16 @@ pub enum EventData {
         /// The calls.
         calls: Vec<ToolCall>,
     },
+    /// Calls passed the gate, and were given to the caller to run.
+    CallsHandedOver {
+        /// The calls.
+        calls: Vec<ToolCall>,
+    },
+    /// The caller's history had a result of a call that did not come through this session's gate.
+    ResultAdopted {
+        /// The call.
+        call: ToolCall,
+    },
     /// The runtime searched or computed over a stored result.
     ResultInspected {
         /// The result's id in the scratch buffer.

@@ -127,3 +127,7 @@ pub const WINDOW: &str = "CRP-Context-Window";
 pub const ETAG: &str = "CRP-Context-ETag";
 /// The first window.
 pub const DAG_ROOT: &str = "CRP-Provenance-DAG-Root";
+/// Binds a session's token to its policy.
+pub const NONCE: &str = "CRP-Safety-Nonce";
+/// Whether a conditional request was spared its work.
+pub const CACHE_STATUS: &str = "CRP-Context-Cache-Status";

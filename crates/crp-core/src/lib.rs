@@ -55,7 +55,7 @@ pub use operation::{Depth, Operation, PlanStep};
 pub use profile::CapabilityProfile;
 pub use provider::{
     Contract, FinishReason, Message, ModelReply, ModelRequest, Provider, ProviderError, Role,
-    TextSink, Usage,
+    Sampling, TextSink, Usage,
 };
 pub use recogniser::{Entity, RecogniseError, Recogniser};
 pub use risk::{Assessment, QualityTier, RepetitionLevel, RiskLevel};

@@ -74,13 +74,41 @@ pub struct ModelRequest {
     /// unless the provider [can prefill](Provider::can_prefill).
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reply_start: String,
+    /// How tokens are chosen. The default is the likeliest each time.
+    #[serde(default, skip_serializing_if = "Sampling::is_default")]
+    pub sampling: Sampling,
 }
 
 impl ModelRequest {
     /// A request for a reply of at most `max_tokens`.
     pub fn new(messages: Vec<Message>, contract: Contract, max_tokens: usize) -> Self {
-        let (tools, tool_choice, reply_start) = Default::default();
-        Self { messages, contract, max_tokens, tools, tool_choice, reply_start }
+        let (tools, tool_choice, reply_start, sampling) = Default::default();
+        Self { messages, contract, max_tokens, tools, tool_choice, reply_start, sampling }
+    }
+}
+
+/// How tokens are chosen, under OpenAI's names. A provider passes over what it has no setting for.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Sampling {
+    /// From 0, for always the likeliest token, to 2.
+    pub temperature: Option<f64>,
+    /// Only the likeliest tokens that together have this chance are drawn from.
+    pub top_p: Option<f64>,
+    /// Makes the draws repeatable.
+    pub seed: Option<i64>,
+    /// Taken from a token's logit for each time that the reply has had it.
+    pub frequency_penalty: Option<f64>,
+    /// Taken from it once, if the reply has had it.
+    pub presence_penalty: Option<f64>,
+    /// The reply ends before the first of these.
+    pub stop: Vec<String>,
+}
+
+impl Sampling {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
     }
 }
 
@@ -201,6 +229,18 @@ pub struct Usage {
     pub cached_tokens: usize,
     /// Tokens in the reply.
     pub completion_tokens: usize,
+}
+
+impl std::ops::Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            prompt_tokens: self.prompt_tokens.saturating_add(other.prompt_tokens),
+            cached_tokens: self.cached_tokens.saturating_add(other.cached_tokens),
+            completion_tokens: self.completion_tokens.saturating_add(other.completion_tokens),
+        }
+    }
 }
 
 /// Why no reply came.

@@ -9,6 +9,7 @@ mod document;
 mod inquiry;
 mod item;
 mod observation;
+mod record;
 mod scratch;
 mod session;
 mod sqlite;
@@ -19,15 +20,14 @@ pub use document::{Document, Excerpt, Reading, excerpt, inline};
 pub use inquiry::{Comparison, Filter, Inquiry, Measure};
 pub use item::{Item, ItemEnding};
 pub use observation::{Observation, ObservationProvenance, iso_time};
+pub use record::{Log, Record, Slot, Snapshot};
 pub use scratch::{Freshness, Persistence, ScratchEntry};
 pub use session::Session;
 pub use sqlite::SqliteStore;
 pub use state::{
     Cso, Decision, Dependency, Exchange, Fact, GoalMode, GoalState, NEEDS_REVISION, Provenance,
 };
-pub use store::{
-    Claim, Durability, Log, Memory, Record, SessionError, SessionInfo, SessionStore, Slot, Turn,
-};
+pub use store::{Claim, Durability, Memory, SessionError, SessionInfo, SessionStore, Turn};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -23,7 +23,6 @@ use crate::{
 
 /// How long a write waits for another process's.
 const PATIENCE: Duration = Duration::from_secs(60);
-const MAX_NAME_CHARS: usize = 100;
 
 const INFO: &str = "SELECT json_object('session_id', session_id, 'name', name, 'updated_at', updated_at, 'last_turn',
     json((SELECT body FROM entries WHERE session = sessions.id AND log = 'turns' ORDER BY position DESC LIMIT 1)))
@@ -84,7 +83,7 @@ impl SqliteStore {
             found => return Err(SessionError::Format { found, known: Self::FORMAT }),
         }
         connection
-            .execute_batch("PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 8388608")?;
+            .execute_batch("PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 8388608; PRAGMA synchronous = NORMAL")?;
         Ok(Self { connection: Mutex::new(connection), claims })
     }
 
@@ -122,26 +121,17 @@ impl SqliteStore {
 
 impl SessionStore for SqliteStore {
     fn open(&self, name: Option<&str>, now: f64) -> Result<SessionInfo, SessionError> {
-        let is_fit = |name: &str| {
-            (1..=MAX_NAME_CHARS).contains(&name.chars().count()) && !name.contains(char::is_control)
-        };
-        if let Some(name) = name {
-            match self.find(name)? {
-                Some(found) => return Ok(found),
-                // A mistyped id is not a wish for a new session.
-                None if name.starts_with("crp_sess_") => {
-                    return Err(SessionError::NotFound(name.into()));
-                }
-                None if !is_fit(name) => return Err(SessionError::Name),
-                None => {}
-            }
+        if let Some(found) = name.map(|name| self.find(name)).transpose()?.flatten() {
+            return Ok(found);
         }
+        name.map_or(Ok(()), SessionInfo::check_name)?;
         let id = SessionId::random();
         // Another process may have taken the name just now, and then that is the session.
-        self.connection().execute(
-            "INSERT OR IGNORE INTO sessions (session_id, name, updated_at) VALUES (?, ?, ?)",
-            params![id.as_str(), name, now],
-        )?;
+        self.connection()
+            .prepare_cached(
+                "INSERT OR IGNORE INTO sessions (session_id, name, updated_at) VALUES (?, ?, ?)",
+            )?
+            .execute(params![id.as_str(), name, now])?;
         let name = name.unwrap_or(id.as_str());
         self.find(name)?.ok_or_else(|| SessionError::NotFound(name.into()))
     }
@@ -150,8 +140,17 @@ impl SessionStore for SqliteStore {
         Ok(self.parsed(&format!("{INFO} WHERE session_id = ?1 OR name = ?1"), [name])?.pop())
     }
 
-    fn list(&self) -> Result<Vec<SessionInfo>, SessionError> {
-        self.parsed(&format!("{INFO} ORDER BY updated_at DESC, id DESC"), [])
+    fn bookmarked(&self, bookmark: &str) -> Result<Option<SessionInfo>, SessionError> {
+        let marked = "SELECT session FROM slots WHERE slot = 'bookmark' AND body = ?";
+        let sql = format!("{INFO} WHERE id IN ({marked}) ORDER BY updated_at DESC LIMIT 1");
+        Ok(self.parsed(&sql, [bookmark])?.pop())
+    }
+
+    fn list(&self, range: Range<u64>) -> Result<Vec<SessionInfo>, SessionError> {
+        let [count, skipped] = [range.end.saturating_sub(range.start), range.start]
+            .map(|number| number.min(i64::MAX as u64));
+        let sql = format!("{INFO} ORDER BY updated_at DESC, id DESC LIMIT ? OFFSET ?");
+        self.parsed(&sql, [count, skipped])
     }
 
     fn delete(&self, session: &SessionId) -> Result<(), SessionError> {
@@ -166,7 +165,6 @@ impl SessionStore for SqliteStore {
         deletion.execute("DELETE FROM sessions WHERE id = ?", [key])?;
         deletion.commit()?;
         connection.pragma_update(None, "secure_delete", false)?;
-        self.claims.forget(session);
         Ok(())
     }
 
@@ -182,12 +180,18 @@ impl SessionStore for SqliteStore {
     ) -> Result<(), SessionError> {
         let key = self.key(session)?;
         let mut connection = self.connection();
-        let level = if durability == Durability::Power { "FULL" } else { "NORMAL" };
-        connection.pragma_update(None, "synchronous", level)?;
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let writer = write::Writer { connection: &transaction, session: key };
-        records.iter().try_for_each(|record| writer.write(record))?;
-        Ok(transaction.commit()?)
+        let write = |connection: &mut Connection| {
+            let change = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let writer = write::Writer { connection: &change, session: key };
+            records.iter().try_for_each(|record| writer.write(record))?;
+            change.commit()
+        };
+        if durability == Durability::Process {
+            return Ok(write(&mut connection)?);
+        }
+        connection.pragma_update(None, "synchronous", "FULL")?;
+        let written = write(&mut connection);
+        Ok(written.and(connection.pragma_update(None, "synchronous", "NORMAL"))?)
     }
 
     fn slot(&self, session: &SessionId, slot: Slot) -> Result<Option<String>, SessionError> {

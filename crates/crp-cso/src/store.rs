@@ -2,11 +2,13 @@
 
 use std::{any::Any, ops::Range};
 
-use crp_core::{CallRecord, SessionId, chain::SignedEvent};
+use crp_core::SessionId;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use strum::IntoStaticStr;
 
-use crate::{Decision, Dependency, Fact, Item, ItemEnding, Observation, ScratchEntry};
+use crate::{Fact, Item, Log, Record, ScratchEntry, Slot};
+
+const MAX_NAME_CHARS: usize = 100;
 
 /// Keeps sessions. Every method may block, and none may take longer as a session grows, except
 /// to search or delete it. [`Session`](crate::Session) is the convenient way to use one.
@@ -18,8 +20,11 @@ pub trait SessionStore: Send + Sync {
     /// The session that has `name` as its name or id.
     fn find(&self, name: &str) -> Result<Option<SessionInfo>, SessionError>;
 
-    /// Every session, the last used first.
-    fn list(&self) -> Result<Vec<SessionInfo>, SessionError>;
+    /// The last used of the sessions that have this text in [`Slot::Bookmark`].
+    fn bookmarked(&self, bookmark: &str) -> Result<Option<SessionInfo>, SessionError>;
+
+    /// The sessions at these positions, the last used first.
+    fn list(&self, range: Range<u64>) -> Result<Vec<SessionInfo>, SessionError>;
 
     /// Removes a session and all that it holds, unless it is claimed.
     fn delete(&self, session: &SessionId) -> Result<(), SessionError>;
@@ -96,7 +101,7 @@ pub enum Durability {
 }
 
 /// A session in brief.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SessionInfo {
     /// Its id.
     pub session_id: SessionId,
@@ -108,8 +113,20 @@ pub struct SessionInfo {
     pub last_turn: Option<Turn>,
 }
 
+impl SessionInfo {
+    /// Checks that a new session may have this name.
+    pub fn check_name(name: &str) -> Result<(), SessionError> {
+        // A mistyped id is not a wish for a new session.
+        if name.starts_with("crp_sess_") {
+            return Err(SessionError::NotFound(name.into()));
+        }
+        let fits = (1..=MAX_NAME_CHARS).contains(&name.chars().count());
+        (fits && !name.contains(char::is_control)).then_some(()).ok_or(SessionError::Name)
+    }
+}
+
 /// One request of a session.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Turn {
     /// Its place in the session, from 1.
@@ -129,94 +146,6 @@ impl Turn {
     pub fn new(number: u32, request: impl Into<String>, now: f64) -> Self {
         Self { number, request: request.into(), status: None, text: String::new(), updated_at: now }
     }
-}
-
-/// A list that a session only adds to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-#[non_exhaustive]
-pub enum Log {
-    /// Of [`SignedEvent`].
-    Events,
-    /// Of [`CallRecord`].
-    Calls,
-    /// Of [`Turn`].
-    Turns,
-    /// Of [`Fact`].
-    Facts,
-    /// Of [`Observation`].
-    Observations,
-    /// Of [`Decision`].
-    Decisions,
-    /// Of [`Dependency`].
-    Dependencies,
-}
-
-/// A text that a session has one of.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-#[non_exhaustive]
-pub enum Slot {
-    /// The latest run, as it was before its next step.
-    Run,
-    /// Whatever a program needs to find the same model and tools again.
-    Setup,
-    /// Its policy, safety budget and latest window.
-    Safety,
-}
-
-/// One change to a session.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Record {
-    /// Adds an event.
-    Event(SignedEvent),
-    /// Adds a call.
-    Call(CallRecord),
-    /// Adds a turn, or replaces the one with its number.
-    Turn(Turn),
-    /// Adds a fact.
-    Fact(Fact),
-    /// Adds an observation.
-    Observation(Observation),
-    /// Adds a decision.
-    Decision(Decision),
-    /// Adds an edge to the dependency graph.
-    Dependency(Dependency),
-    /// Adds a result and its text.
-    Result(ScratchEntry, String),
-    /// Replaces the text in a slot.
-    Slot(Slot, String),
-    /// Puts an item at a position of a list.
-    Item {
-        /// The list's id.
-        list: String,
-        /// From 0.
-        position: u64,
-        /// The item.
-        item: Item,
-    },
-    /// Says how an item ended.
-    ItemEnded {
-        /// The list's id.
-        list: String,
-        /// From 0.
-        position: u64,
-        /// How.
-        ending: ItemEnding,
-    },
-    /// Flags this fact and every fact that rests on it, and marks the decisions that do.
-    Invalidate(String),
-    /// Marks the first decision as superseded by the second.
-    Revise(String, String),
-    /// Leaves this result out of searches, because the same call has been made again.
-    Supersede(String),
-    /// Counts a use of this result, at this time. The second pins it.
-    Use(String, f64),
-    /// Keeps this result's text from eviction.
-    Pin(String),
-    /// Drops the text of unpinned results, least recently used first, down to this many bytes.
-    Evict(u64),
 }
 
 /// Something that a search found.

@@ -78,12 +78,14 @@ pub struct Pace {
     pub permits: NonZeroUsize,
     /// How long to wait first.
     pub pause: Duration,
+    /// The memory that the process holds, if the governor watches that.
+    pub resident_bytes: Option<u64>,
 }
 
 impl Pace {
     /// Waits for `pause`, then starts at most `permits` calls.
     pub fn new(permits: NonZeroUsize, pause: Duration) -> Self {
-        Self { permits, pause }
+        Self { permits, pause, resident_bytes: None }
     }
 }
 

@@ -118,7 +118,8 @@ impl Governor for ResourceGovernor {
             meter.last = Some((Instant::now(), sample));
         }
         let rested = meter.last.map_or(0.0, |(at, _)| at.elapsed().as_secs_f64());
-        Load { owed: meter.load.owed - rested, ..meter.load }.pace(plan)
+        let resident_bytes = meter.last.map(|(_, sample)| sample.resident);
+        Pace { resident_bytes, ..Load { owed: meter.load.owed - rested, ..meter.load }.pace(plan) }
     }
 }
 
@@ -126,12 +127,10 @@ impl Load {
     fn pace(self, plan: &ResourcePlan) -> Pace {
         let strained = self.memory.max(self.cpu) >= SLOW_FROM;
         let excess = ((self.memory - SLOW_FROM) / (1.0 - SLOW_FROM)).clamp(0.0, 1.0);
-        Pace {
-            permits: if strained { NonZeroUsize::MIN } else { plan.concurrency },
-            pause: LONGEST_MEMORY_PAUSE
-                .mul_f64(excess)
-                .max(Duration::from_secs_f64(self.owed.max(0.0))),
-        }
+        Pace::new(
+            if strained { NonZeroUsize::MIN } else { plan.concurrency },
+            LONGEST_MEMORY_PAUSE.mul_f64(excess).max(Duration::from_secs_f64(self.owed.max(0.0))),
+        )
     }
 }
 

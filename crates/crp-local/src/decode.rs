@@ -1,15 +1,17 @@
-//! Greedy decoding, free or under a JSON Schema.
+//! Decoding, free or under a JSON Schema.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use candle_core::{Error, Result, bail};
-use crp_core::{Contract, FinishReason, ModelReply, Usage, gbnf};
+use crp_core::{Contract, FinishReason, ModelReply, Sampling, Usage, gbnf};
 use llguidance::{Matcher, ParserFactory, api::TopLevelGrammar, toktrie::TokEnv};
 use serde_json::{Value, json};
 
 use crate::{
     draft, maths,
     prefix_cache::PrefixCache,
+    sampler::Sampler,
+    spout::Spout,
     transformer::{Sequence, Transformer},
     vocabulary::Vocabulary,
 };
@@ -32,6 +34,7 @@ pub(crate) struct Job {
     pub is_own_opener: bool,
     pub contract: Contract,
     pub max_tokens: usize,
+    pub sampling: Sampling,
 }
 
 impl Decoder {
@@ -46,6 +49,7 @@ impl Decoder {
         &mut self,
         job: &Job,
         abandoned: &dyn Fn() -> bool,
+        on_text: &dyn Fn(&str),
     ) -> Result<ModelReply> {
         let mut grammar = self.compile(&job.contract)?;
         // The opener of a list ends with its bracket.
@@ -61,6 +65,9 @@ impl Decoder {
         let mut text = [&job.prompt[..], &job.opener].concat();
         let start = text.len();
         let mut call_probability = None;
+        let (mut sampler, mut spout) =
+            (Sampler::new(&job.sampling), Spout::new(&job.sampling.stop, on_text));
+        let written = |text: &[u32]| format!("{bracket}{}", self.vocabulary.decode(&text[start..]));
         let finish = loop {
             // Tokens that the grammar leaves no choice about join the next pass unsampled.
             text.extend(grammar.as_mut().map(Matcher::consume_ff_tokens).unwrap_or_default());
@@ -68,6 +75,9 @@ impl Decoder {
                 bail!("the reply's grammar failed: {error}");
             }
             if grammar.as_ref().is_some_and(Matcher::is_stopped) {
+                break FinishReason::Stop;
+            }
+            if spout.pour(&written(&text)) {
                 break FinishReason::Stop;
             }
             if text.len() - start >= job.max_tokens {
@@ -82,14 +92,13 @@ impl Decoder {
                     .or(is_first
                         .then(|| opening.map(|at| reader.probability(at, text[at])).product()));
             }
-            let token = choose(&reader.logits[&text.len()], grammar.as_mut())?;
+            let token = choose(&reader.logits[&text.len()], grammar.as_mut(), &mut sampler)?;
             if self.vocabulary.ends_reply(token) {
                 break FinishReason::Stop;
             }
             text.push(token);
         };
-        let mut reply =
-            ModelReply::new(format!("{bracket}{}", self.vocabulary.decode(&text[start..])));
+        let mut reply = ModelReply::new(spout.finish(written(&text)));
         (reply.finish, reply.call_probability) = (finish, call_probability);
         reply.usage =
             Usage { prompt_tokens: start, cached_tokens, completion_tokens: text.len() - start };
@@ -173,14 +182,18 @@ fn allowed_guess<'a>(text: &'a [u32], grammar: Option<&mut Matcher>) -> Result<&
     Ok(&guess[..allowed.map_err(Error::msg)?])
 }
 
-/// The likeliest token that the grammar allows, which the grammar then takes.
-fn choose(logits: &[f32], mut grammar: Option<&mut Matcher>) -> Result<u32> {
+/// A token that the grammar allows, which the grammar then takes.
+fn choose(
+    logits: &[f32],
+    mut grammar: Option<&mut Matcher>,
+    sampler: &mut Sampler<'_>,
+) -> Result<u32> {
     let allowed =
         grammar.as_mut().map(|grammar| grammar.compute_mask()).transpose().map_err(Error::msg)?;
     let candidates = (0u32..)
-        .zip(logits)
+        .zip(logits.iter().copied())
         .filter(|(token, _)| allowed.as_ref().is_none_or(|mask| mask.is_allowed(*token)));
-    let Some((token, _)) = candidates.max_by(|a, b| a.1.total_cmp(b.1)) else {
+    let Some(token) = sampler.draw(candidates) else {
         bail!("the reply's grammar allows no token");
     };
     grammar.map_or(Ok(()), |grammar| grammar.consume_token(token)).map_err(Error::msg)?;
@@ -210,7 +223,8 @@ mod tests {
             (Sequence::default(), prompt.clone(), Vec::new());
         for _ in 0..40 {
             let logits = model.read(&mut sequence, &unread, &[unread.len() as u32 - 1]).unwrap();
-            unread = vec![choose(&logits[0], None).unwrap()];
+            unread =
+                vec![choose(&logits[0], None, &mut Sampler::new(&Sampling::default())).unwrap()];
             expected.extend(&unread);
         }
         let job = Job {
@@ -219,9 +233,12 @@ mod tests {
             is_own_opener: false,
             contract: Contract::Text,
             max_tokens: 40,
+            sampling: Sampling::default(),
         };
-        let reply =
-            Decoder::new(model, vocabulary.clone()).unwrap().generate(&job, &|| false).unwrap();
+        let reply = Decoder::new(model, vocabulary.clone())
+            .unwrap()
+            .generate(&job, &|| false, &|_| {})
+            .unwrap();
         assert_eq!(reply.text, vocabulary.decode(&expected));
     }
 }

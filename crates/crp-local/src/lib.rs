@@ -23,7 +23,9 @@ mod nli;
 mod onnx;
 mod parallel;
 mod prefix_cache;
+mod sampler;
 mod source;
+mod spout;
 mod template;
 #[cfg(test)]
 mod tiny_model;

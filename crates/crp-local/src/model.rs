@@ -9,11 +9,12 @@ use candle_core::{
     utils::{barrier_pool, with_threadpool},
 };
 use crp_core::{
-    CapabilityProfile, Message, ModelReply, ModelRequest, Provider, ProviderError, text::one_line,
+    CapabilityProfile, Message, ModelReply, ModelRequest, Provider, ProviderError, TextSink,
+    text::one_line,
 };
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, oneshot};
+use tokio::sync::{Mutex, mpsc};
 
 use crate::{
     Hub, LocalError, ModelSource,
@@ -25,8 +26,8 @@ use crate::{
     vocabulary::Vocabulary,
 };
 
-/// A quantised Llama, Qwen2 or Qwen3 model in this process. It decodes greedily, one request at a
-/// time, on all cores.
+/// A quantised Llama, Qwen2 or Qwen3 model in this process. It decodes one request at a time, on all
+/// cores.
 pub struct LocalModel {
     id: String,
     window: usize,
@@ -117,6 +118,15 @@ impl Provider for LocalModel {
     }
 
     async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ProviderError> {
+        self.stream(request, &|_| {}).await
+    }
+
+    /// A reply that may be a call is given only at its end.
+    async fn stream(
+        &self,
+        request: &ModelRequest,
+        on_text: &TextSink<'_>,
+    ) -> Result<ModelReply, ProviderError> {
         let prompt = self.prompt(request)?;
         let contract = request.forcing_contract().unwrap_or_else(|| request.contract.clone());
         let opener = self.vocabulary.encode(self.template.opener(&contract));
@@ -131,15 +141,25 @@ impl Provider for LocalModel {
             is_own_opener: self.template.is_own_opener(&contract),
             contract,
             max_tokens,
+            sampling: request.sampling.clone(),
         };
         let (mut decoder, thread) = (self.decoder.clone().lock_owned().await, self.thread.clone());
         // The receiver goes when this future is dropped, which tells the decoder to stop.
-        let (sender, receiver) = oneshot::channel();
-        tokio::task::spawn_blocking(move || {
-            let reply = thread.install(|| decoder.generate(&job, &|| sender.is_closed()));
-            sender.send(reply).ok();
+        let (sender, mut pieces) = mpsc::unbounded_channel();
+        let decoding = tokio::task::spawn_blocking(move || {
+            let on_text = |piece: &str| drop(sender.send(piece.to_owned()));
+            thread.install(|| decoder.generate(&job, &|| sender.is_closed(), &on_text))
         });
-        receiver.await.map_err(failed)?.map_err(failed)?.held_to(request)
+        while let Some(piece) = pieces.recv().await {
+            if request.tools.is_empty() {
+                on_text(&piece);
+            }
+        }
+        let reply = decoding.await.map_err(failed)?.map_err(failed)?.held_to(request)?;
+        if !request.tools.is_empty() && reply.calls.is_empty() {
+            on_text(&reply.text);
+        }
+        Ok(reply)
     }
 }
 
@@ -173,6 +193,17 @@ mod tests {
         assert_eq!(reply.finish, FinishReason::Stop);
         assert_eq!(call["name"], "tides");
         assert!(call["day"] == "monday" || call["day"] == "friday");
+    }
+
+    #[tokio::test]
+    async fn a_reply_comes_in_pieces_and_ends_at_its_stop() {
+        let mut request = request("Go.", Contract::Regex("[ab]{3}[cd]{3}[ef]{3}".into()), 50);
+        request.sampling.stop = vec!["e".into(), "f".into()];
+        let pieces = std::sync::Mutex::new(Vec::new());
+        let keep = |piece: &str| pieces.lock().unwrap().push(piece.to_owned());
+        let reply = tiny().await.stream(&request, &keep).await.unwrap();
+        let pieces = pieces.into_inner().unwrap();
+        assert_eq!((reply.text.len(), pieces.len(), pieces.concat()), (6, 6, reply.text.clone()));
     }
 
     #[tokio::test]

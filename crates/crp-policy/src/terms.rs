@@ -14,11 +14,12 @@ use crate::{
 };
 
 /// Headers that stand for one directive, whose arguments are their value.
-const DIRECTIVES: [(&str, &str); 6] = [
+const DIRECTIVES: [(&str, &str); 7] = [
     ("safety-oversight-mode", "oversight"),
     ("safety-report-uri", "report-uri"),
     ("accept-quality", "require-quality"),
     ("tool-allowlist", "allow-tools"),
+    ("agent-tool-subset", "allow-tools"),
     ("tool-blocklist", "block-tools"),
     ("compliance-data-residency", "data-residency"),
 ];

@@ -212,8 +212,10 @@ impl HttpProvider {
         let mut lessons = self.lessons();
         // A router does not say which parameter no route has, so the hints go first: they matter least.
         let is_vague = refusal.is_about("requested parameters");
-        let mut sent =
-            self.endpoint.server.hints.iter().filter(|hint| body.json.get(hint.field).is_some());
+        // What the caller asked for is no hint.
+        let is_asked = |field| field == "temperature" && request.sampling.temperature.is_some();
+        let hints = self.endpoint.server.hints.iter().filter(|hint| !is_asked(hint.field));
+        let mut sent = hints.filter(|hint| body.json.get(hint.field).is_some());
         let named = sent
             .find(|hint| is_vague || refusal.is_about(hint.field) || refusal.is_about(hint.word));
         let is_of_the_choice = refusal.is_about("tool_choice")

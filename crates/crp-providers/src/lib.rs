@@ -11,6 +11,7 @@
 mod assembly;
 mod contract;
 mod discovery;
+mod embedder;
 mod endpoint;
 mod http;
 mod recording;
@@ -21,6 +22,7 @@ mod server;
 mod subset;
 
 pub use discovery::ModelInfo;
+pub use embedder::HttpEmbedder;
 pub use endpoint::Endpoint;
 pub use http::HttpProvider;
 pub use recording::{Recording, RecordingError};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crp_core::{Contract, Message, ModelRequest, Role, ToolChoice, ToolSpec};
+use crp_core::{Contract, Message, ModelRequest, Role, Sampling, ToolChoice, ToolSpec};
 use serde_json::{Value, json};
 
 use crate::{
@@ -82,6 +82,7 @@ impl Body {
             // Otherwise it silently drops the front of a prompt that does not fit.
             (body.json["truncate"], body.json["shift"]) = (false.into(), false.into());
         }
+        body.sample(server.api, &request.sampling);
         // A constraint on the text would keep the model from calling.
         if !request.tools.is_empty() {
             body.offer(server, request, lessons.forcing.unwrap_or(server.forcing));
@@ -99,6 +100,20 @@ impl Body {
 
     fn set(&mut self, pointer: &str, value: Value) {
         *pointer.split('/').skip(1).fold(&mut self.json, |within, key| &mut within[key]) = value;
+    }
+
+    fn sample(&mut self, api: Api, sampling: &Sampling) {
+        let Value::Object(settings) = json!(sampling) else { return };
+        let is_given = |value: &Value| !value.is_null() && *value != json!([]);
+        for (name, value) in settings.into_iter().filter(|(_, value)| is_given(value)) {
+            let place = match (api, name.as_str()) {
+                (Api::Ollama, _) => format!("/options/{name}"),
+                (Api::Anthropic, "stop") => "/stop_sequences".into(),
+                (Api::OpenAi, _) | (_, "temperature" | "top_p") => format!("/{name}"),
+                _ => continue,
+            };
+            self.set(&place, value);
+        }
     }
 
     fn constrain(&mut self, server: &Server, contract: &Contract) {

@@ -1,10 +1,10 @@
 //! Puts a client together. Every seam has a default.
 
-use std::sync::Arc;
+use std::{num::NonZeroUsize, sync::Arc};
 
 use crp_context::{BuiltIn, ContextCompiler};
 use crp_core::{
-    CapabilityProfile, Entailer, Provider, SafetyBudget, Tool,
+    CapabilityProfile, Entailer, ExecutionMode, Provider, SafetyBudget, Tool,
     chain::{Keyring, MasterKey},
     random_id,
 };
@@ -16,8 +16,10 @@ use crp_stl::{Classifier, CueClassifier, LoopGuard};
 use crp_tcf::{CapabilityStore, Fabric};
 
 use crate::{
-    Client, Error, Nobody, Reviewer, SubAgent, Toolbox, catalogue::Catalogue, client::Shared,
-    worker::blocking,
+    Client, Error, Nobody, Reviewer, SubAgent, Toolbox,
+    catalogue::Catalogue,
+    client::Shared,
+    worker::{Shape, blocking},
 };
 
 /// Made by [`Client::builder`].
@@ -28,8 +30,8 @@ pub struct ClientBuilder {
     tools: Vec<Arc<dyn Tool>>,
     provider: Option<Arc<dyn Provider>>,
     store: Option<Box<dyn CapabilityStore>>,
-    classifier: Option<Box<dyn Classifier>>,
-    governor: Option<Box<dyn Governor>>,
+    classifier: Option<Arc<dyn Classifier>>,
+    governor: Option<Arc<dyn Governor>>,
     reviewer: Option<Arc<dyn Reviewer>>,
     policy: Policy,
     report_only: Policy,
@@ -40,7 +42,9 @@ pub struct ClientBuilder {
     profile: Option<CapabilityProfile>,
     keys: Option<Keyring>,
     sessions: Option<Arc<dyn SessionStore>>,
+    takes_snapshots: bool,
     guard: LoopGuard,
+    shape: Shape,
     compiler: Option<Arc<dyn ContextCompiler>>,
     #[cfg(feature = "knowledge")]
     knowledge: Option<crp_ckf::Knowledge>,
@@ -79,12 +83,12 @@ impl ClientBuilder {
 
     /// Plans with this classifier. The default is [`CueClassifier`].
     pub fn classifier(self, classifier: impl Classifier + 'static) -> Self {
-        Self { classifier: Some(Box::new(classifier)), ..self }
+        Self { classifier: Some(Arc::new(classifier)), ..self }
     }
 
     /// Sizes work with this governor. The default is [`ResourceGovernor::detect`].
     pub fn governor(self, governor: impl Governor + 'static) -> Self {
-        Self { governor: Some(Box::new(governor)), ..self }
+        Self { governor: Some(Arc::new(governor)), ..self }
     }
 
     /// Puts questions and approvals to this reviewer. The default is [`Nobody`].
@@ -130,9 +134,32 @@ impl ClientBuilder {
         Self { sessions: Some(sessions), ..self }
     }
 
+    /// Whether a run keeps a [`Snapshot`](crp_cso::Snapshot) of each step, with its prompt. By default it does not.
+    pub fn snapshots(self, takes_snapshots: bool) -> Self {
+        Self { takes_snapshots, ..self }
+    }
+
     /// Stops each run at these limits.
     pub fn loop_guard(self, guard: LoopGuard) -> Self {
         Self { guard, ..self }
+    }
+
+    /// The default of [`Dispatch::mode`](crate::Dispatch::mode).
+    pub fn mode(mut self, mode: ExecutionMode) -> Self {
+        self.shape.mode = mode;
+        self
+    }
+
+    /// The default of [`Dispatch::max_continuation_windows`](crate::Dispatch::max_continuation_windows).
+    pub fn max_continuation_windows(mut self, windows: NonZeroUsize) -> Self {
+        self.shape.max_continuation_windows = Some(windows.get());
+        self
+    }
+
+    /// The default of [`Dispatch::max_output_tokens`](crate::Dispatch::max_output_tokens).
+    pub fn max_output_tokens(mut self, tokens: NonZeroUsize) -> Self {
+        self.shape.max_output_tokens = Some(tokens.get());
+        self
     }
 
     /// Decides with this what each frame and envelope holds. The default is [`BuiltIn`].
@@ -180,13 +207,13 @@ impl ClientBuilder {
             None => Arc::new(SqliteStore::temporary()?),
         };
         Ok(Client {
-            profile: self.profile.unwrap_or_else(|| provider.profile()),
-            governor: self.governor.unwrap_or_else(|| Box::new(ResourceGovernor::detect())),
+            profile: self.profile,
+            governor: self.governor.unwrap_or_else(|| Arc::new(ResourceGovernor::detect())),
             reviewer: self.reviewer.unwrap_or_else(|| Arc::new(Nobody)),
             shared: Arc::new(Shared {
                 provider,
                 catalogue: catalogue.into(),
-                classifier: self.classifier.unwrap_or_else(|| Box::new(CueClassifier)),
+                classifier: self.classifier.unwrap_or_else(|| Arc::new(CueClassifier)),
                 gate: Gate::new(self.policy).reporting(self.report_only),
                 engine: entailer.map_or_else(Engine::new, Engine::with_entailer),
                 budget: Some(self.budget).filter(|_| !self.is_unmetered),
@@ -194,11 +221,14 @@ impl ClientBuilder {
                 compiler: self.compiler.unwrap_or_else(|| Arc::new(BuiltIn)),
                 keys: self.keys.unwrap_or_else(|| MasterKey::random().into()),
                 sessions,
+                takes_snapshots: self.takes_snapshots,
             }),
             #[cfg(feature = "knowledge")]
-            knowledge: tokio::sync::OnceCell::new_with(self.knowledge),
+            knowledge: tokio::sync::OnceCell::new_with(self.knowledge).into(),
             #[cfg(feature = "knowledge")]
             remembers: self.remembers,
+            shape: self.shape,
+            scope: None,
             own_session: random_id("agent-", 8),
         })
     }

@@ -1,44 +1,50 @@
 //! The client.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use crp_core::{
-    CapabilityProfile, Provider, SafetyBudget, ToolOutput,
+    CapabilityDescriptor, CapabilityProfile, Provider, SafetyBudget, ToolOutput,
     chain::{BrokenChain, Chain, Keyring, sha256_hex},
-    headers::{POLICY_APPLIED, SET_SESSION},
     random_id,
-    token::{Claims, Expected, LIFETIME},
 };
 use crp_cso::SessionStore;
 use crp_dpe::Engine;
-use crp_governor::Governor;
+use crp_governor::{Governor, ResourcePlan};
 use crp_policy::Gate;
-use crp_stl::{Classifier, LoopGuard};
+use crp_stl::{Classifier, LoopGuard, Transcript};
+use crp_tcf::{CapabilityStore, Query};
 use serde_json::Value;
 
 use crate::{
     ClientBuilder, Conversation, Dispatch, Error, Reviewer, RunResult, Toolbox,
-    catalogue::Catalogue, safety::Safety, worker::now,
+    catalogue::Catalogue,
+    worker::{Shape, blocking},
 };
 
-/// A model, its tools and a policy. It may run several requests at once.
+/// A model, its tools and a policy. It may run several requests at once. A clone shares all of them.
+#[derive(Clone)]
 pub struct Client {
-    pub(crate) governor: Box<dyn Governor>,
+    pub(crate) governor: Arc<dyn Governor>,
     pub(crate) reviewer: Arc<dyn Reviewer>,
-    pub(crate) profile: CapabilityProfile,
+    /// `None` for the provider's own.
+    pub(crate) profile: Option<CapabilityProfile>,
     pub(crate) shared: Arc<Shared>,
     pub(crate) own_session: String,
+    pub(crate) shape: Shape,
+    /// Whom its tokens are for.
+    pub(crate) scope: Option<String>,
     #[cfg(feature = "knowledge")]
-    pub(crate) knowledge: tokio::sync::OnceCell<crp_ckf::Knowledge>,
+    pub(crate) knowledge: Arc<tokio::sync::OnceCell<crp_ckf::Knowledge>>,
     #[cfg(feature = "knowledge")]
     pub(crate) remembers: bool,
 }
 
 /// What a run needs on the thread where it is advanced.
+#[derive(Clone)]
 pub(crate) struct Shared {
     pub provider: Arc<dyn Provider>,
     pub catalogue: Arc<Catalogue>,
-    pub classifier: Box<dyn Classifier>,
+    pub classifier: Arc<dyn Classifier>,
     pub gate: Gate,
     pub guard: LoopGuard,
     pub engine: Engine,
@@ -47,12 +53,38 @@ pub(crate) struct Shared {
     pub budget: Option<SafetyBudget>,
     pub keys: Keyring,
     pub sessions: Arc<dyn SessionStore>,
+    pub takes_snapshots: bool,
 }
 
 impl Client {
     /// A builder with the embedded model and no tools.
     pub fn builder() -> ClientBuilder {
         ClientBuilder::default()
+    }
+
+    /// The same client for one of several tenants, with its own sessions. Its tokens name `tenant`, and it
+    /// refuses those that do not.
+    #[must_use]
+    pub fn for_tenant(&self, tenant: &str, sessions: Arc<dyn SessionStore>) -> Self {
+        let shared = Shared { sessions, ..Shared::clone(&self.shared) }.into();
+        Self { shared, scope: Some(tenant.into()), ..self.clone() }
+    }
+
+    /// The same client with another model.
+    #[must_use]
+    pub fn with_provider(&self, provider: Arc<dyn Provider>) -> Self {
+        Self { shared: Shared { provider, ..Shared::clone(&self.shared) }.into(), ..self.clone() }
+    }
+
+    /// The same client with other tools, which are registered in `store`.
+    pub async fn with_toolbox(
+        &self,
+        toolbox: Toolbox,
+        store: impl CapabilityStore + 'static,
+    ) -> Result<Self, Error> {
+        let catalogue = blocking(move || Catalogue::new(toolbox, Box::new(store))).await?.into();
+        let shared = Shared { catalogue, ..Shared::clone(&self.shared) }.into();
+        Ok(Self { shared, ..self.clone() })
     }
 
     /// Runs one request through the positioned loop, in a session of its own, when awaited.
@@ -70,34 +102,10 @@ impl Client {
         self.session(&self.own_session)
     }
 
-    /// A token with which whoever got `result` can go on with its session, for an hour.
-    pub fn session_token(&self, result: &RunResult) -> Result<String, Error> {
-        let budget = result.allowance.budget.remaining();
-        let mut claims =
-            Claims::new(result.session_id.clone(), result.cso.window_number, budget, now() as u64);
-        claims.chain_tip = Some(result.window.hmac.clone());
-        let policy = result.headers.get(POLICY_APPLIED);
-        claims.policy_hash = policy.map(|policy| format!("sha256:{}", sha256_hex(policy)));
-        Ok(claims.sign(&self.shared.keys)?)
-    }
-
-    /// The headers to send with `result` over HTTP: its own, and one with its [token](Self::session_token).
-    pub fn response_headers(&self, result: &RunResult) -> Result<BTreeMap<String, String>, Error> {
-        let (token, window) = (self.session_token(result)?, result.cso.window_number);
-        let value = format!(
-            "token={token}; Path=/; Max-Age={LIFETIME}; Signed; SameSite=Strict; Window={window}"
-        );
-        Ok(result.headers.clone().into_iter().chain([(SET_SESSION.into(), value)]).collect())
-    }
-
-    /// The conversation that `token` is for, if it is that of its latest result. This may block.
-    pub fn session_of(&self, token: &str) -> Result<Conversation<'_>, Error> {
-        let claims = Claims::verify(token, &self.shared.keys, now() as u64)?;
-        let window = Safety::read(&**self.sessions(), &claims.session_id)?.window;
-        let mut expected = Expected::default();
-        expected.chain_tip = Some(window.as_ref().map_or("", |window| &window.hmac));
-        claims.check(&expected)?;
-        Ok(self.session(claims.session_id))
+    /// Goes on with a conversation that the caller keeps, and sends whole each time. Its session is found
+    /// from the transcript alone, or else made from it.
+    pub fn take_up(&self, transcript: Transcript) -> Dispatch<'_> {
+        Dispatch::taking_up(self, None, transcript)
     }
 
     /// The conversation that has this name or session id. A new name begins a new one.
@@ -110,6 +118,16 @@ impl Client {
         self.shared.gate.policy()
     }
 
+    /// Its model.
+    pub fn provider(&self) -> &Arc<dyn Provider> {
+        &self.shared.provider
+    }
+
+    /// The keys that sign and verify its sessions.
+    pub fn keyring(&self) -> &Keyring {
+        &self.shared.keys
+    }
+
     /// Where sessions are kept, to list, read or delete them.
     pub fn sessions(&self) -> &Arc<dyn SessionStore> {
         &self.shared.sessions
@@ -118,6 +136,13 @@ impl Client {
     /// Its tools, as they were last listed.
     pub fn toolbox(&self) -> Arc<Toolbox> {
         self.shared.catalogue.toolbox()
+    }
+
+    /// The tools that best match `query`, of those that the policy allows.
+    pub async fn find_tools(&self, query: Query) -> Result<Vec<CapabilityDescriptor>, Error> {
+        let (catalogue, gate) = (self.shared.catalogue.clone(), self.shared.gate.clone().into());
+        let offered = catalogue.select(query, gate).await?.offered;
+        Ok(offered.into_iter().map(|(_, tool)| tool).collect())
     }
 
     /// Calls one tool with no model, through the gate.
@@ -142,6 +167,10 @@ impl Client {
             && result.window.window.report_hash
                 == result.analysis.as_ref().map(|report| report.hash()).unwrap_or_default();
         if is_whole { Ok(()) } else { Err(BrokenChain(last.map_or(0, |last| last.sequence))) }
+    }
+
+    pub(crate) fn resources(&self, asked: Option<CapabilityProfile>) -> ResourcePlan {
+        self.governor.plan(asked.or(self.profile).unwrap_or_else(|| self.provider().profile()))
     }
 
     /// Ends the MCP servers in good order. Dropping a client kills them instead.

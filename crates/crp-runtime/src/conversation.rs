@@ -1,8 +1,11 @@
 //! Several requests in one session.
 
 use crp_core::SafetyBudget;
+use crp_cso::{SessionError, Slot};
+use crp_policy::Checkpoint;
+use crp_stl::Run;
 
-use crate::{Client, Dispatch, Error, safety::Safety};
+use crate::{Client, Dispatch, Error, Transcript, safety::Safety};
 
 /// A session of a [`Client`]. Each request may refer to the earlier ones, and is given what they
 /// found. One runs at a time.
@@ -32,10 +35,24 @@ impl<'a> Conversation<'a> {
         Ok(kept.unwrap_or_default().budget.min(ceiling))
     }
 
+    /// The checkpoint that it is waiting at. This reads the session, and so may block.
+    pub fn checkpoint(&self) -> Result<Option<Checkpoint>, Error> {
+        let store = self.client.sessions();
+        let Some(found) = store.find(&self.name)? else { return Ok(None) };
+        let run = store.slot(&found.session_id, Slot::Run)?.map(|run| serde_json::from_str(&run));
+        let run: Option<Run> = run.transpose().map_err(SessionError::from)?;
+        Ok(run.and_then(|run| run.open_checkpoint().cloned()))
+    }
+
     /// Takes the next message. If the session is waiting at a checkpoint, and the message is not a
     /// request of its own, it is the answer. Otherwise an unfinished request is given up.
     pub fn send(&self, message: impl Into<String>) -> Dispatch<'a> {
         Dispatch::new(self.client, Some(self.name.clone()), Some(message.into()))
+    }
+
+    /// [`Client::take_up`], in this session.
+    pub fn take_up(&self, transcript: Transcript) -> Dispatch<'a> {
+        Dispatch::taking_up(self.client, Some(self.name.clone()), transcript)
     }
 
     /// Goes on with the last request, after a crash, a question, a stop or an approval that nobody

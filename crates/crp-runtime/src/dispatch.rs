@@ -2,10 +2,10 @@
 
 use std::{future::pending, num::NonZeroUsize, pin::Pin, sync::Arc};
 
-use crp_core::{ExecutionMode, ProviderError, chain::SignedEvent};
+use crp_core::{CapabilityProfile, ExecutionMode, ProviderError, chain::SignedEvent};
 use crp_cso::Cso;
 use crp_policy::{AuthorizedCall, Resolution, Terms};
-use crp_stl::{Input, Step};
+use crp_stl::{Input, LoopGuard, Step, Transcript};
 
 use crate::{
     Client, Error, Reviewer, RunResult,
@@ -32,7 +32,7 @@ impl<'a> Dispatch<'a> {
         session: Option<String>,
         request: Option<String>,
     ) -> Self {
-        let start = Start { session, request, ..Start::default() };
+        let start = Start { session, request, shape: client.shape, ..Start::default() };
         let reviewer = client.reviewer.clone();
         Self {
             client,
@@ -41,6 +41,12 @@ impl<'a> Dispatch<'a> {
             observer: Box::new(|_| {}),
             interruption: Box::pin(pending()),
         }
+    }
+
+    pub(crate) fn taking_up(client: &'a Client, session: Option<String>, kept: Transcript) -> Self {
+        let mut dispatch = Self::new(client, session, Some(kept.current.request.clone()));
+        dispatch.start.transcript = Some(kept);
+        dispatch
     }
 
     /// A task that another client's run hands down.
@@ -68,7 +74,31 @@ impl<'a> Dispatch<'a> {
 
     /// Gives the plan another shape. A run that is resumed keeps its own.
     pub fn mode(mut self, mode: ExecutionMode) -> Self {
-        self.start.mode = mode;
+        self.start.shape.mode = mode;
+        self
+    }
+
+    /// Asks the governor for this profile, in place of the client's.
+    pub fn profile(mut self, profile: CapabilityProfile) -> Self {
+        self.start.profile = Some(profile);
+        self
+    }
+
+    /// Stops at these limits, where they are tighter than the client's.
+    pub fn loop_guard(mut self, guard: LoopGuard) -> Self {
+        self.start.guard = Some(guard.tightest(self.client.shared.guard));
+        self
+    }
+
+    /// Whether a caller that runs its own tools may be given several calls at once. By default it may.
+    pub fn parallel_calls(mut self, may: bool) -> Self {
+        self.start.hands_over_singly = !may;
+        self
+    }
+
+    /// Keeps what its tools read out of the knowledge base, even if the client remembers.
+    pub fn unremembered(mut self) -> Self {
+        self.start.is_unremembered = true;
         self
     }
 
@@ -81,13 +111,13 @@ impl<'a> Dispatch<'a> {
     /// Lets a text that is cut off take this many windows in all. The default is the governor's, and two
     /// for each section that is asked for.
     pub fn max_continuation_windows(mut self, windows: NonZeroUsize) -> Self {
-        self.start.max_continuation_windows = Some(windows.get());
+        self.start.shape.max_continuation_windows = Some(windows.get());
         self
     }
 
     /// Holds each reply of the model to this many tokens. The default is by profile.
     pub fn max_output_tokens(mut self, tokens: NonZeroUsize) -> Self {
-        self.start.max_output_tokens = Some(tokens.get());
+        self.start.shape.max_output_tokens = Some(tokens.get());
         self
     }
 
@@ -95,6 +125,12 @@ impl<'a> Dispatch<'a> {
     pub fn answer(mut self, resolution: Resolution) -> Self {
         self.start.answer = Some(resolution);
         self
+    }
+
+    /// The same, unless the run is not waiting at the checkpoint with this `request_id`. That is an error.
+    pub fn answer_checkpoint(mut self, request_id: String, resolution: Resolution) -> Self {
+        self.start.checkpoint = Some(request_id);
+        self.answer(resolution)
     }
 
     /// Stores `setup` with the session, in [`Slot::Setup`](crp_cso::Slot::Setup), for the program
@@ -116,8 +152,11 @@ impl<'a> Dispatch<'a> {
 
     async fn drive(self) -> Result<RunResult, Error> {
         let Self { client, start, reviewer, mut observer, interruption } = self;
-        let (shared, resources) = (client.shared.clone(), client.governor.plan(client.profile));
-        let timeout = shared.guard.timeout;
+        let resources = client.resources(start.profile);
+        let shared = client.shared.clone();
+        #[cfg(feature = "knowledge")]
+        let remembers = client.remembers && !start.is_unremembered;
+        let timeout = start.guard.unwrap_or(shared.guard).timeout;
         let mut cut = std::pin::pin!(async {
             tokio::select! {
                 biased;
@@ -147,8 +186,7 @@ impl<'a> Dispatch<'a> {
             }
             let taken = std::mem::take(&mut inputs);
             let (returned, step) =
-                blocking(move || worker.advance(taken, pace.permits).map(|next| (worker, next)))
-                    .await?;
+                blocking(move || worker.advance(taken, pace).map(|next| (worker, next))).await?;
             worker = returned;
             worker.take_events().iter().for_each(&mut observer);
             let fed = match (step, answer.take()) {
@@ -179,7 +217,7 @@ impl<'a> Dispatch<'a> {
         )
         .await;
         #[cfg(feature = "knowledge")]
-        if client.remembers
+        if remembers
             && !result.halted
             && let Err(error) = client.remember(&result).await
         {

@@ -21,12 +21,18 @@ pub enum Error {
     Knowledge(#[from] crp_ckf::KnowledgeError),
     /// The session has turns of the other kind.
     #[error(
-        "a session is either for requests with tools or for questions over documents; use another name"
+        "a session is either for requests with tools, or for chat and questions over documents; use another name"
     )]
     SessionKind,
     /// A session could not be found, claimed, read or written. What was stored can be resumed.
     #[error(transparent)]
     Session(#[from] crp_cso::SessionError),
+    /// The run is not waiting at this checkpoint.
+    #[error("the session is not waiting at the checkpoint {0:?}; it may have been answered")]
+    NoCheckpoint(String),
+    /// The model gave a chat no reply.
+    #[error(transparent)]
+    Model(#[from] crp_core::ProviderError),
     /// The run, or a seam that it called, panicked.
     #[error("the run crashed: {0}")]
     Crashed(String),

@@ -25,7 +25,12 @@ pub fn hub() -> crp_local::Hub {
 
 /// A store that searches with `embedder`, and keeps its index in the [`cache_folder`].
 pub fn fabric(embedder: Arc<dyn Embedder>) -> Fabric {
-    Fabric::with_embedder(embedder, Some(cache_folder().join("tool-index")))
+    Fabric::with_embedder(embedder, Some(tool_index()))
+}
+
+/// Where the embeddings of tools are kept.
+pub fn tool_index() -> PathBuf {
+    cache_folder().join("tool-index")
 }
 
 fn folder(variable: &str, usual: Option<PathBuf>) -> PathBuf {

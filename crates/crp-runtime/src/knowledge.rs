@@ -29,6 +29,12 @@ impl Client {
         self.knowledge.get_or_try_init(temporary).await
     }
 
+    /// The same client with another knowledge base.
+    #[must_use]
+    pub fn with_knowledge(&self, knowledge: Knowledge) -> Self {
+        Self { knowledge: Arc::new(knowledge.into()), ..self.clone() }
+    }
+
     /// Reads a file or folder into the knowledge base. Again, it does only what has changed.
     pub async fn ingest(&self, path: impl Into<PathBuf>) -> Result<Ingested, Error> {
         let (knowledge, path) = (self.knowledge().await?.clone(), path.into());

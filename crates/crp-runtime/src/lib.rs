@@ -15,9 +15,11 @@
 //! This crate is the one async driver. In the loop, every decision is made by the [`stl::Run`] that it drives.
 
 mod agent;
+mod bookmark;
 mod builder;
 mod builtin;
 mod catalogue;
+mod chat;
 mod client;
 mod conversation;
 mod dispatch;
@@ -34,12 +36,15 @@ mod safety;
 mod seat;
 #[cfg(feature = "knowledge")]
 mod task;
+mod tokens;
 mod toolbox;
+mod trail;
 mod worker;
 
 pub use agent::SubAgent;
 pub use async_trait::async_trait;
 pub use builder::ClientBuilder;
+pub use chat::{Chat, ChatResult};
 pub use client::Client;
 pub use conversation::Conversation;
 #[cfg(feature = "knowledge")]
@@ -60,7 +65,7 @@ pub use crp_mcp as mcp;
 pub use crp_policy::{self as policy, Checkpoint, Policy, Resolution, Terms};
 #[cfg(feature = "http")]
 pub use crp_providers as providers;
-pub use crp_stl::{self as stl, Classifier, LoopGuard, Status};
+pub use crp_stl::{self as stl, Classifier, LoopGuard, Status, Transcript};
 pub use crp_tcf::{self as tcf, CapabilityStore};
 pub use dispatch::Dispatch;
 pub use error::Error;
@@ -70,6 +75,7 @@ pub use reviewer::{ApproveAll, Later, Nobody, Reviewer};
 pub use task::{
     DispatchResult, InjectionMarker, QualityReport, SecurityFlags, Source, TaskDispatch, Telemetry,
 };
+pub use tokens::Sealed;
 pub use toolbox::Toolbox;
 
 #[cfg(doctest)]

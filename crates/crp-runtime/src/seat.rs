@@ -13,6 +13,7 @@ use crp_stl::{Environment, Run, Settings};
 
 use crate::{
     Error,
+    bookmark::Found,
     client::Shared,
     safety::Safety,
     worker::{Start, now},
@@ -39,18 +40,22 @@ impl Seat {
         shared: Arc<Shared>,
         start: &Start,
         resources: ResourcePlan,
+        found: Option<Found>,
     ) -> Result<Self, Error> {
         let (store, keys, charges_risk) = match &start.bequest {
             Some(bequest) => (bequest.sessions.clone(), bequest.keys.clone(), bequest.charges_risk),
             None => (shared.sessions.clone(), shared.keys.clone(), shared.budget.is_some()),
         };
-        let info = match (&start.request, &start.session) {
-            (None, Some(name)) => {
-                store.find(name)?.ok_or_else(|| SessionError::NotFound(name.clone()))?
-            }
-            (_, name) => store.open(name.as_deref(), now())?,
+        let claimed = || {
+            let info = match (&start.request, &start.session) {
+                (None, Some(name)) => {
+                    store.find(name)?.ok_or_else(|| SessionError::NotFound(name.clone()))?
+                }
+                (_, name) => store.open(name.as_deref(), now())?,
+            };
+            store.claim(&info.session_id).map(|claim| (info, claim))
         };
-        let claim = store.claim(&info.session_id)?;
+        let (info, claim) = found.map_or_else(claimed, |found| Ok((found.info, found.claim)))?;
         let mut safety = Safety::read(&*store, &info.session_id)?;
         let gate = safety.admit(&shared.gate, &start.terms)?;
         if gate.policy().needs_entailment() && !shared.engine.has_entailer() {
@@ -59,10 +64,12 @@ impl Seat {
         let mut settings = Settings::new(resources.profile, shared.provider.context_window());
         (settings.depth, settings.continuation_windows) =
             (resources.depth, resources.continuation_windows);
-        (settings.guard, settings.charges_risk) = (shared.guard, charges_risk);
+        (settings.guard, settings.charges_risk) =
+            (start.guard.unwrap_or(shared.guard), charges_risk);
+        settings.hands_over_several = !start.hands_over_singly;
         (settings.max_continuation_windows, settings.max_output_tokens) =
-            (start.max_continuation_windows, start.max_output_tokens);
-        (settings.mode, settings.can_prefill) = (start.mode, shared.provider.can_prefill());
+            (start.shape.max_continuation_windows, start.shape.max_output_tokens);
+        (settings.mode, settings.can_prefill) = (start.shape.mode, shared.provider.can_prefill());
         Ok(Self {
             chain: Chain::new(&keys, info.session_id.clone()),
             session: Session::new(store.clone(), info.session_id),

@@ -2,31 +2,35 @@
 //!
 //! A `Job` does the work in straight lines on a blocking thread. `material` finds what a window
 //! could hold, `window` compiles and sends one, `fan` reads a long input in parts, and `verdict` puts
-//! the text through the gate. `trail` signs all of it into the session.
+//! the text through the gate. A `Trail` signs all of it into the session.
 
 mod fan;
 mod job;
 mod material;
 mod result;
-mod trail;
 mod verdict;
 mod window;
 
 use std::future::pending;
 
+use crp_ckf::Found;
 use crp_context::{GroundingMode, TaskIntent};
-use crp_core::chain::SignedEvent;
+use crp_core::{
+    cache,
+    chain::{SignedEvent, sha256_hex},
+    text,
+};
 use crp_policy::Terms;
 use tokio::sync::{mpsc, watch};
 
-use self::job::{Job, Surroundings};
+use self::job::{Job, Surroundings, Waiter};
 pub use self::result::{
     DispatchResult, InjectionMarker, QualityReport, SecurityFlags, Source, Telemetry,
 };
 use crate::{
     Client, Error,
     dispatch::Boxed,
-    worker::{Start, blocking},
+    worker::{REQUEST_CHARS, Start, blocking},
 };
 
 /// A task that runs when awaited.
@@ -50,6 +54,26 @@ impl Client {
             observer: Box::new(|_| {}),
             interruption: Box::pin(pending()),
         }
+    }
+
+    /// The ETag of the facts that bear on a task, and whether there are any. While it stays the same, so
+    /// does what a dispatch of that task has to go on.
+    pub async fn etag(&self, intent: &TaskIntent) -> Result<(String, bool), Error> {
+        let knowledge = self.knowledge.get().filter(|_| intent.grounding != GroundingMode::Open);
+        let task = [&intent.description, &intent.task_input]
+            .into_iter()
+            .find(|task| !task.trim().is_empty());
+        let searched = knowledge.cloned().zip(task.map(|task| text::shorten(task, REQUEST_CHARS)));
+        blocking(move || {
+            let found =
+                searched.map(|(known, task)| known.search(&task, *material::OFFERED.start()));
+            let found = material::if_relevant(found.transpose()?.unwrap_or_default());
+            let named =
+                |Found { fact, .. }: &Found| (material::id(fact.id), sha256_hex(&fact.text));
+            let named = Vec::from_iter(found.iter().map(named));
+            Ok((cache::etag(named.iter().map(|(id, hash)| (&**id, &**hash))), !named.is_empty()))
+        })
+        .await
     }
 
     /// Answers from the knowledge base, with sources. If nothing there bears on the question, the
@@ -97,10 +121,9 @@ impl<'a> TaskDispatch<'a> {
                 .filter(|_| intent.grounding != GroundingMode::Open)
                 .cloned(),
             reviewer: client.reviewer.clone(),
-            runtime: tokio::runtime::Handle::current(),
-            stopped,
+            waiter: Waiter { runtime: tokio::runtime::Handle::current(), stopped },
         };
-        let (shared, resources) = (client.shared.clone(), client.governor.plan(client.profile));
+        let (shared, resources) = (client.shared.clone(), client.resources(None));
         let job = blocking(move || {
             Job::begin(shared, &start, resources, intent, surroundings, events)?.run()
         });

@@ -38,6 +38,19 @@ pub struct Toolbox {
 #[cfg(feature = "mcp")]
 type Connected = (Arc<crp_mcp::McpServer>, Arc<[Arc<dyn Tool>]>);
 
+struct Callers(CapabilityDescriptor);
+
+#[async_trait::async_trait]
+impl Tool for Callers {
+    fn descriptor(&self) -> &CapabilityDescriptor {
+        &self.0
+    }
+
+    async fn call(&self, _: Value) -> Result<ToolOutput, ToolError> {
+        Err(ToolError::Failed("only its caller can run it".into()))
+    }
+}
+
 impl Default for Toolbox {
     fn default() -> Self {
         Self::new()
@@ -83,6 +96,13 @@ impl Toolbox {
         self.descriptors.push(descriptor);
         self.tools.insert(id, tool);
         Ok(())
+    }
+
+    /// Adds a tool that the caller runs. A run that chooses it checks the call, and then waits with it in
+    /// [`pending_calls`](crp_stl::Outcome::pending_calls) for [`Client::take_up`](crate::Client::take_up).
+    pub fn add_callers(&mut self, mut descriptor: CapabilityDescriptor) -> Result<(), Error> {
+        descriptor.metadata.extra.insert("run_by_caller".into(), true.into());
+        self.add(Arc::new(Callers(descriptor)))
     }
 
     /// Adds another client as a capability of the kind `agent`.

@@ -3,6 +3,8 @@
 //! The run is stored before each step that it asks for, in one commit with the events and records
 //! that led there. So whenever the process dies, the store holds a run that can go on.
 
+mod beginning;
+
 use std::{
     num::NonZeroUsize,
     sync::Arc,
@@ -10,41 +12,25 @@ use std::{
 };
 
 use crp_core::{
-    Effect, EventData,
+    EventData,
     chain::{SignedEvent, SignedWindow, Window, sha256_hex},
     headers::RELAY_PRESERVATION,
-    text,
 };
-use crp_cso::{Cso, Durability, Log, Record, SessionError, Slot, Turn, iso_time};
-use crp_governor::ResourcePlan;
-use crp_policy::{Allowance, Checkpoint, Gate, Resolution, Terms};
+use crp_cso::{Durability, Record, SessionError, Slot, Snapshot, Turn, iso_time};
+use crp_governor::Pace;
+use crp_policy::Gate;
 use crp_stl::{Input, Outcome, Run, Status, Step};
 
+pub(crate) use self::beginning::{Shape, Start};
 use crate::{
     Error, RunResult,
     agent::{Bequest, Returned},
-    client::Shared,
+    bookmark::Bookmarks,
     seat::Seat,
 };
 
 /// How much of a request its turn keeps.
 pub(crate) const REQUEST_CHARS: usize = 4000;
-
-/// How a dispatch begins.
-#[derive(Default)]
-pub(crate) struct Start {
-    pub session: Option<String>,
-    /// `None` to resume.
-    pub request: Option<String>,
-    pub prior: Option<Cso>,
-    pub answer: Option<Resolution>,
-    pub setup: Option<String>,
-    pub terms: Terms,
-    pub mode: crp_core::ExecutionMode,
-    pub bequest: Option<Bequest>,
-    pub max_continuation_windows: Option<usize>,
-    pub max_output_tokens: Option<usize>,
-}
 
 /// What the driver gives a worker.
 pub(crate) enum Feed {
@@ -69,6 +55,7 @@ pub(crate) struct Worker {
     extra: Vec<Record>,
     /// What the relay check found, if this dispatch made one.
     preservation: Option<f64>,
+    bookmarks: Option<Bookmarks>,
 }
 
 pub(crate) async fn blocking<T: Send + 'static>(
@@ -78,68 +65,6 @@ pub(crate) async fn blocking<T: Send + 'static>(
 }
 
 impl Worker {
-    /// Claims the session and makes its run ready. Also gives the answer to its checkpoint, if any.
-    pub(crate) fn begin(
-        shared: Arc<Shared>,
-        start: Start,
-        resources: ResourcePlan,
-    ) -> Result<(Self, Option<Resolution>), Error> {
-        start.request.as_deref().map_or(Ok(()), crp_stl::check_request)?;
-        let mut seat = Seat::take(shared, &start, resources)?;
-        let Start { session: name, request, mut prior, answer, setup, bequest, .. } = start;
-        let session = seat.session.clone();
-        let stored =
-            match (seat.store.slot(session.id(), Slot::Run)?, session.latest(Log::Turns, 1)?.pop())
-            {
-                (None, Some(_)) => return Err(Error::SessionKind),
-                (run, turn) => run.zip(turn),
-            };
-        let (mut allowance, mut number) = (Allowance::default(), 1);
-        if let Some((run, turn)) = stored {
-            let mut last =
-                Self::new(seat, serde_json::from_str(&run).map_err(SessionError::from)?, turn)?;
-            let reply = request.as_deref().filter(|message| {
-                last.run.open_checkpoint().is_some_and(|open| answers(message, open))
-            });
-            if request.is_none() || reply.is_some() {
-                // An answer is to a question that the user has seen. Only "skip" is safe without one.
-                let was_asked = last.run.has_asked();
-                let answer = answer.filter(|answer| was_asked || answer.given() == Some("skip"));
-                last.seat
-                    .lend(NonZeroUsize::MIN, |env| last.run.resume(last.seat.shared.guard, env));
-                last.apply_terms(setup)?;
-                return Ok((last, reply.map(Resolution::answer).or(answer)));
-            }
-            // A request that cannot start must not cost the one that could go on.
-            request.as_deref().map(|request| last.seat.plan(request, None)).transpose()?;
-            last.seat.lend(NonZeroUsize::MIN, |env| last.run.abandon(env));
-            last.commit()?;
-            let (outcome, _) = last.seal()?;
-            (seat, number, allowance) = (last.seat, last.turn.number + 1, outcome.allowance);
-            prior.get_or_insert(outcome.cso);
-        }
-        let request = request.ok_or_else(|| SessionError::NotFound(name.unwrap_or_default()))?;
-        let mut run = seat.plan(&request, prior.as_ref())?;
-        let preservation = prior.map(|prior| session.relay(&prior, now())).transpose()?;
-        *run.allowance_mut() =
-            bequest.as_ref().map_or(allowance, |bequest| bequest.allowance.clone());
-        let turn = Turn::new(number, text::shorten(request.trim(), REQUEST_CHARS), now());
-        let mut worker = Self::new(seat, run, turn.clone())?;
-        worker.preservation = preservation;
-        worker.extra.push(Record::Turn(turn));
-        worker.apply_terms(setup)?;
-        if let Some(Bequest { session, tip, mandate, .. }) = bequest {
-            let depth = worker.run.allowance().depth;
-            worker.run.serve(mandate);
-            worker.annotate(EventData::DelegatedBy {
-                parent_session: session,
-                parent_tip: tip,
-                depth,
-            });
-        }
-        Ok((worker, None))
-    }
-
     fn new(seat: Seat, run: Run, turn: Turn) -> Result<Self, Error> {
         let tip = seat.tip()?;
         Ok(Self {
@@ -150,23 +75,8 @@ impl Worker {
             unshown: Vec::new(),
             extra: Vec::new(),
             preservation: None,
+            bookmarks: None,
         })
-    }
-
-    fn apply_terms(&mut self, setup: Option<String>) -> Result<(), Error> {
-        self.extra.extend(setup.map(|setup| Record::Slot(Slot::Setup, setup)));
-        let (Seat { terms, shared, safety, .. }, has_ended) =
-            (&self.seat, self.run.standing().is_some());
-        let allowance = self.run.allowance_mut();
-        allowance.budget =
-            allowance.budget.min(terms.budget).min(shared.budget.unwrap_or_default());
-        allowance.depth = allowance.depth.max(terms.depth);
-        let Some(applied) = self.seat.policy_applied() else { return Ok(()) };
-        self.extra.push(safety.record()?);
-        if !has_ended || self.run.open_checkpoint().is_some() {
-            self.annotate(applied);
-        }
-        Ok(())
     }
 
     fn annotate(&mut self, data: EventData) {
@@ -178,11 +88,13 @@ impl Worker {
     fn seal(&mut self) -> Result<(Outcome, SignedWindow), Error> {
         let mut outcome = self.run.outcome(&self.seat.session)?;
         let cso_hash = outcome.cso.seal(&self.seat.chain);
+        self.extra.extend(self.bookmarks.as_ref().and_then(|marks| marks.at_end(&outcome)));
         if let Some(EventData::WindowSealed { window, cso_hash: sealed, safety_budget }) =
             self.tip.as_ref().map(|tip| &tip.event.data)
             && (sealed, *safety_budget) == (&cso_hash, outcome.allowance.budget)
         {
-            return Ok((outcome, window.clone()));
+            let window = window.clone();
+            return self.commit().map(|()| (outcome, window));
         }
         let window = self.seat.chain.sign_window(Window {
             window_number: outcome.cso.window_number,
@@ -235,14 +147,13 @@ impl Worker {
     }
 
     /// Feeds the run, and takes it to the next step that only the driver can do.
-    pub(crate) fn advance(
-        &mut self,
-        inputs: Vec<Feed>,
-        permits: NonZeroUsize,
-    ) -> Result<Step, Error> {
+    pub(crate) fn advance(&mut self, inputs: Vec<Feed>, pace: Pace) -> Result<Step, Error> {
+        let permits = pace.permits;
         self.feed(inputs, permits);
         loop {
             let step = self.seat.lend(permits, |env| self.run.next(env));
+            self.stage();
+            self.take_snapshot(&step, pace);
             self.commit()?;
             let Step::Consult(lookup) = step else { return Ok(step) };
             self.feed(vec![Input::Found(lookup.answer(&self.seat.session)?).into()], permits);
@@ -261,16 +172,31 @@ impl Worker {
         }
     }
 
-    fn commit(&mut self) -> Result<(), Error> {
-        let mut records = std::mem::take(&mut self.extra);
-        records.extend(self.run.take_records());
+    fn take_snapshot(&mut self, step: &Step, pace: Pace) {
+        let prompt = match step {
+            _ if !self.seat.shared.takes_snapshots => return,
+            Step::Generate(request) => Some(request.clone()),
+            Step::Execute(_) => None,
+            _ => return,
+        };
+        let events = self.tip.as_ref().map_or(0, |tip| tip.sequence + 1);
+        self.extra.push(Record::Snapshot(Snapshot::new(events, pace.resident_bytes, prompt)));
+    }
+
+    /// Signs the run's events, and sets them with its records for the next commit.
+    fn stage(&mut self) {
+        self.extra.extend(self.run.take_records());
         for event in self.run.take_events() {
             let signed = self.seat.chain.sign(event, self.tip.as_ref());
-            records.push(Record::Event(signed.clone()));
+            self.extra.push(Record::Event(signed.clone()));
             self.unshown.push(signed.clone());
             self.tip = Some(signed);
         }
-        let standing = self.run.standing();
+    }
+
+    fn commit(&mut self) -> Result<(), Error> {
+        self.stage();
+        let (mut records, standing) = (std::mem::take(&mut self.extra), self.run.standing());
         let (status, text) =
             standing.map_or((None, ""), |(status, text)| (Some(status.to_string()), text));
         if (&status, text) != (&self.turn.status, &self.turn.text) {
@@ -305,14 +231,6 @@ impl Worker {
             self.preservation.map(|share| (RELAY_PRESERVATION.into(), format!("{share:.2}"))),
         );
         Ok((self.unshown, result))
-    }
-}
-
-/// Whether a message responds to a checkpoint, and is not a request of its own.
-fn answers(message: &str, checkpoint: &Checkpoint) -> bool {
-    match checkpoint.options.is_empty() {
-        true => Effect::of_request(message).is_none() || !message.trim().contains(' '),
-        false => text::words(message).count() == 1,
     }
 }
 

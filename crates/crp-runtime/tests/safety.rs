@@ -186,8 +186,11 @@ async fn windows_chain_and_only_the_latest_token_goes_on() {
         builder(script(&[GET, RIGHT, RIGHT])).master_key(key.clone()).build().await.unwrap();
     let first = client.dispatch_positioned(ASK).await.unwrap();
     let token = client.session_token(&first).unwrap();
-    let second = client.session_of(&token).unwrap().send(ASK).await.unwrap();
-    assert!(matches!(client.session_of(&token), Err(Error::Token(TokenError::ChainTipMismatch))));
+    let second = client.session_of(&token, None).unwrap().send(ASK).await.unwrap();
+    assert!(matches!(
+        client.session_of(&token, None),
+        Err(Error::Token(TokenError::ChainTipMismatch))
+    ));
     let chain = Chain::new(&key.into(), first.session_id.clone());
     assert_eq!(
         chain.verify_windows(&[first.window, second.window.clone()], None),

@@ -17,6 +17,9 @@ const GOAL_CHARS: usize = 240;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct OperationFrame {
+    /// The caller's standing instructions.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub instructions: String,
     /// The operation.
     pub operation_type: Operation,
     /// The user's words for it.

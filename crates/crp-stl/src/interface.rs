@@ -40,6 +40,8 @@ pub struct Settings {
     pub guard: LoopGuard,
     /// Whether risky answers are charged to the safety budget.
     pub charges_risk: bool,
+    /// Whether a caller that runs its own tools may be given several calls at once.
+    pub hands_over_several: bool,
 }
 
 impl Settings {
@@ -56,6 +58,7 @@ impl Settings {
             can_prefill: false,
             guard: LoopGuard::default(),
             charges_risk: true,
+            hands_over_several: true,
         }
     }
 }
@@ -72,6 +75,18 @@ pub struct LoopGuard {
     pub timeout: Option<Duration>,
     /// How often in one step the model may ask for a call that was already made. The default is 3.
     pub max_duplicates: u32,
+}
+
+impl LoopGuard {
+    /// The tighter of each limit.
+    #[must_use]
+    pub fn tightest(self, other: Self) -> Self {
+        Self {
+            max_iterations: self.max_iterations.into_iter().chain(other.max_iterations).min(),
+            timeout: self.timeout.into_iter().chain(other.timeout).min(),
+            max_duplicates: self.max_duplicates.min(other.max_duplicates),
+        }
+    }
 }
 
 impl Default for LoopGuard {

@@ -25,6 +25,7 @@ mod question;
 mod reference;
 mod reply;
 mod run;
+mod transcript;
 mod wish;
 
 pub use bearings::Desk;
@@ -39,6 +40,7 @@ pub use lookup::{Found, Lookup};
 pub use outcome::{Clarification, Outcome, Status, Warning};
 pub use plan::{Classifier, CueClassifier, Plan};
 pub use run::Run;
+pub use transcript::{FinishedCall, PendingCall, Transcript, TranscriptTurn};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

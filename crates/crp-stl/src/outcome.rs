@@ -9,8 +9,9 @@ use crp_dpe::Report;
 use crp_policy::{Allowance, Checkpoint, Resolution};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
-
 use strum::Display;
+
+use crate::PendingCall;
 
 /// What a run did and found.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
@@ -50,6 +51,9 @@ pub struct Outcome {
     pub calls: Vec<CallRecord>,
     /// How many there were. The session has them all.
     pub calls_total: u64,
+    /// The calls that the caller is to run, if that is what it is waiting for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pending_calls: Vec<PendingCall>,
     /// The look-ups that the runtime made itself.
     pub bearings: Vec<CallRecord>,
     /// What the user was asked.
@@ -68,6 +72,9 @@ pub struct Outcome {
     pub halted: bool,
     /// The evidence, if it did.
     pub halt: Option<Halt>,
+    /// If it waits for an approval, the halt that a refusal would be.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<Halt>,
     /// What the session has established.
     pub cso: Cso,
 }
@@ -92,7 +99,7 @@ pub enum Status {
     Halted,
     /// A limit or an interruption cut it short.
     Stopped,
-    /// It needs an answer from the user.
+    /// It needs an answer from the user, or results from the caller.
     Waiting,
     /// The model or a tool could not do a step, or a change failed for some item of a list.
     Failed,

@@ -12,7 +12,9 @@
 //! `walking`, `item_calls` and `item_results` repeat that over a list. `tasks`, `walk` and
 //! `findings` are state; `asking` has the checkpoints; `trust` keeps results from giving orders;
 //! `modes` and `reacting` give the plan other shapes; `polling` tells waiting from repeating; `ending` stops a run and takes it up again.
+//! `handing` gives calls to a caller that runs its own tools, and `adopting` takes in its history.
 
+mod adopting;
 mod asking;
 mod calling;
 mod choosing;
@@ -23,6 +25,7 @@ mod findings;
 mod fitting;
 mod following;
 mod framing;
+mod handing;
 mod inspecting;
 mod item_calls;
 mod item_results;
@@ -46,8 +49,8 @@ mod walking;
 mod writing;
 
 use crp_core::{
-    CallRecord, CapabilityId, Depth, Event, EventData, PlanStep, SessionId, ToolCall,
-    chain::sha256_hex,
+    CallRecord, CapabilityId, Depth, Event, EventData, PlanStep, SessionId, ToolCall, ToolError,
+    ToolOutput, chain::sha256_hex,
 };
 use crp_cso::{Cso, Inquiry, Record};
 use crp_dpe::Report;
@@ -56,8 +59,8 @@ use serde::{Deserialize, Serialize};
 
 use self::{ending::Ending, findings::Finding, tasks::Task, verifying::Draft};
 use crate::{
-    Clarification, Environment, Input, Lookup, OperationFrame, OutOfTurn, Plan, RequestError,
-    Settings, Status, Step, Warning,
+    Clarification, Environment, Input, Lookup, OperationFrame, OutOfTurn, PendingCall, Plan,
+    RequestError, Settings, Status, Step, Warning,
     bearings::{Bearings, Probe},
     check_request,
     interface::MAX_STEPS,
@@ -106,6 +109,15 @@ pub struct Run {
     allowance: Allowance,
     /// For a sub-agent, the user's words for the step that it serves.
     mandate: Option<String>,
+    /// The caller's standing instructions, as frames show them.
+    instructions: String,
+    /// Whether the session has turns or results from the caller's own history.
+    has_history: bool,
+    /// The calls that the caller is running.
+    handed: Vec<PendingCall>,
+    /// Results that came back ahead of their call's turn. If they are lost, the calls are made again.
+    #[serde(skip)]
+    returned: Vec<(ToolCall, Result<ToolOutput, ToolError>)>,
     warnings: Vec<Warning>,
     /// Of the answer, once that has been given or withheld.
     analysis: Option<Box<Report>>,
@@ -269,10 +281,14 @@ impl Run {
             totals: Totals::default(),
             allowance: Allowance::default(),
             mandate: None,
+            instructions: String::new(),
+            has_history: false,
+            handed: Vec::new(),
+            returned: Vec::new(),
             warnings: Vec::new(),
             analysis: None,
         };
-        run.note_statements();
+        run.note_statements(&run.request.clone());
         run.update_goal();
         Ok(run)
     }
@@ -284,6 +300,7 @@ impl Run {
             let barred = env.gate.check_transition(self.allowance.budget).err();
             let step = match self.phase.clone() {
                 Phase::Ended(_) => Ok(Some(Step::Finish)),
+                _ if !self.handed.is_empty() => Ok(Some(Step::Finish)),
                 _ if let Some(breach) = barred => self.halt_until("", &breach, None).map(|()| None),
                 Phase::Verifying(draft) => self.verify(draft, env).map(|()| None),
                 Phase::Sorting(labels) => Ok(Some(Step::Select(self.sorting_query(&labels)))),

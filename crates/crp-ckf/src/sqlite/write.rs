@@ -7,9 +7,6 @@ use rusqlite::{Params, Result, Transaction, params};
 use super::{FACT, fact};
 use crate::{Document, Fact};
 
-/// About what a fact takes beside its text and findings: its vector, and its entries in the indexes.
-const OVERHEAD_BYTES: usize = 900;
-
 /// The protocol's weights: confidence, freshness, use and links.
 const WORTH: &str = "0.3 * importance + 0.3 * max(0, 1 - (unixepoch() - used_at) / 31536000.0)
     + 0.2 * min(uses, 10) / 10.0 + 0.2 * min(json_array_length(findings), 10) / 10.0";
@@ -30,15 +27,13 @@ fn add_source(store: &Transaction<'_>, document: &Document, tally: &mut Tally) -
     run(store, "INSERT INTO sources (name, digest) VALUES (?, ?)", [name, digest])?;
     let source = store.last_insert_rowid();
     for fact in facts {
-        let (content, findings) = (fact.content(), serde_json::json!(fact.findings).to_string());
-        let (hash, bytes) =
-            (blake3::hash(content.as_bytes()), content.len() + findings.len() + OVERHEAD_BYTES);
+        let (bytes, findings) = (fact.bytes(), serde_json::json!(fact.findings).to_string());
         run(
             store,
             "INSERT INTO facts (source, hash, bytes, importance, location, heading, text, findings) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 source,
-                &hash.as_bytes()[..16],
+                fact.content_hash(),
                 bytes,
                 fact.importance,
                 fact.location,

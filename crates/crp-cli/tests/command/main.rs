@@ -6,6 +6,7 @@ mod eval;
 mod knowledge;
 mod runs;
 mod safety;
+mod serve;
 mod sessions;
 mod setup;
 mod shop;

@@ -22,7 +22,7 @@ pub(super) struct Claims {
 struct Held {
     key: i64,
     among: Arc<Mutex<HashSet<i64>>>,
-    file: Option<File>,
+    lock: Option<(File, PathBuf)>,
 }
 
 impl Claims {
@@ -42,21 +42,19 @@ impl Claims {
         if !self.held.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
             return Err(SessionError::Busy(session.clone()));
         }
-        let mut held = Held { key, among: self.held.clone(), file: None };
+        let mut held = Held { key, among: self.held.clone(), lock: None };
         if let Some(path) = self.path(session) {
             let failed = |error| SessionError::Storage(format!("{}: {error}", path.display()));
-            match held.file.insert(File::create(&path).map_err(failed)?).try_lock() {
-                Ok(()) => {}
-                Err(TryLockError::WouldBlock) => return Err(SessionError::Busy(session.clone())),
+            let file = File::create(&path).map_err(failed)?;
+            match file.try_lock() {
+                Ok(()) if !is_removed(&file) => held.lock = Some((file, path)),
+                Ok(()) | Err(TryLockError::WouldBlock) => {
+                    return Err(SessionError::Busy(session.clone()));
+                }
                 Err(TryLockError::Error(error)) => return Err(failed(error)),
             }
         }
         Ok(Box::new(held))
-    }
-
-    /// Removes the lock of a session that is gone. One that is left behind does no harm.
-    pub(super) fn forget(&self, session: &SessionId) {
-        self.path(session).map(fs::remove_file);
     }
 
     fn path(&self, session: &SessionId) -> Option<PathBuf> {
@@ -64,10 +62,24 @@ impl Claims {
     }
 }
 
+/// Whether its last holder let go of it between our opening and locking it. The lock then guards nothing.
+fn is_removed(file: &File) -> bool {
+    #[cfg(unix)]
+    return file.metadata().is_ok_and(|about| std::os::unix::fs::MetadataExt::nlink(&about) == 0);
+    #[cfg(not(unix))]
+    false
+}
+
 impl Drop for Held {
     fn drop(&mut self) {
-        // Closing is not enough while a child that is being started still shares the file.
-        self.file.as_ref().map(File::unlock);
+        if let Some((file, path)) = &self.lock {
+            // Or a server would be left with a file for every session that it ever had.
+            if cfg!(unix) {
+                fs::remove_file(path).ok();
+            }
+            // Closing is not enough while a child that is being started still shares the file.
+            file.unlock().ok();
+        }
         self.among.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.key);
     }
 }

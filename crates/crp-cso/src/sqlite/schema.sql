@@ -6,6 +6,7 @@ CREATE TABLE sessions (
     name TEXT UNIQUE,
     updated_at REAL NOT NULL
 ) STRICT;
+CREATE INDEX sessions_by_use ON sessions (updated_at);
 
 CREATE TABLE slots (
     session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
@@ -13,6 +14,7 @@ CREATE TABLE slots (
     body TEXT NOT NULL,
     PRIMARY KEY (session, slot)
 ) STRICT;
+CREATE INDEX bookmarks ON slots (body) WHERE slot = 'bookmark';
 
 CREATE TABLE entries (
     id INTEGER PRIMARY KEY,

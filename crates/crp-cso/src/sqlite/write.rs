@@ -1,18 +1,9 @@
 //! Each kind of record as SQL, inside a transaction.
 
-use std::collections::BTreeSet;
-
-use crp_core::text;
 use rusqlite::{Connection, Params, Result, params};
-use serde::Serialize;
 use serde_json::json;
 
-use crate::{Log, NEEDS_REVISION, Persistence, Provenance, Record, ScratchEntry};
-
-/// How much of a result's text a search of the session looks at.
-const INDEXED_BYTES: usize = 16 * 1024;
-/// The uses after which a result is pinned.
-const USES_TO_PIN: u32 = 2;
+use crate::{NEEDS_REVISION, Persistence, Record, ScratchEntry};
 
 /// The fact `?2` of session `?1`, and all that rests on it.
 const FALLEN: &str = "WITH RECURSIVE fallen (id) AS (SELECT ?2 UNION
@@ -27,19 +18,6 @@ impl Writer<'_> {
     pub(super) fn write(&self, record: &Record) -> Result<()> {
         let session = self.session;
         match record {
-            Record::Event(event) => self.append(Log::Events, None, event),
-            Record::Call(call) => self.append(Log::Calls, None, call),
-            Record::Observation(observation) => self.append(Log::Observations, None, observation),
-            Record::Decision(decision) => self.append(Log::Decisions, Some(&decision.decision_id), decision),
-            Record::Dependency(edge) => self.append(Log::Dependencies, Some(&edge.depends_on), edge),
-            Record::Fact(fact) => {
-                self.append(Log::Facts, Some(&fact.fact_id), fact)?;
-                // A tool's fact is found through its result, which has more words.
-                match fact.provenance {
-                    Provenance::Tool => Ok(()),
-                    _ => self.index(2 * self.connection.last_insert_rowid(), "", &fact.statement),
-                }
-            }
             Record::Turn(turn) => {
                 self.run("UPDATE sessions SET updated_at = ? WHERE id = ?", params![turn.updated_at, session])?;
                 self.run(
@@ -47,7 +25,7 @@ impl Writer<'_> {
                     params![session, turn.number, json!(turn).to_string()],
                 )
             }
-            Record::Result(entry, text) => self.keep(entry, text),
+            Record::Result(entry, text) => self.index(2 * self.keep(entry, text)? + 1, record),
             Record::Slot(slot, body) => self.run(
                 "INSERT INTO slots VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body",
                 params![session, <&str>::from(slot), body],
@@ -72,10 +50,11 @@ impl Writer<'_> {
             Record::Use(result, now) => {
                 let sql = "UPDATE results SET uses = uses + 1, used_at = ? WHERE session = ? AND scratch_id = ?";
                 self.run(sql, params![now, session, result])?;
-                self.pin(result, USES_TO_PIN)
+                self.pin(result, Record::USES_TO_PIN)
             }
             Record::Pin(result) => self.pin(result, 0),
             Record::Evict(kept_bytes) => self.evict(*kept_bytes),
+            _ => self.append(record),
         }
     }
 
@@ -83,25 +62,25 @@ impl Writer<'_> {
         self.connection.prepare_cached(sql)?.execute(params).map(drop)
     }
 
-    fn append(&self, log: Log, subject: Option<&str>, entry: &impl Serialize) -> Result<()> {
-        let body = serde_json::to_string(entry)
-            .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+    fn append(&self, record: &Record) -> Result<()> {
+        let Some((log, subject, body)) = record.entry() else { return Ok(()) };
+        let body = body.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
         self.run(
             "INSERT INTO entries (session, log, position, subject, body) VALUES
             (?1, ?2, (SELECT coalesce(max(position) + 1, 0) FROM entries WHERE session = ?1 AND log = ?2), ?3, ?4)",
             params![self.session, <&str>::from(log), subject, body],
-        )
+        )?;
+        self.index(2 * self.connection.last_insert_rowid(), record)
     }
 
-    fn index(&self, row: i64, asked: &str, words: &str) -> Result<()> {
-        let stems = |words| {
-            text::terms(words).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(" ")
-        };
+    fn index(&self, row: i64, record: &Record) -> Result<()> {
+        let Some([asked, terms]) = record.stems() else { return Ok(()) };
         let sql = "INSERT INTO memories (rowid, session, asked, terms) VALUES (?, ?, ?, ?)";
-        self.run(sql, params![row, self.session, stems(asked), stems(words)])
+        self.run(sql, params![row, self.session, asked.join(" "), terms.join(" ")])
     }
 
-    fn keep(&self, entry: &ScratchEntry, text: &str) -> Result<()> {
+    /// Gives the result's row.
+    fn keep(&self, entry: &ScratchEntry, text: &str) -> Result<i64> {
         self.run(
             "INSERT INTO results (session, scratch_id, call_key, bytes, pinned, used_at, body) VALUES (?, ?, ?, ?, ?, ?, ?)",
             params![
@@ -115,9 +94,7 @@ impl Writer<'_> {
             ],
         )?;
         let id = self.connection.last_insert_rowid();
-        self.run("INSERT INTO texts VALUES (?, ?)", params![id, text])?;
-        let asked = format!("{} {}", entry.tool_name, crate::inline(&entry.tool_call_args));
-        self.index(2 * id + 1, &asked, &text[..text.floor_char_boundary(INDEXED_BYTES)])
+        self.run("INSERT INTO texts VALUES (?, ?)", params![id, text]).map(|()| id)
     }
 
     fn invalidate(&self, fact: &str) -> Result<()> {

@@ -22,6 +22,35 @@ async fn each<const N: usize>(script: [Act; N], scenario: impl AsyncFn(&Mock, Ht
     futures::future::join_all(Server::ALL.iter().map(run)).await;
 }
 
+#[tokio::test]
+async fn sampling_goes_where_each_server_takes_it() {
+    each([Say("Hi.")], async |mock, provider| {
+        let mut request = asking(Contract::Text);
+        request.sampling =
+            serde_json::from_value(json!({"top_p": 0.5, "seed": 3, "stop": ["."]})).unwrap();
+        provider.complete(&request).await.unwrap();
+        let body = mock.bodies().remove(0);
+        let settings = if mock.name == "ollama" { &body["options"] } else { &body };
+        let (stop, seed) = match mock.name {
+            "anthropic" => ("stop_sequences", Value::Null),
+            _ => ("stop", 3.into()),
+        };
+        let sent = ["top_p", stop, "seed", "presence_penalty"].map(|name| settings[name].clone());
+        assert_eq!(sent, [0.5.into(), json!(["."]), seed, Value::Null], "{}", mock.name);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_temperature_that_was_asked_for_is_not_dropped() {
+    let mock = Mock::new("openai", [Refuse(400, "Unsupported value: 'temperature'")]).await;
+    let mut request = asking(Contract::Text);
+    request.sampling.temperature = Some(0.5);
+    let error = mock.provider().await.complete(&request).await.unwrap_err();
+    assert!(error.to_string().contains("temperature") && mock.bodies().len() == 1, "{error}");
+    assert_eq!(mock.bodies()[0]["temperature"], 0.5);
+}
+
 fn asking(contract: Contract) -> ModelRequest {
     ModelRequest::new(
         vec![Message::new(Role::System, "Be brief."), Message::new(Role::User, "Go.")],

@@ -17,9 +17,8 @@ use tokio::{
 use super::{
     DispatchResult, Telemetry,
     material::{Material, Passage},
-    trail::Trail,
 };
-use crate::{Error, Reviewer, client::Shared, seat::Seat, worker::Start};
+use crate::{Error, Reviewer, client::Shared, seat::Seat, trail::Trail, worker::Start};
 
 /// The windows that a text may take beside those of its sections, unless the task says.
 const WINDOWS: usize = 10;
@@ -29,9 +28,28 @@ const TAIL_BYTES: usize = 1500;
 pub(super) struct Surroundings {
     pub knowledge: Option<Knowledge>,
     pub reviewer: Arc<dyn Reviewer>,
+    pub waiter: Waiter,
+}
+
+#[derive(Clone)]
+pub(super) struct Waiter {
     pub runtime: Handle,
     /// Closes when the job is to stop.
     pub stopped: watch::Receiver<()>,
+}
+
+impl Waiter {
+    /// Waits for `work`, unless the job is stopped first.
+    pub(super) fn on<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut stopped = self.stopped.clone();
+        self.runtime.block_on(async {
+            tokio::select! {
+                biased;
+                _ = stopped.changed() => None,
+                done = work => Some(done),
+            }
+        })
+    }
 }
 
 pub(super) struct Job {
@@ -95,8 +113,11 @@ impl Job {
         if tokens > limit {
             return Err(IntentError::TooLong { tokens, room: limit }.into());
         }
-        let trail =
-            Trail::begin(Seat::take(shared, start, resources)?, &intent.description, events)?;
+        let trail = Trail::begin(
+            Seat::take(shared, start, resources, None)?,
+            &intent.description,
+            Some(events),
+        )?;
         let (coverage, telemetry) = Default::default();
         Ok(Self {
             intent,
@@ -163,17 +184,5 @@ impl Job {
 
     pub(super) fn count(&self, text: &str) -> usize {
         self.trail.seat.shared.provider.count_tokens(text)
-    }
-
-    /// Waits for `work`, unless the job is stopped first.
-    pub(super) fn wait<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let mut stopped = self.around.stopped.clone();
-        self.around.runtime.block_on(async {
-            tokio::select! {
-                biased;
-                _ = stopped.changed() => None,
-                done = work => Some(done),
-            }
-        })
     }
 }

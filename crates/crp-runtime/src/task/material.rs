@@ -15,7 +15,7 @@ const LEAST_SCORE: f64 = 0.3;
 const CONTRAST: i32 = 2;
 /// About what a passage costs, and the bounds on how many are offered.
 const PASSAGE_TOKENS: usize = 150;
-const OFFERED: std::ops::RangeInclusive<usize> = 16..=200;
+pub(super) const OFFERED: std::ops::RangeInclusive<usize> = 16..=200;
 const RECENT_TURNS: u64 = 3;
 const RECALLED: usize = 3;
 
@@ -108,13 +108,8 @@ impl Job {
         };
         let vector = knowledge.embed(&query)?;
         let most = if self.is_small() { 0 } else { self.limit / PASSAGE_TOKENS };
-        let mut found =
-            knowledge.search_near(&query, &vector, most.clamp(*OFFERED.start(), *OFFERED.end()))?;
-        found.truncate(if found.first().is_some_and(|best| best.score >= LEAST_SCORE) {
-            usize::MAX
-        } else {
-            0
-        });
+        let most = most.clamp(*OFFERED.start(), *OFFERED.end());
+        let found = if_relevant(knowledge.search_near(&query, &vector, most)?);
 
         let done = std::mem::replace(
             &mut material.subject,
@@ -156,6 +151,10 @@ fn topic(task: &str) -> String {
     Vec::from_iter(words.filter(|word| !text::listed(of_writing, word))).join(" ")
 }
 
-fn id(fact: u64) -> String {
+pub(super) fn if_relevant(found: Vec<Found>) -> Vec<Found> {
+    if found.first().is_some_and(|best| best.score >= LEAST_SCORE) { found } else { Vec::new() }
+}
+
+pub(super) fn id(fact: u64) -> String {
     format!("fact-{fact}")
 }

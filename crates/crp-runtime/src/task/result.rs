@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use crp_context::{Continuation, Dag, Output, Stop};
 use crp_core::{
-    Grounding, Halt, QualityTier, SafetyBudget, SessionId, cache, chain::sha256_hex, headers::*,
+    Grounding, Halt, QualityTier, SafetyBudget, SessionId, cache,
+    chain::{SignedWindow, sha256_hex},
+    headers::*,
 };
 use crp_dpe::{Report, injection};
 use crp_stl::{Status, Warning};
@@ -46,6 +48,8 @@ pub struct DispatchResult {
     pub report: QualityReport,
     /// The `CRP-*` result headers.
     pub headers: BTreeMap<String, String>,
+    /// The text and its analysis, as a link of the session's chain of windows.
+    pub window: SignedWindow,
     /// Every window, with what the model wrote in it. The last has the whole text.
     pub windows: Dag,
     /// What each prompt held, and why.
@@ -208,6 +212,7 @@ impl Job {
             unsupported: analysis.as_ref().map(Report::listed).unwrap_or_default(),
             safety_budget: seat.safety.budget,
             text: output,
+            window: last.signed.clone(),
             windows: self.trail.dag,
             contexts: self.contexts,
             session_id,

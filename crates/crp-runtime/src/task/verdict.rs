@@ -2,21 +2,20 @@
 
 use crp_ckf::{Extractor, Finding, read_text};
 use crp_context::{Continuation, Stop};
-use crp_core::{Breach, EventData, Halt, Operation, ProblematicFrame, chain::sha256_hex};
-use crp_cso::{Cso, Provenance, Record, excerpt};
-use crp_dpe::{Report, Source, Subject};
-use crp_policy::{Checkpoint, Ruling};
+use crp_core::{EventData, Halt, chain::sha256_hex};
+use crp_cso::{Cso, Provenance, excerpt};
+use crp_dpe::{Report, Source};
+use crp_policy::Checkpoint;
 use crp_stl::{Status, Warning};
 
 use super::{
     DispatchResult,
-    job::{Cut, Job},
+    job::{Cut, Job, Surroundings},
 };
 use crate::{Error, reviewer, worker::now};
 
-/// How much of the evidence, and of the text, is analysed.
+/// How much of the evidence is analysed.
 const EVIDENCE_BYTES: usize = 512 * 1024;
-const TEXT_BYTES: usize = 256 * 1024;
 
 /// How a job ended.
 pub(super) struct Ending {
@@ -49,7 +48,7 @@ impl Job {
                 (Status::Failed, None, Some(error.to_string()))
             }
             Err(Cut::Broken(error)) => {
-                self.close(
+                self.trail.close(
                     Status::Failed,
                     "",
                     EventData::Halted { message: error.to_string(), refused: None },
@@ -72,14 +71,13 @@ impl Job {
             warnings: Vec::new(),
             facts_extracted: 0,
         };
-        if let Err(breach) = self.judge(&mut ending)? {
-            let halt = Halt::new(
-                self.trail.seat.session.id(),
-                self.trail.state(),
-                Operation::Generate,
-                "",
-                &breach,
-            );
+        let Surroundings { reviewer, waiter, .. } = &self.around;
+        let review =
+            |asked: &Checkpoint| waiter.on(reviewer::resolve(&**reviewer, asked)).flatten();
+        let breach;
+        (ending.warnings, breach) = self.trail.judge(written, ending.analysis.as_ref(), review)?;
+        if let Some(breach) = breach {
+            let halt = self.trail.halt("", &breach);
             (ending.status, ending.text, ending.message, ending.halt) =
                 (Status::Halted, String::new(), Some(breach.explain("")), Some(halt));
             ending.analysis = ending.analysis.map(Report::redacted);
@@ -95,7 +93,7 @@ impl Job {
                 EventData::Complete { answer_hash: format!("sha256:{}", sha256_hex(&ending.text)) }
             }
         };
-        self.close(ending.status, &ending.text, last, ending.analysis.as_ref())?;
+        self.trail.close(ending.status, &ending.text, last, ending.analysis.as_ref())?;
         let used: Vec<_> = self
             .shown
             .iter()
@@ -111,7 +109,7 @@ impl Job {
     }
 
     fn analyse(&self, text: &str, windows: usize) -> Result<Report, Error> {
-        let mut subject = Subject::new(&text[..text.floor_char_boundary(TEXT_BYTES)]);
+        let mut subject = self.trail.subject(text);
         let share = EVIDENCE_BYTES / self.shown.len().max(1);
         for passage in &self.shown {
             let source = |fact: &crp_ckf::Fact| {
@@ -122,64 +120,8 @@ impl Job {
             subject.sources.extend(source);
         }
         subject.request.clone_from(&self.intent.description);
-        (subject.windows, subject.domain) =
-            (windows, self.trail.seat.gate.policy().domain().map(String::from));
-        self.trail
-            .seat
-            .shared
-            .engine
-            .analyse(&subject)
-            .map_err(|error| Error::Crashed(error.to_string()))
-    }
-
-    /// The breach for which the text is withheld, if there is one.
-    fn judge(&mut self, ending: &mut Ending) -> Result<Result<(), Breach>, Error> {
-        let gate = self.trail.seat.gate.clone();
-        if let Some(report) = &ending.analysis {
-            let (ruling, breaches) =
-                gate.judge(&report.assessment(), self.trail.seat.safety.budget, false);
-            let warning = |breach| {
-                Warning::new(ProblematicFrame::new(Operation::Generate, "", breach), breach)
-            };
-            ending.warnings = breaches.iter().map(warning).collect();
-            let warned =
-                ending.warnings.iter().cloned().map(|Warning { frame, message, .. }| {
-                    EventData::PolicyWarned { frame, message }
-                });
-            self.trail.record(warned)?;
-            match ruling {
-                Ruling::Deliver => {}
-                Ruling::Hold(approval) if self.is_released(&ending.text, approval.concern)? => {}
-                Ruling::Hold(approval) => return Ok(Err(approval.into())),
-                Ruling::Revise(breach) | Ruling::Halt(breach) => return Ok(Err(breach)),
-            }
-            if self.trail.seat.settings.charges_risk && report.fidelity.is_some() {
-                self.trail.seat.safety.budget =
-                    self.trail.seat.safety.budget.charged(report.risk.level);
-            }
-        }
-        Ok(gate.check_transition(self.trail.seat.safety.budget))
-    }
-
-    fn is_released(&mut self, text: &str, concern: crp_core::Concern) -> Result<bool, Error> {
-        let checkpoint = Checkpoint::release(Operation::Verify, text, concern);
-        let resolution = self
-            .wait(reviewer::resolve(&*self.around.reviewer, &checkpoint))
-            .flatten()
-            .unwrap_or_else(crp_policy::Resolution::fallback);
-        let (request_id, answer) = (checkpoint.request_id, resolution.given().map(String::from));
-        self.trail.record([
-            EventData::CheckpointRaised {
-                request_id: request_id.clone(),
-                question: "Accept the answer that is held?".into(),
-            },
-            EventData::CheckpointResolved {
-                request_id,
-                reviewer: resolution.reviewer.clone(),
-                answer,
-            },
-        ])?;
-        Ok(resolution.approves())
+        subject.windows = windows;
+        self.trail.analyse(&subject)
     }
 
     /// Extracts from the text, and gives its key sentences to the session. They never become a source.
@@ -195,27 +137,5 @@ impl Job {
         }
         self.trail.extra.extend(cso.take_records());
         Ok(facts.iter().map(|fact| fact.findings.len()).sum())
-    }
-
-    /// The last node has the whole text, and the hash of its report.
-    fn close(
-        &mut self,
-        status: Status,
-        text: &str,
-        last: EventData,
-        report: Option<&Report>,
-    ) -> Result<(), Error> {
-        let turn = &mut self.trail.turn;
-        (turn.status, turn.updated_at) = (Some(status.to_string()), now());
-        turn.text = match &last {
-            EventData::Halted { message, .. } if text.is_empty() => message.clone(),
-            _ => text.into(),
-        };
-        self.trail.extra.push(Record::Turn(turn.clone()));
-        let parent = Vec::from_iter(self.trail.dag.nodes().len().checked_sub(1));
-        let events = report.map(Report::event).into_iter().chain([last]);
-        self.trail
-            .seal(&parent, 0, text, report.map(Report::hash).unwrap_or_default(), events)
-            .map(drop)
     }
 }

@@ -53,7 +53,7 @@ impl Job {
         let clause = text::one_line(cue.section.as_deref().unwrap_or(task), 200);
         self.trail.record([EventData::OperationPositioned { clause }, output.event()])?;
         let (provider, asked) = (self.trail.seat.shared.provider.clone(), Instant::now());
-        let reply = self.wait(provider.complete(&request)).ok_or(Cut::Interrupted)?;
+        let reply = self.around.waiter.on(provider.complete(&request)).ok_or(Cut::Interrupted)?;
         let reply = reply.map_err(|error| Cut::Failed(error.to_string()))?;
         self.telemetry
             .runtime_seconds

@@ -63,6 +63,11 @@ pub(crate) fn render(
         None => (REPORTING.into(), Contract::Text),
     };
 
+    let system = match frame.instructions.as_str() {
+        "" => system,
+        instructions => format!("{system}\n\n{instructions}"),
+    };
+
     let compass = &frame.goal_compass;
     let mut user: String = frame.frame_content.iter().flat_map(|part| [part, "\n\n"]).collect();
     if !compass.this_operation_serves.is_empty() {

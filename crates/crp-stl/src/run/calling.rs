@@ -65,10 +65,17 @@ impl Run {
         approved: bool,
         env: &Environment<'_>,
     ) -> Advance<Option<Step>> {
-        let mut authorized = Vec::new();
+        let (mut authorized, mut are_the_callers) = (Vec::new(), false);
         for chosen in calls.clone() {
             self.take_in_hand(chosen.task);
             let Chosen { call, .. } = &chosen;
+            let is_the_callers = self.is_the_callers(call);
+            let may_join = is_the_callers == are_the_callers
+                && (!is_the_callers || self.settings.hands_over_several);
+            if !authorized.is_empty() && !may_join {
+                break;
+            }
+            are_the_callers = is_the_callers;
             let verdict = match self.verdict(call, approved, env) {
                 Verdict::Ask(wanted) if self.is_covered(call, wanted.concern) => {
                     self.verdict(call, true, env)
@@ -100,7 +107,10 @@ impl Run {
             }
         }
         calls.truncate(authorized.len());
-        self.phase = Phase::Calling { calls, approved, started: true };
+        self.phase = Phase::Calling { calls: calls.clone(), approved, started: true };
+        if are_the_callers {
+            return self.hand_over(calls, env);
+        }
         Ok(Some(Step::Execute(authorized)))
     }
 
@@ -126,7 +136,7 @@ impl Run {
     }
 
     /// Counts a call that is about to run, and records what is amiss with it all the same.
-    fn admit(&mut self, call: &ToolCall, env: &Environment<'_>) -> Advance {
+    pub(super) fn admit(&mut self, call: &ToolCall, env: &Environment<'_>) -> Advance {
         let Some(tool) = self.offered(call).cloned() else { return Ok(()) };
         let situation = self.situation(env);
         let (operation, reported) = (situation.operation, env.gate.report(&situation, &tool, call));
@@ -181,7 +191,7 @@ impl Run {
     /// Whether the step that [`next`](Self::next) just gave may change something. The driver must
     /// then have the run on disk, safe from a loss of power, before it starts.
     pub fn is_about_to_change(&self) -> bool {
-        self.change_under_way(&self.phase).is_some()
+        self.handed.is_empty() && self.change_under_way(&self.phase).is_some()
     }
 
     pub(super) fn change_under_way<'a>(&self, phase: &'a Phase) -> Option<&'a Chosen> {

@@ -1,6 +1,8 @@
 //! The ways that a run ends, its outcome, and how it is taken up again.
 
-use crp_core::{Breach, EventData, Grounding, Halt, ProblematicFrame, State, Violation, text};
+use crp_core::{
+    Breach, Concern, EventData, Grounding, Halt, ProblematicFrame, State, Violation, text,
+};
 use crp_cso::{Exchange, Log, Session, SessionError};
 use serde::{Deserialize, Serialize};
 
@@ -57,6 +59,7 @@ impl Run {
                 *approved = false;
             }
             self.change_under_way(&self.phase)
+                .filter(|_| self.handed.is_empty())
                 .cloned()
                 .map_or(Ok(()), |chosen| self.ask_about_repeating(chosen))
         });
@@ -108,6 +111,7 @@ impl Run {
             self.record_call(cut_off(chosen));
             self.cso.changed_at = Some(env.now);
         }
+        self.handed.clear();
         if let Some(question) = self.open_question() {
             self.leave_open(question);
         }
@@ -125,6 +129,9 @@ impl Run {
     pub fn standing(&self) -> Option<(Status, &str)> {
         match &self.phase {
             Phase::Ended(ending) => Some((ending.status, &ending.text)),
+            _ if !self.handed.is_empty() => {
+                Some((Status::Waiting, "It waits for its caller to run a tool."))
+            }
             _ => self.open_checkpoint().map(|open| (Status::Waiting, open.question.as_str())),
         }
     }
@@ -171,6 +178,7 @@ impl Run {
             resumable,
             calls,
             calls_total: self.totals.calls,
+            pending_calls: if status == Status::Waiting { self.handed.clone() } else { Vec::new() },
             bearings: self.probes.clone(),
             clarifications: self.clarifications.clone(),
             observation_count: self.totals.observations,
@@ -178,8 +186,31 @@ impl Run {
             frame_tokens_max: self.totals.largest_frame,
             halted: status == Status::Halted,
             halt: cso.preventive_halt_history.last().filter(|_| status == Status::Halted).cloned(),
+            held: self.held(),
             cso,
         })
+    }
+
+    fn held(&self) -> Option<Halt> {
+        let Phase::Asking(asked) = &self.phase else { return None };
+        let (tool, breach) = match asked {
+            Asked::Approval(chosen, wanted) | Asked::ApprovalOfAll(chosen, wanted) => {
+                (chosen.call.tool.as_str(), wanted.clone().into())
+            }
+            Asked::Release(held) => ("", held.2.clone().into()),
+            Asked::Probe(probe) => {
+                let concern = Concern::Class(probe.tool.safety_class());
+                (probe.call.tool.as_str(), Violation::RequiresOversight(concern).into())
+            }
+            Asked::Question | Asked::Repeat(_) => return None,
+        };
+        Some(Halt::new(
+            &self.session,
+            self.journal.state(),
+            self.task().step.operation,
+            tool,
+            &breach,
+        ))
     }
 
     pub(super) fn halt(&mut self, tool: &str, violation: &Violation) -> Advance {

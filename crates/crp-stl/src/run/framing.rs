@@ -206,6 +206,7 @@ impl Run {
             ),
         };
         OperationFrame {
+            instructions: self.instructions.clone(),
             operation_type: operation,
             assignment: cue.assignment.as_deref().unwrap_or(self.assignment()).into(),
             frame_content: content,

@@ -105,7 +105,7 @@ impl Run {
                 reference::dangling(&clause).filter(|_| self.demand().wants_change()),
                 person,
             ) {
-                _ if self.at > 0 || question::is_general(&clause) || self.cso.window_number > 1 => {
+                _ if self.at > 0 || question::is_general(&clause) || self.has_earlier_turns() => {
                     Ok(())
                 }
                 (Some(words), _) => self.ask(&format!("What do you mean by \"{words}\"?")),

@@ -24,9 +24,8 @@ const STANDING: [&str; 5] = ["from now on", "always ", "never ", "in future", "d
 
 impl Run {
     /// Keeps what the user states, as opposed to asks: a standing rule, or a fact.
-    pub(super) fn note_statements(&mut self) {
-        let request = self.request.clone();
-        for sentence in text::sentences(&request).take(MAX_CONSTRAINTS) {
+    pub(super) fn note_statements(&mut self, request: &str) {
+        for sentence in text::sentences(request).take(MAX_CONSTRAINTS) {
             if STANDING.iter().any(|opening| sentence.to_lowercase().starts_with(opening)) {
                 push_recent(
                     &mut self.cso.active_constraints,
@@ -36,10 +35,10 @@ impl Run {
             }
         }
         let is_statement =
-            text::words(&request).any(|word| text::listed("is are was am has have s", &word));
-        if is_statement && Effect::of_request(&request).is_none() {
+            text::words(request).any(|word| text::listed("is are was am has have s", &word));
+        if is_statement && Effect::of_request(request).is_none() {
             self.cso.establish(
-                format!("I said: {}", text::one_line(&request, 400)),
+                format!("I said: {}", text::one_line(request, 400)),
                 Provenance::User,
                 "",
             );
@@ -50,9 +49,13 @@ impl Run {
         self.has_past() || !self.to_read_again().is_empty()
     }
 
+    pub(super) fn has_earlier_turns(&self) -> bool {
+        self.cso.window_number > 1 || self.has_history
+    }
+
     /// Whether the session has results that are not among this run's findings.
     fn has_past(&self) -> bool {
-        self.cso.window_number > 1 || self.tasks[..self.at].iter().any(|task| task.walk.is_some())
+        self.has_earlier_turns() || self.tasks[..self.at].iter().any(|task| task.walk.is_some())
     }
 
     /// The result that the step refers to, if it was last read for another question.

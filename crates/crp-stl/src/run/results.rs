@@ -126,7 +126,7 @@ impl Run {
         self.journal.record(format!("capability={}", tool.capability_id), executed)
     }
 
-    fn observe(
+    pub(super) fn observe(
         &mut self,
         tool: &CapabilityDescriptor,
         call: &ToolCall,

@@ -51,7 +51,9 @@ impl Run {
             .chain(self.asked.iter().map(|step| step.clause.as_str()));
         let answers =
             self.clarifications.iter().filter_map(|asked| asked.resolution.as_ref()?.given());
-        self.mandate.clone().unwrap_or_else(|| titles.chain(answers).collect::<Vec<_>>().join("\n"))
+        let standing = Some(self.instructions.as_str()).filter(|given| !given.is_empty());
+        let typed = || titles.chain(answers).chain(standing).collect::<Vec<_>>().join("\n");
+        self.mandate.clone().unwrap_or_else(typed)
     }
 
     pub(super) fn note_exposure(&mut self, frame: &OperationFrame) {
@@ -63,7 +65,7 @@ impl Run {
         let clause = Some(&frame.assignment).filter(|clause| {
             self.mandate.is_some()
                 || self.settings.mode == crp_core::ExecutionMode::PlannerActor
-                || (**clause != task.title && (has_data || self.cso.window_number > 1))
+                || (**clause != task.title && (has_data || self.has_earlier_turns()))
         });
         let exposure =
             content.chain(clause).chain([&frame.bearings]).map(|text| match text.as_str() {

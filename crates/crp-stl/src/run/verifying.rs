@@ -139,12 +139,7 @@ impl Run {
     }
 
     fn conclude(&mut self, text: &str) -> Advance<Status> {
-        let exchange = format!(
-            "Earlier I asked \"{}\" and you said: {}",
-            text::one_line(&self.request, 200),
-            text::one_line(text, 200)
-        );
-        self.derive(&exchange, Provenance::Conversation);
+        self.note_exchange(&self.request.clone(), text);
         self.remember_exchange(text);
         let failed = self
             .tasks
@@ -164,6 +159,12 @@ impl Run {
             EventData::Complete { answer_hash: format!("sha256:{}", sha256_hex(text)) },
         )?;
         Ok(Status::Complete)
+    }
+
+    pub(super) fn note_exchange(&mut self, asked: &str, answered: &str) {
+        let [asked, answered] = [asked, answered].map(|text| text::one_line(text, 200));
+        let exchange = format!("Earlier I asked \"{asked}\" and you said: {answered}");
+        self.derive(&exchange, Provenance::Conversation);
     }
 
     fn has_written_items(&self) -> bool {
@@ -202,7 +203,7 @@ impl Run {
     /// `text`, with as much of each result as a frame could have shown.
     fn subject(&self, text: &str) -> Subject {
         let mut subject = Subject::new(text);
-        subject.request.clone_from(&self.request);
+        subject.request = format!("{}\n{}", self.instructions, self.request).trim_start().into();
         for finding in &self.findings {
             match finding {
                 Finding::Result(seen) if seen.kind == Kind::Report && self.has_written_items() => {}

@@ -23,7 +23,7 @@ impl Run {
     fn given(&self) -> String {
         let findings = self.findings.iter().map(|finding| finding.show("", usize::MAX));
         findings
-            .chain([self.request.clone(), self.cue()])
+            .chain([self.instructions.clone(), self.request.clone(), self.cue()])
             .collect::<Vec<_>>()
             .join("\n")
             .to_lowercase()

@@ -1,12 +1,16 @@
-//! A dispatch's record in its session: a turn, signed events, and the graph of its windows.
+//! The record of a dispatch or a chat in its session: a turn, signed events, and the graph of its windows.
+
+mod judging;
 
 use crp_context::Dag;
 use crp_core::{
     Event, EventData, Operation, State,
-    chain::{SignedEvent, Window, sha256_hex},
+    chain::{SignedEvent, SignedWindow, Window, sha256_hex},
     text,
 };
 use crp_cso::{Durability, Log, Record, Slot, Turn, iso_time};
+use crp_dpe::Report;
+use crp_stl::Status;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{
@@ -15,7 +19,7 @@ use crate::{
     worker::{REQUEST_CHARS, now},
 };
 
-pub(super) struct Trail {
+pub(crate) struct Trail {
     pub seat: Seat,
     pub turn: Turn,
     pub dag: Dag,
@@ -23,14 +27,15 @@ pub(super) struct Trail {
     pub extra: Vec<Record>,
     state: State,
     tip: Option<SignedEvent>,
-    observer: UnboundedSender<SignedEvent>,
+    /// With nobody watching, all is stored in one commit at the close.
+    observer: Option<UnboundedSender<SignedEvent>>,
 }
 
 impl Trail {
-    pub(super) fn begin(
+    pub(crate) fn begin(
         mut seat: Seat,
         task: &str,
-        observer: UnboundedSender<SignedEvent>,
+        observer: Option<UnboundedSender<SignedEvent>>,
     ) -> Result<Self, Error> {
         if seat.store.slot(seat.session.id(), Slot::Run)?.is_some() {
             return Err(Error::SessionKind);
@@ -60,12 +65,8 @@ impl Trail {
         Ok(trail)
     }
 
-    pub(super) fn state(&self) -> State {
-        self.state
-    }
-
     /// Signs and stores events. Each window is a pass, which is closed when the next begins or the text ends.
-    pub(super) fn record(
+    pub(crate) fn record(
         &mut self,
         events: impl IntoIterator<Item = EventData>,
     ) -> Result<(), Error> {
@@ -95,15 +96,46 @@ impl Trail {
                 signed.push(self.tip.insert(next).clone());
             }
         }
-        let records =
-            self.extra.drain(..).chain(signed.iter().cloned().map(Record::Event)).collect();
-        self.seat.session.commit(records, Durability::Process)?;
-        signed.into_iter().for_each(|event| drop(self.observer.send(event)));
+        self.extra.extend(signed.iter().cloned().map(Record::Event));
+        if let Some(observer) = self.observer.clone() {
+            self.commit()?;
+            signed.into_iter().for_each(|event| drop(observer.send(event)));
+        }
         Ok(())
     }
 
+    fn commit(&mut self) -> Result<(), Error> {
+        if self.extra.is_empty() {
+            return Ok(());
+        }
+        Ok(self.seat.session.commit(std::mem::take(&mut self.extra), Durability::Process)?)
+    }
+
+    /// The last node has the whole text, and the hash of its report.
+    pub(crate) fn close(
+        &mut self,
+        status: Status,
+        text: &str,
+        last: EventData,
+        report: Option<&Report>,
+    ) -> Result<SignedWindow, Error> {
+        let turn = &mut self.turn;
+        (turn.status, turn.updated_at) = (Some(status.to_string()), now());
+        turn.text = match &last {
+            EventData::Halted { message, .. } if text.is_empty() => message.clone(),
+            _ => text.into(),
+        };
+        self.extra.push(Record::Turn(turn.clone()));
+        let parent = Vec::from_iter(self.dag.nodes().len().checked_sub(1));
+        let events = report.map(Report::event).into_iter().chain([last]);
+        let node =
+            self.seal(&parent, 0, text, report.map(Report::hash).unwrap_or_default(), events)?;
+        self.commit().map(|()| self.dag.nodes()[node].signed.clone())
+    }
+
     /// Signs `output` as a child of `parents`, after `events`. Gives its node.
-    pub(super) fn add_window(
+    #[cfg(feature = "knowledge")]
+    pub(crate) fn add_window(
         &mut self,
         parents: &[usize],
         tokens: usize,
@@ -114,7 +146,7 @@ impl Trail {
     }
 
     /// The same for a text that has a report.
-    pub(super) fn seal(
+    fn seal(
         &mut self,
         parents: &[usize],
         tokens: usize,

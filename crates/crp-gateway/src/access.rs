@@ -1,0 +1,114 @@
+//! Who may ask: no foreign web page, and with keys only their holders.
+
+use std::{collections::HashMap, sync::Arc};
+
+use axum::{
+    extract::{FromRequestParts, Request, State},
+    http::{
+        HeaderMap,
+        header::{AUTHORIZATION, HOST, ORIGIN},
+        request::Parts,
+    },
+    middleware::Next,
+};
+use crp::{Client, protocol::host::is_loopback};
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use url::Url;
+
+use crate::{
+    Limits, Shared,
+    problem::{Answer, Problem},
+};
+
+/// By the hash of each key, so that the time that a look-up takes says nothing of any.
+pub(crate) struct Tenants(HashMap<Option<blake3::Hash>, Tenant>);
+
+struct Tenant {
+    client: Arc<Client>,
+    rate: DefaultDirectRateLimiter,
+}
+
+impl Tenants {
+    pub(crate) fn new(clients: Vec<(Option<String>, Client)>, limits: &Limits) -> Self {
+        let tenant = |(key, client): (Option<String>, Client)| {
+            let rate = RateLimiter::direct(Quota::per_second(limits.rate));
+            (key.map(|key| blake3::hash(key.as_bytes())), Tenant { client: client.into(), rate })
+        };
+        Self(clients.into_iter().map(tenant).collect())
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.0.contains_key(&None)
+    }
+
+    pub(crate) fn any(&self) -> Option<&Arc<Client>> {
+        self.0.values().next().map(|tenant| &tenant.client)
+    }
+}
+
+/// A request that may go on, with its tenant's client.
+#[derive(Clone)]
+pub(crate) struct Caller {
+    pub shared: Arc<Shared>,
+    pub client: Arc<Client>,
+    pub key: Option<blake3::Hash>,
+}
+
+impl FromRequestParts<Arc<Shared>> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, shared: &Arc<Shared>) -> Answer<Self> {
+        // OpenAI's clients always send some key, so an open gateway does not look at it.
+        let key = bearer(&request.headers).filter(|_| !shared.tenants.is_open());
+        let key = key.map(|key| blake3::hash(key.as_bytes()));
+        let tenant = shared.tenants.0.get(&key).ok_or_else(|| {
+            let problem = "send one of this gateway's API keys, as Authorization: Bearer KEY";
+            Problem::new(401, "invalid_api_key", problem)
+                .with_headers([("WWW-Authenticate".into(), "Bearer".into())].into())
+        })?;
+        tenant.rate.check().map_err(|_| {
+            let most = shared.limits.rate;
+            Problem::busy("rate_limit_exceeded", format!("the limit is {most} requests a second"))
+        })?;
+        Ok(Self { shared: shared.clone(), client: tenant.client.clone(), key })
+    }
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(key.trim())
+}
+
+pub(crate) async fn refuse_foreign_pages(
+    State(shared): State<Arc<Shared>>,
+    request: Request,
+    next: Next,
+) -> Answer {
+    check_page(&shared.tenants, request.headers())?;
+    Ok(next.run(request).await)
+}
+
+/// A page on another site names that as its `Origin`. One whose own name has been pointed at this machine
+/// has that as its `Host`, which matters only where no key is needed.
+fn check_page(tenants: &Tenants, headers: &HeaderMap) -> Answer<()> {
+    let header = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    let own = |scheme: &str| Url::parse(&format!("{scheme}://{}", header(HOST)?)).ok();
+    let is_local = own("http").is_some_and(|own| own.host_str().is_some_and(is_loopback));
+    if tenants.is_open() && !is_local {
+        let problem =
+            "without API keys, this gateway answers only as localhost or a loopback address";
+        return Err(Problem::new(403, "forbidden_host", problem));
+    }
+    let is_own = |origin| {
+        Url::parse(origin)
+            .is_ok_and(|page| own(page.scheme()).is_some_and(|own| own.origin() == page.origin()))
+    };
+    if !header(ORIGIN).is_none_or(is_own) {
+        return Err(Problem::new(
+            403,
+            "forbidden_origin",
+            "this gateway answers no page but its own",
+        ));
+    }
+    Ok(())
+}

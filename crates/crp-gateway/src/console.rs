@@ -1,0 +1,41 @@
+//! The console's files, which are built in. It has no data of its own, and asks the same routes as any client.
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
+    routing::get,
+};
+
+use crate::Shared;
+
+/// Nothing from outside, no text as markup, and no other page around its buttons.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    frame-ancestors 'none'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
+const FILES: [(&str, &str, &str); 10] = [
+    ("/", "text/html; charset=utf-8", include_str!("console/index.html")),
+    ("/console/style.css", "text/css; charset=utf-8", include_str!("console/style.css")),
+    ("/console/icon.svg", "image/svg+xml", include_str!("console/icon.svg")),
+    ("/console/api.js", SCRIPT, include_str!("console/api.js")),
+    ("/console/app.js", SCRIPT, include_str!("console/app.js")),
+    ("/console/chart.js", SCRIPT, include_str!("console/chart.js")),
+    ("/console/dom.js", SCRIPT, include_str!("console/dom.js")),
+    ("/console/panels.js", SCRIPT, include_str!("console/panels.js")),
+    ("/console/story.js", SCRIPT, include_str!("console/story.js")),
+    ("/console/talk.js", SCRIPT, include_str!("console/talk.js")),
+];
+
+pub(crate) fn router() -> Router<Arc<Shared>> {
+    FILES.into_iter().fold(Router::new(), |router, (path, kind, text)| {
+        let headers = [
+            (CONTENT_TYPE, kind),
+            (CONTENT_SECURITY_POLICY, POLICY),
+            (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (CACHE_CONTROL, "no-cache"),
+        ];
+        router.route(path, get((headers, text)))
+    })
+}

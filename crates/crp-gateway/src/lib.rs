@@ -1,0 +1,115 @@
+//! A [`Client`] over HTTP: OpenAI's chat API, the protocol's own routes (CRP-SPEC-002, 016) and a console.
+//! [`mcp`] offers one to hosts that speak only MCP.
+//!
+//! A request passes `access`, is read (`body`, `wishes`), waits for a place (`admission`), and is answered by
+//! `openai` or `protocol`. `routes` lists them all. Nothing is decided here that the library could not decide
+//! alone, and no session lives here: each is in its tenant's store, where any replica finds it.
+
+mod access;
+mod admission;
+mod body;
+mod console;
+mod limits;
+pub mod mcp;
+mod metrics;
+mod openai;
+mod openapi;
+mod problem;
+mod protocol;
+mod routes;
+mod status;
+mod wishes;
+
+use std::{io, path::PathBuf, sync::Arc};
+
+use axum::serve::ListenerExt;
+use crp::{Client, Embedder};
+use tokio::net::TcpListener;
+
+use crate::{access::Tenants, admission::Admission, metrics::Metrics, openai::Catalogues};
+pub use crate::{limits::Limits, openapi::openapi};
+
+/// A gateway, before it listens.
+#[must_use]
+pub struct Gateway {
+    /// With no key, anyone on this machine.
+    clients: Vec<(Option<String>, Client)>,
+    limits: Limits,
+    ranker: Option<(Arc<dyn Embedder>, Option<PathBuf>)>,
+    embedder: Option<Arc<dyn Embedder>>,
+}
+
+/// What every request shares.
+struct Shared {
+    tenants: Tenants,
+    admission: Admission,
+    catalogues: Catalogues,
+    embedder: Option<Arc<dyn Embedder>>,
+    limits: Limits,
+    metrics: Metrics,
+}
+
+impl Gateway {
+    /// Serves `client` to any program on this machine, and to no web page but its own console.
+    pub fn new(client: Client) -> Self {
+        Self::of(vec![(None, client)])
+    }
+
+    /// Serves each client to whoever sends its API key. Give each one [its own](Client::for_tenant) sessions
+    /// and [knowledge](Client::with_knowledge).
+    pub fn with_keys(clients: impl IntoIterator<Item = (String, Client)>) -> Self {
+        Self::of(clients.into_iter().map(|(key, client)| (Some(key), client)).collect())
+    }
+
+    fn of(clients: Vec<(Option<String>, Client)>) -> Self {
+        Self { clients, limits: Limits::default(), ranker: None, embedder: None }
+    }
+
+    /// Refuses what is past these.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Matches callers' tools by meaning as well as by keyword. With an `index` folder, each is embedded once
+    /// for good; without, once for each list that it is in.
+    pub fn rank_tools(self, embedder: Arc<dyn Embedder>, index: Option<PathBuf>) -> Self {
+        Self { ranker: Some((embedder, index)), ..self }
+    }
+
+    /// Answers `/v1/embeddings` with this.
+    pub fn embeddings(self, embedder: Arc<dyn Embedder>) -> Self {
+        Self { embedder: Some(embedder), ..self }
+    }
+
+    /// Serves until `shutdown` completes. Work in hand then has [`Limits::grace`] to end, after which it is
+    /// stopped where it can be resumed. Without keys, it refuses any listener that is not on loopback.
+    pub async fn serve(
+        self,
+        listener: TcpListener,
+        shutdown: impl Future<Output = ()>,
+    ) -> io::Result<()> {
+        let Self { clients, limits, ranker, embedder } = self;
+        let tenants = Tenants::new(clients, &limits);
+        if tenants.is_open() && !listener.local_addr()?.ip().is_loopback() {
+            let problem = "an address that is not on loopback needs API keys";
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, problem));
+        }
+        let (admission, catalogues) = (Admission::new(&limits), Catalogues::new(ranker));
+        let metrics = Metrics::new();
+        let shared = Arc::new(Shared { tenants, admission, catalogues, embedder, limits, metrics });
+
+        // A stream's pieces are small, and must not wait for one another.
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let serving = axum::serve(listener, routes::router(shared.clone()))
+            .with_graceful_shutdown(shared.admission.closing().cancelled_owned());
+        let serving = tokio::spawn(serving.into_future());
+        shutdown.await;
+        shared.admission.close(limits.grace).await;
+        // A client that reads no more of its reply cannot keep the process alive.
+        tokio::time::timeout(limits.grace, serving).await.unwrap_or(Ok(Ok(())))?
+    }
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

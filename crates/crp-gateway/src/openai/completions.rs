@@ -1,0 +1,232 @@
+//! `/v1/chat/completions`: a plain chat, or the positioned loop if there are tools.
+
+use std::{num::NonZeroUsize, sync::Arc};
+
+use axum::response::Response;
+use crp::{
+    CapabilityDescriptor, CapabilityProfile, Chat, Client, Dispatch, RunResult, Status, Transcript,
+    protocol::{
+        Contract, FinishReason, Message, ModelRequest, Role, Sampling, Usage, cache, chain::hash_of,
+    },
+    tcf::Query,
+};
+use tokio::sync::mpsc::{self, UnboundedSender};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    messages::{History, join},
+    request::{ChatRequest, Choice},
+    response::{Piece, Reply, Writer},
+};
+use crate::{
+    access::Caller,
+    body::Body,
+    problem::{Answer, Headers, Problem},
+    protocol::runs::refusal,
+    wishes::Wishes,
+};
+
+/// The reply's limit where the caller sets none. Hosted models refuse much more, whatever their window.
+const USUAL_REPLY_TOKENS: usize = 4096;
+const LEAST_REPLY_TOKENS: usize = 256;
+
+pub(crate) async fn create(
+    caller: Caller,
+    wishes: Wishes,
+    Body(mut request): Body<ChatRequest>,
+) -> Answer<Response> {
+    request.check_support()?;
+    let history = History::read(std::mem::take(&mut request.messages))?;
+    request
+        .tools
+        .take_if(|tools| tools.get().trim_matches(['[', ']', ' ', '\n', '\r', '\t']).is_empty());
+    let (choice, contract) = (request.choice()?, request.contract(wishes.contract.clone())?);
+    if request.tools.is_none() && matches!(choice, Choice::Required | Choice::Named(_)) {
+        return Err(Problem::in_field("tool_choice", "tool_choice needs tools"));
+    }
+    let (sampling, session) = (request.sampling()?, wishes.session(&caller.client).await?);
+
+    let has_tools = request.tools.is_some() || !caller.client.toolbox().descriptors().is_empty();
+    let is_plain = request.tools.is_none() && (!has_tools || choice == Choice::None);
+    let mut conditional = Headers::new();
+    if is_plain {
+        // A plain chat has no facts but its own prompt.
+        let prompt = hash_of(&(history.whole(), &contract));
+        conditional = match wishes.weigh(cache::etag([("prompt", &*prompt)]), false) {
+            Ok(headers) => headers,
+            Err(answer) => return *answer,
+        };
+    }
+    let writer = Writer::new(caller.client.provider().id(), request.wants_usage());
+    let (shared, streams) = (caller.shared.clone(), request.stream == Some(true));
+    let (live, pieces) = mpsc::unbounded_channel();
+    let answer = |stop| async move {
+        let live = Some(live).filter(|_| streams);
+        let task =
+            Task { caller, wishes, request, history, contract, sampling, session, live, stop };
+        let mut reply =
+            if is_plain { task.plain().await? } else { task.with_tools(choice).await? };
+        reply.headers.extend(conditional);
+        Ok(reply)
+    };
+    let mut work = shared.admission.start(answer).await?;
+    if streams {
+        writer.stream(work, pieces).await
+    } else {
+        Ok(writer.whole(work.finished().await?))
+    }
+}
+
+struct Task {
+    caller: Caller,
+    wishes: Wishes,
+    request: ChatRequest,
+    history: History,
+    contract: Contract,
+    sampling: Sampling,
+    session: Option<String>,
+    live: Option<UnboundedSender<Piece>>,
+    stop: CancellationToken,
+}
+
+impl Task {
+    async fn plain(self) -> Answer<Reply> {
+        self.chat(self.history.whole(), Vec::new()).await
+    }
+
+    async fn with_tools(mut self, choice: Choice) -> Answer<Reply> {
+        if let Some(tools) = self.request.tools.take().filter(|_| choice != Choice::None) {
+            self.caller.client = self.caller.shared.catalogues.client(&self.caller, tools).await?;
+        }
+        match choice {
+            Choice::None => self.chat(self.history.recent(), Vec::new()).await,
+            Choice::Named(name) => {
+                let toolbox = self.caller.client.toolbox();
+                let tool = toolbox.find(&name).ok().filter(|tool| tool.is_run_by_caller());
+                let unknown =
+                    || Problem::in_field("tool_choice", "tool_choice names none of the tools");
+                self.chat(self.history.recent(), vec![tool.ok_or_else(unknown)?.clone()]).await
+            }
+            Choice::Auto | Choice::Required => self.run(choice == Choice::Required).await,
+        }
+    }
+
+    /// One exchange with the model. With `tools`, it is a call of one of them.
+    async fn chat(
+        &self,
+        messages: Vec<Message>,
+        tools: Vec<CapabilityDescriptor>,
+    ) -> Answer<Reply> {
+        let Caller { client, shared, .. } = &self.caller;
+        let room = || {
+            // Counted by bytes, since a tokeniser would keep an async thread for too long.
+            let taken: usize = messages.iter().map(|message| message.content.len() / 3 + 8).sum();
+            let room = client.provider().context_window().saturating_sub(taken) * 3 / 4;
+            room.clamp(LEAST_REPLY_TOKENS, USUAL_REPLY_TOKENS)
+        };
+        let max_tokens = self.request.max_tokens().map_or_else(room, NonZeroUsize::get);
+        let mut request = ModelRequest::new(messages, self.contract.clone(), max_tokens);
+        request.sampling.clone_from(&self.sampling);
+        let chat = client.chat(request).calling(tools).terms(self.wishes.terms.clone());
+        let chat = self.session.iter().fold(chat, Chat::in_session).until(self.stop.cancelled());
+        let chat = self.live.iter().fold(chat, |chat, live| {
+            chat.on_text(|session, text| drop(live.send((session.clone(), text.into()))))
+        });
+        let result = chat.await?;
+        let headers = self.wishes.headers(client, &result)?;
+        match (&result.halt, result.status) {
+            (Some(halt), _) => return Err(Problem::halt(halt, &result.text, headers)),
+            (_, Status::Stopped) => return Err(Problem::shutting_down()),
+            _ => shared.metrics.reply(result.usage),
+        }
+        let (calls, is_cut) =
+            (Reply::named(client, result.pending_calls)?, result.finish == FinishReason::Length);
+        Ok(Reply { text: result.text, calls, is_cut, usage: result.usage, headers })
+    }
+
+    /// The loop, as far as its answer or the caller's next call.
+    async fn run(mut self, must_call: bool) -> Answer<Reply> {
+        let transcript = self.history.transcript(self.request.user.as_deref());
+        let last_call = if must_call { self.last_call(&transcript).await? } else { Vec::new() };
+        let (result, usage) = self.dispatch(transcript).await?;
+        let client = self.caller.client.clone();
+        let headers = self.wishes.headers(&client, &result)?;
+        if let Some(problem) = refusal(&result, &headers) {
+            return Err(problem);
+        }
+        let RunResult { outcome, .. } = result;
+        match outcome.status {
+            Status::Stopped if self.stop.is_cancelled() => return Err(Problem::shutting_down()),
+            Status::Failed if outcome.resumable => {
+                return Err(Problem::new(502, "model_error", outcome.text).with_headers(headers));
+            }
+            _ => {}
+        }
+        let (calls, is_cut) =
+            (Reply::named(&client, outcome.pending_calls)?, outcome.status == Status::Stopped);
+        let is_in_form = !must_call && self.contract == Contract::Text;
+        if is_in_form || is_cut || !calls.is_empty() {
+            return Ok(Reply { text: outcome.text, calls, is_cut, usage, headers });
+        }
+
+        // The loop answers in words, so the form that was asked for takes one more exchange.
+        let mut messages = self.history.recent();
+        join(&mut messages, Role::Assistant, &outcome.text);
+        let form = if must_call { "by calling a function" } else { "in the form that I need" };
+        join(&mut messages, Role::User, &format!("Give that answer {form}."));
+        (self.session, self.wishes.terms.parent) = (None, Some(outcome.session_id));
+        self.wishes.terms.budget = outcome.allowance.budget;
+        if let Some(policy) = headers.get(crp::protocol::headers::POLICY_APPLIED) {
+            self.wishes.terms.policy = policy.parse().unwrap_or(self.wishes.terms.policy);
+        }
+        let reply = self.chat(messages, last_call).await?;
+        Ok(Reply { usage: usage + reply.usage, headers, ..reply })
+    }
+
+    async fn dispatch(&self, transcript: Transcript) -> Answer<(RunResult, Usage)> {
+        let (Caller { client, shared, .. }, mut usage) = (&self.caller, Usage::default());
+        let dispatch = match &self.session {
+            Some(session) => client.session(session).take_up(transcript),
+            None => client.take_up(transcript),
+        };
+        let within = |dispatch, most| {
+            Dispatch::max_output_tokens(dispatch, most).max_continuation_windows(NonZeroUsize::MIN)
+        };
+        let dispatch =
+            self.request.max_tokens().into_iter().fold(self.wishes.shape(dispatch), within);
+        let result = dispatch
+            .parallel_calls(self.request.parallel_tool_calls != Some(false))
+            .on_event(|signed| usage = usage + shared.metrics.event(&signed.event.data))
+            .until(self.stop.cancelled())
+            .await?;
+        Ok((result, usage))
+    }
+
+    /// The tools to force a call of, if the loop ends without one. Once results are in, that is a call which
+    /// gives the answer, and not one that was made already.
+    async fn last_call(
+        &self,
+        Transcript { current, .. }: &Transcript,
+    ) -> Answer<Vec<CapabilityDescriptor>> {
+        let client: &Arc<Client> = &self.caller.client;
+        let wanted =
+            if current.calls.is_empty() { &current.request } else { "final answer result" };
+        let mut query = Query::new(wanted, CapabilityProfile::SmallLocal.max_tools());
+        let toolbox = client.toolbox();
+        let own = toolbox.descriptors().iter().filter(|tool| !tool.is_run_by_caller());
+        (query.fill, query.passed_over) =
+            (true, own.map(|tool| tool.capability_id.clone()).collect());
+        let mut unused = query.clone();
+        unused.passed_over.extend(current.calls.iter().map(|done| done.call.tool.clone()));
+        for query in [unused, query] {
+            let found = client.find_tools(query).await?;
+            if !found.is_empty() {
+                return Ok(found);
+            }
+        }
+        Err(Problem::in_field(
+            "tool_choice",
+            "a call is required, and the policy allows none of the tools",
+        ))
+    }
+}

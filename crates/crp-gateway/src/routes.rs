@@ -1,0 +1,111 @@
+//! Every route, once, for the router and for the OpenAPI document.
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::DefaultBodyLimit,
+    http::{Method, Uri},
+    middleware::from_fn_with_state,
+};
+use crp::{
+    DispatchResult, Resolution, RunResult, TaskIntent,
+    cso::{SessionInfo, Snapshot},
+};
+
+use crate::{
+    Shared, access, console, metrics,
+    openai::{self, completions, embeddings},
+    openapi::{Route, openapi},
+    problem::Problem,
+    protocol::{Page, audit, dispatch, events, knowledge, runs, sessions},
+    status,
+};
+
+#[rustfmt::skip]
+pub(crate) fn all() -> Vec<Route> {
+    let (get, post, delete) = (Route::get, Route::post, Route::delete);
+    vec![
+        post("/v1/chat/completions", "A chat completion, or with `stream` its chunks as server-sent events")
+            .by(completions::create).takes::<openai::ChatRequest>().gives::<openai::Completion>(),
+        get("/v1/models", "The one model that answers")
+            .by(openai::models).gives::<openai::Models>(),
+        get("/v1/models/{*id}", "The same, under any name")
+            .by(openai::model).gives::<openai::Model>(),
+        post("/v1/embeddings", "A unit vector for each text")
+            .by(embeddings::create).takes::<embeddings::EmbeddingRequest>().gives::<embeddings::Embeddings>(),
+
+        post("/crp/v3/runs", "Runs a request with the gateway's own tools")
+            .by(runs::start).asks::<runs::Manner>().takes::<runs::NewRun>().gives::<RunResult>(),
+        post("/crp/v3/dispatch", "Does a task from the knowledge base, in as many windows as it takes")
+            .by(dispatch::dispatch).takes::<TaskIntent>().gives::<DispatchResult>(),
+        get("/crp/v3/tools", "The gateway's own tools")
+            .by(runs::tools).gives::<Vec<crp::CapabilityDescriptor>>(),
+
+        get("/crp/v3/sessions", "The sessions, the last used first")
+            .by(sessions::list).asks::<Page>().gives::<Vec<SessionInfo>>(),
+        get("/crp/v3/sessions/{id}", "A session, with its latest turns and any open checkpoint")
+            .by(sessions::show).gives::<sessions::SessionView>(),
+        delete("/crp/v3/sessions/{id}", "Deletes a session and all that it holds")
+            .by(sessions::delete),
+        get("/crp/v3/session/{id}", "The protocol's spelling of the route above")
+            .by(sessions::show).gives::<sessions::SessionView>(),
+        delete("/crp/v3/session/{id}", "The protocol's spelling of the route above")
+            .by(sessions::delete),
+        get("/crp/v3/sessions/{id}/events", "Its signed events as they happen, from after `Last-Event-ID`, until its run ends")
+            .by(events::follow).asks::<events::Start>().gives_text("text/event-stream"),
+        get("/crp/v3/sessions/{id}/snapshots", "Each prompt of its runs, and the memory in use at each step")
+            .by(sessions::snapshots).asks::<Page>().gives::<Vec<Snapshot>>(),
+        get("/crp/v3/sessions/{id}/dag", "Its windows, each with its parents")
+            .by(audit::dag).gives::<audit::Windows>(),
+        get("/crp/v3/sessions/{id}/audit", "Its audit trail, ending with a seal")
+            .by(audit::export).gives_text("application/x-ndjson"),
+        post("/crp/v3/sessions/{id}/checkpoints/{request_id}", "Answers its open checkpoint, and goes on")
+            .by(runs::answer).asks::<runs::Manner>().takes::<Resolution>().gives::<RunResult>(),
+        post("/crp/v3/sessions/{id}/resume", "Goes on after a stop or a crash")
+            .by(runs::resume).asks::<runs::Manner>().gives::<RunResult>(),
+        post("/crp/v3/sessions/{id}/stop", "Stops a run that this replica has in hand")
+            .by(runs::stop),
+        post("/crp/v3/verify-chain", "Checks a session's chain, or an exported trail")
+            .by(audit::verify).takes::<audit::Evidence>().gives::<audit::Verdict>(),
+
+        get("/crp/v3/ckf/facts", "The passages that best match")
+            .by(knowledge::search).asks::<knowledge::Search>().gives::<Vec<knowledge::Passage>>(),
+        get("/crp/v3/ckf/state", "The size of the knowledge base")
+            .by(knowledge::state).gives::<knowledge::Size>(),
+        get("/crp/v3/ckf/documents", "Its documents")
+            .by(knowledge::list).asks::<Page>().gives::<Vec<knowledge::Listed>>(),
+        post("/crp/v3/ckf/documents", "Adds a document, or replaces the one with its id")
+            .by(knowledge::add).takes::<knowledge::NewDocument>().gives::<knowledge::Listed>(),
+        delete("/crp/v3/ckf/documents/{*id}", "Removes a document")
+            .by(knowledge::remove),
+
+        get("/metrics", "Counts and timings, for Prometheus")
+            .by(metrics::report).gives_text("application/openmetrics-text"),
+        get("/health", "Whether it can serve")
+            .by(status::health).gives::<status::Health>().keyless(),
+        get("/.well-known/crp-gateway.json", "Its version and limits")
+            .by(status::about).gives::<status::About>().keyless(),
+        get("/openapi.json", "This document")
+            .by(async || Json(openapi())).gives_text("application/json").keyless(),
+    ]
+}
+
+pub(crate) fn router(shared: Arc<Shared>) -> Router {
+    let unknown = async |method: Method, uri: Uri| {
+        let problem = format!("there is no {method} {}; see /openapi.json", uri.path());
+        Problem::new(404, "unknown_url", problem)
+    };
+    let wrong_method = async |method: Method| {
+        Problem::new(405, "method_not_allowed", format!("this route takes no {method}"))
+    };
+    all()
+        .into_iter()
+        .fold(console::router(), |router, route| router.route(route.path, route.handler))
+        .fallback(unknown)
+        .method_not_allowed_fallback(wrong_method)
+        .layer(DefaultBodyLimit::max(shared.limits.body_bytes))
+        .layer(from_fn_with_state(shared.clone(), access::refuse_foreign_pages))
+        .layer(from_fn_with_state(shared.clone(), metrics::measure))
+        .with_state(shared)
+}

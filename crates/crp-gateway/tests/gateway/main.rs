@@ -1,0 +1,8 @@
+//! A gateway on loopback, with a scripted model.
+
+mod access;
+mod chat;
+mod mcp;
+mod protocol;
+mod rig;
+mod tools;

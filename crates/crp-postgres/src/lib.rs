@@ -1,0 +1,17 @@
+//! A [`SessionStore`](crp_cso::SessionStore) and a [`KnowledgeStore`](crp_ckf::KnowledgeStore) that several
+//! machines share.
+//!
+//! Each tenant has a schema of its own. Everything here blocks, and may be called from any thread: the
+//! connections are driven by one of this crate's own.
+
+mod database;
+mod knowledge;
+mod sessions;
+
+pub use database::{Database, DatabaseError};
+pub use knowledge::PostgresKnowledge;
+pub use sessions::PostgresStore;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -1,0 +1,99 @@
+//! Finds the session of a caller that carries no id, from its transcript alone.
+//!
+//! A session has one bookmark, which says what the caller would send next. It is only a short cut: a
+//! transcript that matches none gets a new session, made from it.
+
+use crp_core::chain::hash_of;
+use crp_cso::{Claim, Record, SessionError, SessionInfo, SessionStore, Slot};
+use crp_policy::CheckpointReason;
+use crp_stl::{Outcome, Status, Transcript, TranscriptTurn};
+
+use crate::{Toolbox, worker::Start};
+
+/// How long a request that got no answer may be sent again, to be taken up where it stopped.
+const RETRY_SECONDS: f64 = 600.0;
+
+pub(crate) struct Bookmarks {
+    /// Of all up to the answer in hand.
+    unanswered: String,
+    /// Of this very request.
+    retry: String,
+    /// What the last reply would have left.
+    expected: Option<String>,
+}
+
+/// A session that was found by its bookmark, and claimed.
+pub(crate) struct Found {
+    pub info: SessionInfo,
+    pub claim: Claim,
+    pub is_retry: bool,
+}
+
+fn asked(before: &str, turn: &TranscriptTurn) -> String {
+    hash_of(&(before, turn.request.trim(), &turn.calls))
+}
+
+fn answered(asked: &str, answer: &str) -> String {
+    hash_of(&(asked, answer.trim()))
+}
+
+fn batch(call_id: &str) -> String {
+    hash_of(&call_id.rsplit_once('_').map(|(batch, _)| batch))
+}
+
+impl Bookmarks {
+    pub(crate) fn of(transcript: &Transcript, start: &Start, toolbox: &Toolbox) -> Self {
+        let Transcript { user, instructions, earlier, current, .. } = transcript;
+        let terms = &start.terms;
+        let opening = hash_of(&(user, instructions, &terms.policy));
+        let over =
+            earlier.iter().fold(opening, |mark, turn| answered(&asked(&mark, turn), &turn.answer));
+        let unanswered = asked(&over, current);
+        let tools = Vec::from_iter(toolbox.descriptors().iter().map(|tool| &tool.capability_id));
+        Self {
+            retry: hash_of(&(&unanswered, tools, start.shape.mode, terms.budget, terms.depth)),
+            expected: match current.calls.last() {
+                Some(last) => Some(batch(&last.id)),
+                None => (!earlier.is_empty()).then_some(over),
+            },
+            unanswered,
+        }
+    }
+
+    pub(crate) fn find(
+        &self,
+        store: &dyn SessionStore,
+        now: f64,
+    ) -> Result<Option<Found>, SessionError> {
+        for mark in [&self.retry].into_iter().chain(&self.expected) {
+            let is_retry = *mark == self.retry;
+            let is_timely = |info: &SessionInfo| !is_retry || now - info.updated_at < RETRY_SECONDS;
+            let Some(info) = store.bookmarked(mark)?.filter(is_timely) else { continue };
+            // Two callers may have had the very same conversation, and then the first has the session.
+            let claim = match store.claim(&info.session_id) {
+                Err(SessionError::Busy(_) | SessionError::NotFound(_)) => continue,
+                claim => claim?,
+            };
+            if store.slot(&info.session_id, Slot::Bookmark)?.as_ref() == Some(mark) {
+                return Ok(Some(Found { info, claim, is_retry }));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn at_start(&self) -> Record {
+        Record::Slot(Slot::Bookmark, self.retry.clone())
+    }
+
+    pub(crate) fn at_end(&self, outcome: &Outcome) -> Option<Record> {
+        let open = outcome.clarifications.last().filter(|_| outcome.status == Status::Waiting);
+        let is_a_question =
+            open.is_some_and(|open| open.checkpoint.reason == CheckpointReason::MissingInformation);
+        let mark = match outcome.pending_calls.first() {
+            Some(pending) => batch(&pending.id),
+            None if outcome.resumable && !is_a_question => return None,
+            None => answered(&self.unanswered, &outcome.text),
+        };
+        Some(Record::Slot(Slot::Bookmark, mark))
+    }
+}

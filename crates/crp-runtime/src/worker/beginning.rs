@@ -1,0 +1,173 @@
+//! Which session a dispatch is in, and whether it goes on with that session's run or begins another.
+
+use std::{num::NonZeroUsize, sync::Arc};
+
+use crp_core::{CapabilityProfile, Effect, EventData, SafetyBudget, text};
+use crp_cso::{Cso, Log, Record, SessionError, Slot, Turn};
+use crp_governor::ResourcePlan;
+use crp_policy::{Allowance, Checkpoint, Resolution, Terms};
+use crp_stl::{LoopGuard, Transcript};
+
+use super::{REQUEST_CHARS, Worker, now};
+use crate::{Error, agent::Bequest, bookmark::Bookmarks, client::Shared, seat::Seat};
+
+/// How a dispatch begins.
+#[derive(Default)]
+pub(crate) struct Start {
+    pub session: Option<String>,
+    /// `None` to resume.
+    pub request: Option<String>,
+    pub prior: Option<Cso>,
+    pub answer: Option<Resolution>,
+    pub setup: Option<String>,
+    pub terms: Terms,
+    pub shape: Shape,
+    pub bequest: Option<Bequest>,
+    pub transcript: Option<Transcript>,
+    /// The checkpoint that `answer` is for.
+    pub checkpoint: Option<String>,
+    pub profile: Option<CapabilityProfile>,
+    pub guard: Option<LoopGuard>,
+    pub hands_over_singly: bool,
+    pub is_unremembered: bool,
+}
+
+/// What a client sets for all its runs, and a dispatch may set for one.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Shape {
+    pub mode: crp_core::ExecutionMode,
+    pub max_continuation_windows: Option<usize>,
+    pub max_output_tokens: Option<usize>,
+}
+
+impl Worker {
+    /// Claims the session and makes its run ready. Also gives the answer to its checkpoint, if any.
+    pub(crate) fn begin(
+        shared: Arc<Shared>,
+        mut start: Start,
+        resources: ResourcePlan,
+    ) -> Result<(Self, Option<Resolution>), Error> {
+        start.request.as_deref().map_or(Ok(()), crp_stl::check_request)?;
+        let kept = start.transcript.as_ref().filter(|_| start.session.is_none());
+        let bookmarks = kept.map(|kept| Bookmarks::of(kept, &start, &shared.catalogue.toolbox()));
+        let found = bookmarks.as_ref().map(|marks| marks.find(&*shared.sessions, now()));
+        let found = found.transpose()?.flatten();
+        if found.as_ref().is_some_and(|found| found.is_retry) {
+            start.request = None;
+        }
+        let seat = Seat::take(shared, &start, resources, found)?;
+        let run = seat.store.slot(seat.session.id(), Slot::Run)?;
+        let (mut worker, answer) = match (run, seat.session.latest(Log::Turns, 1)?.pop()) {
+            (None, Some(_)) => return Err(Error::SessionKind),
+            (Some(run), Some(turn)) => {
+                let run = serde_json::from_str(&run).map_err(SessionError::from)?;
+                Self::new(seat, run, turn)?.go_on(start)?
+            }
+            _ => (Self::start_turn(seat, start, 1, Allowance::default())?, None),
+        };
+        worker.extra.extend(bookmarks.as_ref().map(Bookmarks::at_start));
+        Ok((Self { bookmarks, ..worker }, answer))
+    }
+
+    fn go_on(mut self, mut start: Start) -> Result<(Self, Option<Resolution>), Error> {
+        let open = self.run.open_checkpoint();
+        if let Some(id) = start.checkpoint.take()
+            && open.is_none_or(|open| open.request_id != id)
+        {
+            return Err(Error::NoCheckpoint(id));
+        }
+        let finished = start.transcript.as_ref().map_or(&[][..], |kept| &kept.current.calls);
+        let reply = start.request.as_deref().filter(|message| {
+            finished.is_empty() && open.is_some_and(|open| answers(message, open))
+        });
+        if let Some(request) = &start.request
+            && reply.is_none()
+            && !self.run.awaits(finished)
+        {
+            // A request that cannot start must not cost the one that could go on.
+            self.seat.plan(request, None)?;
+            self.seat.lend(NonZeroUsize::MIN, |env| self.run.abandon(env));
+            self.extra.push(Record::Slot(Slot::Bookmark, String::new()));
+            self.commit()?;
+            let (mut outcome, _) = self.seal()?;
+            // A caller that names no session could have a new one for the asking.
+            if start.session.is_none() {
+                outcome.allowance.budget = SafetyBudget::default();
+            }
+            start.prior.get_or_insert(outcome.cso);
+            let next = Self::start_turn(self.seat, start, self.turn.number + 1, outcome.allowance);
+            return Ok((next?, None));
+        }
+        // An answer is to a question that the user has seen. Only "skip" is safe without one.
+        let was_asked = self.run.has_asked();
+        let answer = start.answer.filter(|answer| was_asked || answer.given() == Some("skip"));
+        self.seat.lend(NonZeroUsize::MIN, |env| {
+            self.run.resume(self.seat.settings.guard, env);
+            self.run.receive(finished, env);
+        });
+        self.apply_terms(start.setup)?;
+        Ok((self, reply.map(Resolution::answer).or(answer)))
+    }
+
+    fn start_turn(
+        seat: Seat,
+        start: Start,
+        number: u32,
+        allowance: Allowance,
+    ) -> Result<Self, Error> {
+        let Start { session: name, request, prior, setup, bequest, transcript, .. } = start;
+        let mut request =
+            request.ok_or_else(|| SessionError::NotFound(name.unwrap_or_default()))?;
+        let unseen = transcript.as_ref().filter(|_| number == 1);
+        unseen.inspect(|unseen| request = unseen.whole_request());
+        let mut run = seat.plan(&request, prior.as_ref())?;
+        if let Some(Transcript { instructions, current, .. }) = &transcript {
+            seat.lend(NonZeroUsize::MIN, |env| {
+                run.instruct(instructions, env);
+                unseen.inspect(|unseen| run.recollect(&unseen.earlier, env));
+                run.adopt(&current.calls, env);
+            });
+        }
+        let preservation = prior.map(|prior| seat.session.relay(&prior, now())).transpose()?;
+        *run.allowance_mut() =
+            bequest.as_ref().map_or(allowance, |bequest| bequest.allowance.clone());
+        let turn = Turn::new(number, text::shorten(request.trim(), REQUEST_CHARS), now());
+        let mut worker = Self { preservation, ..Self::new(seat, run, turn.clone())? };
+        worker.extra.push(Record::Turn(turn));
+        worker.apply_terms(setup)?;
+        if let Some(Bequest { session, tip, mandate, .. }) = bequest {
+            let depth = worker.run.allowance().depth;
+            worker.run.serve(mandate);
+            worker.annotate(EventData::DelegatedBy {
+                parent_session: session,
+                parent_tip: tip,
+                depth,
+            });
+        }
+        Ok(worker)
+    }
+
+    fn apply_terms(&mut self, setup: Option<String>) -> Result<(), Error> {
+        self.extra.extend(setup.map(|setup| Record::Slot(Slot::Setup, setup)));
+        let (Seat { terms, shared, safety, .. }, has_ended) =
+            (&self.seat, self.run.standing().is_some());
+        let allowance = self.run.allowance_mut();
+        allowance.budget =
+            allowance.budget.min(terms.budget).min(shared.budget.unwrap_or_default());
+        allowance.depth = allowance.depth.max(terms.depth);
+        let Some(applied) = self.seat.policy_applied() else { return Ok(()) };
+        self.extra.push(safety.record()?);
+        if !has_ended || self.run.open_checkpoint().is_some() {
+            self.annotate(applied);
+        }
+        Ok(())
+    }
+}
+
+/// Whether a message responds to a checkpoint, and is not a request of its own.
+fn answers(message: &str, checkpoint: &Checkpoint) -> bool {
+    match checkpoint.options.is_empty() {
+        true => Effect::of_request(message).is_none() || !message.trim().contains(' '),
+        false => text::words(message).count() == 1,
+    }
+}

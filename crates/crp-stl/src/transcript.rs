@@ -1,0 +1,67 @@
+//! A conversation as a caller keeps it, who runs its own tools and sends all of it each time.
+
+use crp_core::{Effect, ToolCall};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A whole conversation, up to what is now to be answered.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Transcript {
+    /// The caller's standing instructions.
+    pub instructions: String,
+    /// Whose it is, if the caller serves several people. No model sees this.
+    pub user: String,
+    /// The turns that are over.
+    pub earlier: Vec<TranscriptTurn>,
+    /// The turn in hand. Its answer is not read.
+    pub current: TranscriptTurn,
+}
+
+/// A request, and what came of it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct TranscriptTurn {
+    /// What the user said.
+    pub request: String,
+    /// The calls that the caller ran for it, in order.
+    pub calls: Vec<FinishedCall>,
+    /// What the user was told.
+    pub answer: String,
+}
+
+/// A call that has passed the gate, for the caller to run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PendingCall {
+    /// What its result is to come back under. Calls that are handed over together differ only after the last `_`.
+    pub id: String,
+    /// The call.
+    #[serde(flatten)]
+    pub call: ToolCall,
+}
+
+/// A call that the caller has run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct FinishedCall {
+    /// The id of the [`PendingCall`], or the caller's own.
+    pub id: String,
+    /// The call.
+    pub call: ToolCall,
+    /// What it returned.
+    pub result: String,
+}
+
+impl Transcript {
+    /// What is asked, for a session that has seen none of this. A bare answer to a question is joined to
+    /// the request that raised it.
+    pub fn whole_request(&self) -> String {
+        let request = &self.current.request;
+        let asking = self.earlier.last().filter(|last| {
+            last.calls.is_empty()
+                && last.answer.trim_end().ends_with('?')
+                && Effect::of_request(&last.request).is_some()
+                && Effect::of_request(request).is_none()
+        });
+        asking.map_or_else(|| request.clone(), |last| format!("{} ({request})", last.request))
+    }
+}
