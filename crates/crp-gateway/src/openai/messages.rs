@@ -7,7 +7,7 @@ use crp::{
     context::envelope::quoted,
     cso::{excerpt, inline},
     protocol::{Message, Role, text},
-    stl::{FinishedCall, TranscriptTurn},
+    stl::FinishedCall,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -155,7 +155,7 @@ impl History {
                 }
                 Entry::Said(Message { content, .. }) => {
                     if !current.answer.is_empty() || !current.calls.is_empty() {
-                        earlier.push(std::mem::replace(current, TranscriptTurn::default()));
+                        earlier.push(std::mem::take(current));
                     }
                     append(&mut current.request, content);
                 }
