@@ -1,7 +1,8 @@
-//! The benchmarks of long jobs, the loop's own cost, safety, knowledge and the engine. `docs/benchmarks.md` has the method.
+//! The benchmarks of long jobs, the loop's own cost, safety, knowledge, the engine and the gateway. `docs/benchmarks.md` has the method.
 
 mod analysis;
 mod engine;
+mod gateway;
 mod guide;
 mod haystack;
 mod hostile;
@@ -34,6 +35,8 @@ pub struct Options {
     overhead: overhead::Options,
     #[command(flatten)]
     engine: engine::Options,
+    #[command(flatten)]
+    gateway: gateway::Options,
     /// The calls in the long request
     #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(100..))]
     calls: u32,
@@ -76,6 +79,10 @@ enum Part {
     Guide,
     /// Ingesting, and building an envelope, at two sizes
     Knowledge,
+    /// What the gateway sends the model, given many tools or a long history
+    Prompts,
+    /// The gateway under load, beside its model alone and another proxy
+    Load,
 }
 
 #[derive(Subcommand)]
@@ -166,6 +173,11 @@ pub async fn run(options: Options) -> Result<()> {
                 knowledge::measure(options.corpus.as_ref().context("give --corpus")?).await?
             }
             Part::Engine => engine::measure(&options.engine).await?,
+            Part::Prompts => {
+                let catalogue = options.gateway.catalogue.as_ref().context("give --catalogue")?;
+                gateway::prompts::measure(catalogue).await?
+            }
+            Part::Load => gateway::measure(&options.gateway).await?,
         });
     }
     figures.retain(|figure| !options.untimed || !figure.measure.trim_start().starts_with("time"));

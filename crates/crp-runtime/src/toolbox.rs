@@ -143,9 +143,9 @@ impl Toolbox {
     #[cfg(feature = "mcp")]
     pub async fn add_mcp(&mut self, servers: &[crp_mcp::ServerConfig]) -> Vec<crp_mcp::McpError> {
         let mut servers = servers.to_vec();
-        // A tool that shows its environment would put a model server's key in a result.
+        // A tool that shows its environment would put our keys in a result.
         for server in &mut servers {
-            server.withheld.push("HF_TOKEN".into());
+            server.withheld.extend(["HF_TOKEN", "CRP_API_KEYS", "CRP_STORE"].map(String::from));
             #[cfg(feature = "http")]
             server
                 .withheld
