@@ -82,8 +82,11 @@ impl SqliteStore {
             Self::FORMAT => {}
             found => return Err(SessionError::Format { found, known: Self::FORMAT }),
         }
-        connection
-            .execute_batch("PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 8388608; PRAGMA synchronous = NORMAL")?;
+        // A checkpoint waits for the disk, and every session waits for it, so it comes only after 32 MiB.
+        connection.execute_batch(
+            "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL;
+            PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 41943040",
+        )?;
         Ok(Self { connection: Mutex::new(connection), claims })
     }
 
@@ -92,6 +95,9 @@ impl SqliteStore {
     }
 
     fn key(&self, session: &SessionId) -> Result<i64, SessionError> {
+        if let Some(key) = self.claims.key_of(session) {
+            return Ok(key);
+        }
         let key =
             self.column("SELECT id FROM sessions WHERE session_id = ?", [session.as_str()])?.pop();
         key.ok_or_else(|| SessionError::NotFound(session.to_string()))

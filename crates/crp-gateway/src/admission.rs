@@ -8,7 +8,7 @@ use std::{
 
 use crp::protocol::SessionId;
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
+    sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit},
     task::JoinHandle,
     time::timeout,
 };
@@ -19,7 +19,7 @@ use tokio_util::{
 
 use crate::{
     Limits,
-    limits::MAX_STREAMS,
+    limits::{MAX_BODIES_KIB, MAX_STREAMS},
     problem::{Answer, Problem},
 };
 
@@ -28,6 +28,8 @@ pub(crate) struct Admission {
     running: Arc<Semaphore>,
     queue: Semaphore,
     streams: Arc<Semaphore>,
+    /// In KiB.
+    bodies: Semaphore,
     tasks: TaskTracker,
     /// No more is taken.
     closing: CancellationToken,
@@ -53,6 +55,10 @@ impl<T> Work<T> {
     }
 }
 
+fn overloaded() -> Problem {
+    Problem::busy("overloaded", "the gateway has too much in hand; try again")
+}
+
 impl Admission {
     pub(crate) fn new(limits: &Limits) -> Self {
         Self {
@@ -60,6 +66,7 @@ impl Admission {
             running: Semaphore::new(limits.running.get() as usize).into(),
             queue: Semaphore::new(limits.queued as usize),
             streams: Semaphore::new(MAX_STREAMS).into(),
+            bodies: Semaphore::new(MAX_BODIES_KIB),
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),
             stopping: CancellationToken::new(),
@@ -100,10 +107,16 @@ impl Admission {
         if let Ok(place) = self.running.clone().try_acquire_owned() {
             return Ok(place);
         }
-        let overloaded =
-            || Problem::busy("overloaded", "the gateway has too much in hand; try again");
         let _queued = self.queue.try_acquire().map_err(|_| overloaded())?;
         let waited = timeout(self.limits.patience, self.running.clone().acquire_owned()).await;
+        waited.ok().and_then(Result::ok).ok_or_else(overloaded)
+    }
+
+    /// Waits until a body of this size can be held. One of unknown size counts as the largest.
+    pub(crate) async fn room_for(&self, bytes: Option<u64>) -> Answer<SemaphorePermit<'_>> {
+        let most = self.limits.body_bytes.min(MAX_BODIES_KIB << 10) as u64;
+        let kib = (bytes.unwrap_or(most).min(most) >> 10) as u32;
+        let waited = timeout(self.limits.patience, self.bodies.acquire_many(kib)).await;
         waited.ok().and_then(Result::ok).ok_or_else(overloaded)
     }
 

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use axum::{
-    body::Bytes,
-    extract::{FromRequest, FromRequestParts, Request},
+    body::{Bytes, HttpBody},
+    extract::{FromRequest, FromRequestParts, Request, State},
     http::{StatusCode, request::Parts},
+    middleware::Next,
 };
 use crp::protocol::text::one_line;
 use serde::de::DeserializeOwned;
@@ -15,6 +16,16 @@ use crate::{
     limits::BODY_TIMEOUT,
     problem::{Answer, Problem},
 };
+
+/// A body is read before its request can be given a place, so bodies have a limit of their own.
+pub(crate) async fn wait_for_room(
+    State(shared): State<Arc<Shared>>,
+    request: Request,
+    next: Next,
+) -> Answer {
+    let _room = shared.admission.room_for(request.body().size_hint().upper()).await?;
+    Ok(next.run(request).await)
+}
 
 /// JSON, whatever type it is sent as.
 pub(crate) struct Body<T>(pub T);

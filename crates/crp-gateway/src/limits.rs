@@ -10,6 +10,8 @@ pub(crate) const MAX_INPUTS: usize = 2048;
 pub(crate) const MAX_PAGE: u64 = 1000;
 /// The most event streams that are open at once.
 pub(crate) const MAX_STREAMS: usize = 512;
+/// The most that the bodies of all requests in hand may have together.
+pub(crate) const MAX_BODIES_KIB: usize = 1 << 20;
 /// How long a body may take to arrive.
 pub(crate) const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 

@@ -87,13 +87,16 @@ impl Problem {
     pub(crate) fn halt(halt: &Halt, message: &str, headers: Headers) -> Self {
         let mut problem = Self::new(halt.http_status(), &halt.crp_halt_reason, message);
         problem.body.error.kind = "crp_safety_halt";
-        // OpenAI's clients would otherwise try a 503 twice more.
-        let final_word = [("X-Should-Retry".into(), "false".into())].into();
         problem
             .with_headers(headers)
             .with_headers(halt.headers.clone())
-            .with_headers(final_word)
+            .for_good()
             .with(json!(halt))
+    }
+
+    /// OpenAI's clients would otherwise try a 5xx twice more.
+    pub(crate) fn for_good(self) -> Self {
+        self.with_headers([("X-Should-Retry".into(), "false".into())].into())
     }
 
     pub(crate) fn with_headers(mut self, headers: Headers) -> Self {
@@ -161,7 +164,11 @@ impl From<Error> for Problem {
                     .with(json!(loosened));
             }
             Error::Session(SessionError::NotFound(_)) => (404, "session_not_found"),
-            Error::Session(SessionError::Busy(_)) => (409, "session_busy"),
+            Error::Session(SessionError::Busy(_)) => {
+                // Two such waits outlast the lock of a replica whose machine has died.
+                let wait = [("Retry-After".into(), "20".into())].into();
+                return Self::new(409, "session_busy", error).with_headers(wait);
+            }
             Error::SessionKind => (409, "session_kind"),
             Error::NoCheckpoint(_) => (409, "checkpoint_not_open"),
             Error::UnknownKey => (409, "chain_broken"),

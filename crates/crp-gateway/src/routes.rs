@@ -14,7 +14,7 @@ use crp::{
 };
 
 use crate::{
-    Shared, access, console, metrics,
+    Shared, access, body, console, metrics,
     openai::{self, completions, embeddings},
     openapi::{Route, openapi},
     problem::Problem,
@@ -105,6 +105,7 @@ pub(crate) fn router(shared: Arc<Shared>) -> Router {
         .fallback(unknown)
         .method_not_allowed_fallback(wrong_method)
         .layer(DefaultBodyLimit::max(shared.limits.body_bytes))
+        .layer(from_fn_with_state(shared.clone(), body::wait_for_room))
         .layer(from_fn_with_state(shared.clone(), access::refuse_foreign_pages))
         .layer(from_fn_with_state(shared.clone(), metrics::measure))
         .with_state(shared)

@@ -20,6 +20,10 @@ pub(crate) struct Bookmarks {
     retry: String,
     /// What the last reply would have left.
     expected: Option<String>,
+    /// Of who asked what, for a call that is handed over. Instructions may change from one call to the next.
+    asker: String,
+    /// Whether a new session for the same request could make a change twice.
+    may_repeat: bool,
 }
 
 /// A session that was found by its bookmark, and claimed.
@@ -37,8 +41,8 @@ fn answered(asked: &str, answer: &str) -> String {
     hash_of(&(asked, answer.trim()))
 }
 
-fn batch(call_id: &str) -> String {
-    hash_of(&call_id.rsplit_once('_').map(|(batch, _)| batch))
+fn batch(asker: &str, call_id: &str) -> String {
+    hash_of(&(asker, call_id.rsplit_once('_').map(|(batch, _)| batch)))
 }
 
 impl Bookmarks {
@@ -50,13 +54,19 @@ impl Bookmarks {
             earlier.iter().fold(opening, |mark, turn| answered(&asked(&mark, turn), &turn.answer));
         let unanswered = asked(&over, current);
         let tools = Vec::from_iter(toolbox.descriptors().iter().map(|tool| &tool.capability_id));
+        let (may_repeat, request) = (toolbox.has_own_changes(), current.request.trim());
+        // Words that were added after a result are then not worth a new session.
+        let request = request.split("\n\n").next().filter(|_| may_repeat).unwrap_or(request);
+        let asker = hash_of(&(user, request));
         Self {
             retry: hash_of(&(&unanswered, tools, start.shape.mode, terms.budget, terms.depth)),
             expected: match current.calls.last() {
-                Some(last) => Some(batch(&last.id)),
+                Some(last) => Some(batch(&asker, &last.id)),
                 None => (!earlier.is_empty()).then_some(over),
             },
             unanswered,
+            asker,
+            may_repeat,
         }
     }
 
@@ -71,6 +81,9 @@ impl Bookmarks {
             let Some(info) = store.bookmarked(mark)?.filter(is_timely) else { continue };
             // Two callers may have had the very same conversation, and then the first has the session.
             let claim = match store.claim(&info.session_id) {
+                Err(busy @ SessionError::Busy(_)) if is_retry && self.may_repeat => {
+                    return Err(busy);
+                }
                 Err(SessionError::Busy(_) | SessionError::NotFound(_)) => continue,
                 claim => claim?,
             };
@@ -90,7 +103,7 @@ impl Bookmarks {
         let is_a_question =
             open.is_some_and(|open| open.checkpoint.reason == CheckpointReason::MissingInformation);
         let mark = match outcome.pending_calls.first() {
-            Some(pending) => batch(&pending.id),
+            Some(pending) => batch(&self.asker, &pending.id),
             None if outcome.resumable && !is_a_question => return None,
             None => answered(&self.unanswered, &outcome.text),
         };

@@ -80,7 +80,8 @@ impl Client {
 }
 
 impl<'a> Chat<'a> {
-    /// Makes it a turn of the session with this name or id.
+    /// Makes it a turn of the session with this name or id. If that is one of the positioned loop's, it gets a
+    /// session of its own instead, with that one's policy and budget.
     pub fn in_session(mut self, name: impl ToString) -> Self {
         self.start.session = Some(name.to_string());
         self
@@ -114,7 +115,7 @@ impl<'a> Chat<'a> {
         let (shared, resources) = (client.shared.clone(), client.resources(None));
         let trail = blocking(move || {
             let mut trail =
-                Trail::begin(Seat::take(shared, &start, resources, None)?, &said, None)?;
+                Trail::begin(Seat::beside_any_run(shared, start, resources)?, &said, None)?;
             let clause = text::one_line(&trail.turn.request, 200);
             trail.record([EventData::OperationPositioned { clause }]).map(|()| trail)
         })

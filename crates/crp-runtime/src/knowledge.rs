@@ -45,7 +45,9 @@ impl Client {
     pub(crate) async fn remember(&self, result: &RunResult) -> Result<(), Error> {
         let toolbox = self.toolbox();
         let readers = toolbox.descriptors().iter().filter(|tool| {
-            Effect::of_tool(tool) == Some(Effect::Read) && tool.server() != Some(builtin::KNOWLEDGE)
+            Effect::of_tool(tool) == Some(Effect::Read)
+                && !tool.is_run_by_caller()
+                && tool.server() != Some(builtin::KNOWLEDGE)
         });
         let readers: BTreeSet<_> = readers.map(|tool| tool.capability_id.clone()).collect();
         let session = Session::new(self.sessions().clone(), result.session_id.clone());

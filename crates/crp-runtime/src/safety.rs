@@ -3,6 +3,7 @@
 use crp_core::{SafetyBudget, SessionId, chain::SignedWindow};
 use crp_cso::{Record, SessionError, SessionStore, Slot};
 use crp_policy::{Gate, Policy, Terms};
+use crp_stl::Status;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -13,6 +14,9 @@ pub(crate) struct Safety {
     /// As the last window left it.
     pub budget: SafetyBudget,
     pub window: Option<SignedWindow>,
+    /// The window before requests that failed or were stopped, whose caller may have got no new token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_delivered: Option<String>,
 }
 
 impl Safety {
@@ -28,8 +32,15 @@ impl Safety {
         Ok(Record::Slot(Slot::Safety, serde_json::to_string(self)?))
     }
 
+    pub(crate) fn note_end(&mut self, status: Status) {
+        self.last_delivered.take_if(|_| !matches!(status, Status::Failed | Status::Stopped));
+    }
+
     /// The gate for a request. The session keeps its policy, which can then only tighten.
     pub(crate) fn admit(&mut self, client: &Gate, terms: &Terms) -> Result<Gate, Error> {
+        if let Some(window) = &self.window {
+            self.last_delivered.get_or_insert_with(|| window.hmac.clone());
+        }
         let asked = client.policy().merged(&terms.policy);
         self.policy = if terms.policy.is_empty() {
             self.policy.merged(&asked)

@@ -6,7 +6,7 @@ use crp_core::{
     EventData,
     chain::{Chain, Keyring, SignedEvent},
 };
-use crp_cso::{Claim, Cso, Log, Session, SessionError, SessionStore};
+use crp_cso::{Claim, Cso, Log, Session, SessionError, SessionStore, Slot};
 use crp_governor::ResourcePlan;
 use crp_policy::{Gate, Terms};
 use crp_stl::{Environment, Run, Settings};
@@ -83,6 +83,25 @@ impl Seat {
             settings,
             resources,
         })
+    }
+
+    /// The same, or a child of that session if it has runs, since it can have turns of no other kind.
+    pub(crate) fn beside_any_run(
+        shared: Arc<Shared>,
+        mut start: Start,
+        resources: ResourcePlan,
+    ) -> Result<Self, Error> {
+        let seat = Self::take(shared.clone(), &start, resources, None)?;
+        if start.session.take().is_none()
+            || seat.store.slot(seat.session.id(), Slot::Run)?.is_none()
+        {
+            return Ok(seat);
+        }
+        let terms = &mut start.terms;
+        (terms.policy, terms.budget) =
+            (seat.gate.policy().clone(), terms.budget.min(seat.safety.budget));
+        terms.parent = Some(seat.session.id().clone());
+        Self::take(shared, &start, resources, None)
     }
 
     /// The session's last event.

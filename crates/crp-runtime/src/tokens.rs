@@ -72,8 +72,11 @@ impl Client {
         // Another tenant's session is not in this store, so the scope has to come first.
         expected.scope = Some(self.scope.as_deref().unwrap_or_default());
         claims.check(&expected)?;
-        let window = Safety::read(&**self.sessions(), &claims.session_id)?.window;
-        expected.chain_tip = Some(window.as_ref().map_or("", |window| &window.hmac));
+        let Safety { window, last_delivered, .. } =
+            Safety::read(&**self.sessions(), &claims.session_id)?;
+        let tip = last_delivered.filter(|tip| claims.chain_tip.as_ref() == Some(tip));
+        let tip = tip.or(window.map(|window| window.hmac)).unwrap_or_default();
+        expected.chain_tip = Some(&tip);
         expected.nonce = nonce;
         claims.check(&expected)?;
         Ok(self.session(claims.session_id))

@@ -215,6 +215,14 @@ impl Toolbox {
         &self.descriptors
     }
 
+    /// Whether any tool that runs here, and not at the caller's, may change something.
+    pub fn has_own_changes(&self) -> bool {
+        let reads = |tool: &CapabilityDescriptor| {
+            matches!(tool.safety_class(), SafetyClass::ReadOnly | SafetyClass::Network)
+        };
+        self.descriptors.iter().any(|tool| !tool.is_run_by_caller() && !reads(tool))
+    }
+
     /// The tool with exactly this id, or else the only one with exactly this name.
     pub fn find(&self, tool: &str) -> Result<&CapabilityDescriptor, Error> {
         self.position(tool).map(|position| &self.descriptors[position])

@@ -119,6 +119,7 @@ impl Trail {
         last: EventData,
         report: Option<&Report>,
     ) -> Result<SignedWindow, Error> {
+        self.seat.safety.note_end(status);
         let turn = &mut self.turn;
         (turn.status, turn.updated_at) = (Some(status.to_string()), now());
         turn.text = match &last {

@@ -1,7 +1,8 @@
 //! A run with its session. Everything here may block, so the driver calls it off the async threads.
 //!
 //! The run is stored before each step that it asks for, in one commit with the events and records
-//! that led there. So whenever the process dies, the store holds a run that can go on.
+//! that led there. So whenever the process dies, the store holds a run that can go on. Only a search that
+//! follows nothing new goes without.
 
 mod beginning;
 
@@ -105,6 +106,7 @@ impl Worker {
         });
         let safety_budget = outcome.allowance.budget;
         (self.seat.safety.window, self.seat.safety.budget) = (Some(window.clone()), safety_budget);
+        self.seat.safety.note_end(outcome.status);
         self.extra.push(self.seat.safety.record()?);
         self.annotate(EventData::WindowSealed { window: window.clone(), cso_hash, safety_budget });
         self.commit()?;
@@ -154,7 +156,10 @@ impl Worker {
             let step = self.seat.lend(permits, |env| self.run.next(env));
             self.stage();
             self.take_snapshot(&step, pace);
-            self.commit()?;
+            let is_a_look = matches!(step, Step::Consult(_) | Step::Select(_));
+            if !is_a_look || !self.extra.iter().all(|record| matches!(record, Record::Event(_))) {
+                self.commit()?;
+            }
             let Step::Consult(lookup) = step else { return Ok(step) };
             self.feed(vec![Input::Found(lookup.answer(&self.seat.session)?).into()], permits);
         }
@@ -217,7 +222,7 @@ impl Worker {
 
     /// The events stored since this was last called.
     pub(crate) fn take_events(&mut self) -> Vec<SignedEvent> {
-        std::mem::take(&mut self.unshown)
+        if self.extra.is_empty() { std::mem::take(&mut self.unshown) } else { Vec::new() }
     }
 
     /// The events that were stored last, and the result.

@@ -29,7 +29,7 @@ pub struct Options {
     /// More options for its `serve`
     #[arg(long, value_name = "OPTIONS", default_value = "", allow_hyphen_values = true)]
     serve: String,
-    /// A command, split at spaces, that serves the model at {upstream} on {port}
+    /// A command, split at spaces, that serves the model at {upstream} on {port}, to the API key {key}
     #[arg(long, value_name = "COMMAND")]
     proxy: Option<String>,
     /// The conversations that go on at once

@@ -1,7 +1,7 @@
 //! Who may run in a session. Across processes it is a file lock, which a crash releases.
 
 use std::{
-    collections::HashSet,
+    collections::HashMap,
     fs::{self, File, TryLockError},
     io,
     path::PathBuf,
@@ -16,12 +16,13 @@ use crate::{Claim, SessionError};
 pub(super) struct Claims {
     /// `None` for a store that no other process can open.
     folder: Option<PathBuf>,
-    held: Arc<Mutex<HashSet<i64>>>,
+    /// Each with its row.
+    held: Arc<Mutex<HashMap<SessionId, i64>>>,
 }
 
 struct Held {
-    key: i64,
-    among: Arc<Mutex<HashSet<i64>>>,
+    session: SessionId,
+    among: Arc<Mutex<HashMap<SessionId, i64>>>,
     lock: Option<(File, PathBuf)>,
 }
 
@@ -39,10 +40,16 @@ impl Claims {
     }
 
     pub(super) fn claim(&self, session: &SessionId, key: i64) -> Result<Claim, SessionError> {
-        if !self.held.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
+        if self
+            .held
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(session.clone(), key)
+            .is_some()
+        {
             return Err(SessionError::Busy(session.clone()));
         }
-        let mut held = Held { key, among: self.held.clone(), lock: None };
+        let mut held = Held { session: session.clone(), among: self.held.clone(), lock: None };
         if let Some(path) = self.path(session) {
             let failed = |error| SessionError::Storage(format!("{}: {error}", path.display()));
             let file = File::create(&path).map_err(failed)?;
@@ -55,6 +62,11 @@ impl Claims {
             }
         }
         Ok(Box::new(held))
+    }
+
+    /// The row of a session that is claimed here, and so cannot be deleted elsewhere.
+    pub(super) fn key_of(&self, session: &SessionId) -> Option<i64> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner).get(session).copied()
     }
 
     fn path(&self, session: &SessionId) -> Option<PathBuf> {
@@ -80,6 +92,6 @@ impl Drop for Held {
             // Closing is not enough while a child that is being started still shares the file.
             file.unlock().ok();
         }
-        self.among.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.key);
+        self.among.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.session);
     }
 }

@@ -5,11 +5,15 @@ use std::{num::NonZeroUsize, sync::Arc};
 use axum::response::Response;
 use crp::{
     CapabilityDescriptor, CapabilityProfile, Chat, Client, Dispatch, RunResult, Status, Transcript,
+    policy::Gate,
     protocol::{
-        Contract, FinishReason, Message, ModelRequest, Role, Sampling, Usage, cache, chain::hash_of,
+        Contract, FinishReason, Message, ModelRequest, Role, Sampling, Usage, cache,
+        chain::hash_of,
+        headers::{NONCE, POLICY_APPLIED, SET_SESSION},
     },
     tcf::Query,
 };
+use serde_json::json;
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio_util::sync::CancellationToken;
 
@@ -90,6 +94,10 @@ struct Task {
 }
 
 impl Task {
+    fn recent(&self) -> Vec<Message> {
+        self.history.recent(self.caller.client.provider().context_window())
+    }
+
     async fn plain(self) -> Answer<Reply> {
         self.chat(self.history.whole(), Vec::new()).await
     }
@@ -99,13 +107,13 @@ impl Task {
             self.caller.client = self.caller.shared.catalogues.client(&self.caller, tools).await?;
         }
         match choice {
-            Choice::None => self.chat(self.history.recent(), Vec::new()).await,
+            Choice::None => self.chat(self.recent(), Vec::new()).await,
             Choice::Named(name) => {
                 let toolbox = self.caller.client.toolbox();
                 let tool = toolbox.find(&name).ok().filter(|tool| tool.is_run_by_caller());
                 let unknown =
                     || Problem::in_field("tool_choice", "tool_choice names none of the tools");
-                self.chat(self.history.recent(), vec![tool.ok_or_else(unknown)?.clone()]).await
+                self.chat(self.recent(), vec![tool.ok_or_else(unknown)?.clone()]).await
             }
             Choice::Auto | Choice::Required => self.run(choice == Choice::Required).await,
         }
@@ -133,7 +141,12 @@ impl Task {
             chat.on_text(|session, text| drop(live.send((session.clone(), text.into()))))
         });
         let result = chat.await?;
-        let headers = self.wishes.headers(client, &result)?;
+        let mut headers = self.wishes.headers(client, &result)?;
+        // The caller's token is still the one for its own session.
+        if self.session.as_ref().is_some_and(|own| own != result.session_id.as_str()) {
+            headers.remove(SET_SESSION);
+            headers.remove(NONCE);
+        }
         match (&result.halt, result.status) {
             (Some(halt), _) => return Err(Problem::halt(halt, &result.text, headers)),
             (_, Status::Stopped) => return Err(Problem::shutting_down()),
@@ -170,16 +183,21 @@ impl Task {
         }
 
         // The loop answers in words, so the form that was asked for takes one more exchange.
-        let mut messages = self.history.recent();
+        let mut messages = self.recent();
         join(&mut messages, Role::Assistant, &outcome.text);
         let form = if must_call { "by calling a function" } else { "in the form that I need" };
         join(&mut messages, Role::User, &format!("Give that answer {form}."));
         (self.session, self.wishes.terms.parent) = (None, Some(outcome.session_id));
         self.wishes.terms.budget = outcome.allowance.budget;
-        if let Some(policy) = headers.get(crp::protocol::headers::POLICY_APPLIED) {
+        if let Some(policy) = headers.get(POLICY_APPLIED) {
             self.wishes.terms.policy = policy.parse().unwrap_or(self.wishes.terms.policy);
         }
-        let reply = self.chat(messages, last_call).await?;
+        let may_have_changed = outcome.calls_total > 0 && client.toolbox().has_own_changes();
+        let reply =
+            self.chat(messages, last_call).await.map_err(|problem| match may_have_changed {
+                true => problem.for_good().with(json!({"answer": outcome.text})),
+                false => problem,
+            })?;
         Ok(Reply { usage: usage + reply.usage, headers, ..reply })
     }
 
@@ -213,9 +231,13 @@ impl Task {
             if current.calls.is_empty() { &current.request } else { "final answer result" };
         let mut query = Query::new(wanted, CapabilityProfile::SmallLocal.max_tools());
         let toolbox = client.toolbox();
-        let own = toolbox.descriptors().iter().filter(|tool| !tool.is_run_by_caller());
+        let gate = Gate::new(self.wishes.terms.policy.clone());
+        let is_unfit = |tool: &&CapabilityDescriptor| {
+            !tool.is_run_by_caller() || gate.check_offer(tool, None).is_err()
+        };
+        let unfit = toolbox.descriptors().iter().filter(is_unfit);
         (query.fill, query.passed_over) =
-            (true, own.map(|tool| tool.capability_id.clone()).collect());
+            (true, unfit.map(|tool| tool.capability_id.clone()).collect());
         let mut unused = query.clone();
         unused.passed_over.extend(current.calls.iter().map(|done| done.call.tool.clone()));
         for query in [unused, query] {

@@ -6,7 +6,7 @@ use crp::{
     ToolCall, Transcript,
     context::envelope::quoted,
     cso::{excerpt, inline},
-    protocol::{Message, Role, text},
+    protocol::{Effect, Message, Role, text},
     stl::FinishedCall,
 };
 use schemars::JsonSchema;
@@ -19,8 +19,7 @@ use crate::{
     problem::{Answer, Problem},
 };
 
-/// What a bounded prompt holds of the instructions, of each other message, and of all those together.
-const INSTRUCTION_BYTES: usize = 2048;
+/// What a bounded prompt holds of each message, and of all together.
 const MESSAGE_BYTES: usize = 1024;
 const HISTORY_BYTES: usize = 2048;
 
@@ -154,7 +153,9 @@ impl History {
                     append(&mut current.answer, content)
                 }
                 Entry::Said(Message { content, .. }) => {
-                    if !current.answer.is_empty() || !current.calls.is_empty() {
+                    // A remark straight after a result is about the request in hand.
+                    let is_new = !current.calls.is_empty() && Effect::of_request(content).is_some();
+                    if !current.answer.is_empty() || is_new {
                         earlier.push(std::mem::take(current));
                     }
                     append(&mut current.request, content);
@@ -179,7 +180,8 @@ impl History {
     }
 
     /// The instructions, the last request and the latest of the rest, in a size that does not grow with it.
-    pub(super) fn recent(&self) -> Vec<Message> {
+    /// Instructions get a character for each token of the window, which is about a third of it.
+    pub(super) fn recent(&self, window_tokens: usize) -> Vec<Message> {
         let Transcript { instructions, current, .. } = self.transcript(None);
         let is_a_request =
             |entry: &Entry| matches!(entry, Entry::Said(said) if said.role == Role::User);
@@ -203,7 +205,7 @@ impl History {
             kept.push((role, text));
         }
         kept.pop_if(|(role, _)| *role == Role::Assistant);
-        kept.push((Role::System, text::shorten(&instructions, INSTRUCTION_BYTES)));
+        kept.push((Role::System, text::shorten(&instructions, window_tokens)));
         let mut prompt = Vec::new();
         kept.iter().rev().for_each(|(role, text)| join(&mut prompt, *role, text));
         prompt

@@ -255,3 +255,44 @@ async fn with_its_own_tools_a_retry_goes_on_and_repeats_no_change() {
     assert_eq!(got(rig.chat(&body)).await.message()["content"], "K-1 is deleted.");
     assert_eq!(script.scrapped.load(SeqCst), 1);
 }
+
+#[tokio::test]
+async fn a_request_that_may_change_something_never_runs_twice_at_once() {
+    let (rig, script) = Rig::pottery(&[HANG]).await;
+    let body = saying("Delete kiln K-1.");
+    let _first = tokio::spawn(got(rig.chat(&body)));
+    script.has_hanging(1).await;
+    assert_eq!(got(rig.chat(&body)).await.fault(), (409, "session_busy"));
+}
+
+#[tokio::test]
+async fn a_remark_or_an_edit_beside_a_result_reaches_the_model() {
+    let (rig, script) = Rig::plain(&[OBAN, "312.", "312."]).await;
+    let mut body = asking(ASK);
+    let first = got(rig.chat(&body)).await;
+    run_calls(&mut body, &first, &["tide: 312 cm"]);
+    assert_ne!(
+        got(rig.chat(&with(body.clone(), json!({"user": "bo"})))).await.session(),
+        first.session()
+    );
+    say(&mut body, json!({"role": "user", "content": "In brief, please."}));
+    assert_eq!(got(rig.chat(&body)).await.message()["content"], "312.");
+    let prompt = script.prompts().remove(2);
+    assert!(["Oban", "312 cm", "In brief"].iter().all(|part| prompt.contains(part)), "{prompt}");
+}
+
+#[tokio::test]
+async fn a_token_outlasts_a_failure_and_an_exchange_beside_its_run() {
+    let (rig, _) = Rig::plain(&[OBAN, "No tools.", OUTAGE, "It is 312 cm."]).await;
+    let mut body = asking(ASK);
+    let first = got(rig.chat(&body).header("CRP-Tool-Blocklist", "delete_berth")).await;
+    run_calls(&mut body, &first, &["tide: 312 cm"]);
+    let send =
+        async |body: &Value| got(rig.chat(body).header("CRP-Session-Token", first.token())).await;
+    let beside = send(&with(body.clone(), json!({"tool_choice": "none"}))).await;
+    assert_eq!((beside.status, beside.header("crp-set-session")), (200, ""));
+    assert!(beside.header("crp-safety-policy-applied").contains("delete_berth"));
+    assert_eq!(send(&body).await.status, 502);
+    assert_eq!(send(&body).await.message()["content"], "It is 312 cm.");
+    assert_eq!(send(&body).await.fault(), (409, "session_token_chain_tip_mismatch"));
+}

@@ -119,7 +119,9 @@ impl Worker {
         let mut request =
             request.ok_or_else(|| SessionError::NotFound(name.unwrap_or_default()))?;
         let unseen = transcript.as_ref().filter(|_| number == 1);
-        unseen.inspect(|unseen| request = unseen.whole_request());
+        // The caller never sees our own calls, so the request that raised a question may have been done.
+        let is_joined = !seat.shared.catalogue.toolbox().has_own_changes();
+        unseen.filter(|_| is_joined).inspect(|unseen| request = unseen.whole_request());
         let mut run = seat.plan(&request, prior.as_ref())?;
         if let Some(Transcript { instructions, current, .. }) = &transcript {
             seat.lend(NonZeroUsize::MIN, |env| {

@@ -10,12 +10,18 @@ use super::{
 };
 use crate::{FinishedCall, TranscriptTurn, demand::only_reads, frame::evidence::Evidence};
 
+/// Kept even where the request fills the window, at the findings' expense.
+const LEAST_INSTRUCTION_BYTES: usize = 256;
+
 impl Run {
     /// Puts the caller's standing instructions in every frame. Of long ones it keeps the opening, and the
     /// lines that bear on the request.
     pub fn instruct(&mut self, instructions: &str, env: &Environment<'_>) {
         let room = self.settings.window - self.reply_tokens;
-        let max_bytes = self.full_allowance().min(room.saturating_sub(self.frame_budget));
+        let max_bytes = self
+            .full_allowance()
+            .min(room.saturating_sub(self.frame_budget))
+            .max(LEAST_INSTRUCTION_BYTES);
         let instructions = instructions.trim();
         let kept = if instructions.len() <= max_bytes { max_bytes } else { max_bytes / 2 };
         let (opening, rest) = instructions.split_at(instructions.floor_char_boundary(kept));

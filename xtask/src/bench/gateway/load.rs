@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 use tokio::task::JoinSet;
 
-use super::mock::MARKER;
+use super::{mock::MARKER, server::KEY};
 
 const TURNS: u32 = 4;
 const LONE_CONVERSATIONS: u32 = 50;
@@ -143,7 +143,8 @@ impl Traffic {
         let mut ask = async |messages: &[Value], expected: &str| {
             let start = Instant::now();
             let request = Request { model: "mock", messages, tools: self.tools.as_deref() };
-            let text = self.http.post(url).json(&request).send().await?.text().await?;
+            let text =
+                self.http.post(url).bearer_auth(&*KEY).json(&request).send().await?.text().await?;
             let message = text.parse::<Value>()?["choices"][0].get_mut("message").map(Value::take);
             let message = message.with_context(|| text.clone())?;
             tally.mixed += u64::from(MARKER.captures_iter(&text).any(|marker| marker[1] != own));

@@ -4,12 +4,16 @@ use std::{
     net::TcpListener,
     path::Path,
     process::{Child, Command, Stdio},
+    sync::LazyLock,
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, Signal, System};
 use tempfile::TempDir;
+
+/// The API key that every request has.
+pub static KEY: LazyLock<String> = LazyLock::new(|| crp::protocol::random_id("sk-", 32));
 
 pub struct Server {
     /// With `/v1`.
@@ -29,7 +33,8 @@ impl Server {
 
     pub async fn peer(command: &str, upstream: &str) -> Result<Self> {
         let port = free_port()?;
-        let command = command.replace("{port}", &port).replace("{upstream}", upstream);
+        let command =
+            command.replace("{port}", &port).replace("{upstream}", upstream).replace("{key}", &KEY);
         let mut words = command.split_whitespace();
         Self::start(Command::new(words.next().unwrap_or_default()).args(words), &port).await
     }
