@@ -20,6 +20,10 @@ pub fn write() -> anyhow::Result<()> {
 fn schemas() -> impl Iterator<Item = (PathBuf, String)> {
     let schemas = [
         ("capability-descriptor", schema_for!(CapabilityDescriptor)),
+        ("catalog", schema_for!(crp_harness::catalog::CatalogFile)),
+        ("evidence", as_written::<crp_harness::Evidence>()),
+        ("execution", as_written::<crp_harness::Execution>()),
+        ("execution-request", schema_for!(crp_harness::ExecutionRequest)),
         ("checkpoint", as_written::<Checkpoint>()),
         ("compiler-input", schema_for!(crp::context::Input)),
         ("compiler-output", as_written::<crp::context::Output>()),

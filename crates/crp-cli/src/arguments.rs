@@ -7,8 +7,8 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use crp::{
-    CapabilityProfile, ExecutionMode, LoopGuard, Policy, SafetyBudget, SafetyClass,
-    providers::{Endpoint, Server},
+    CapabilityProfile, ExecutionMode, LoopGuard, Model, Policy, SafetyBudget, SafetyClass,
+    providers::Endpoint,
 };
 use strum::VariantNames;
 
@@ -19,9 +19,10 @@ use crate::{
     context::ContextOptions,
     doctor::Doctor,
     eval::EvalCommand,
+    exec::Exec,
     knowledge::{Ingest, KnowledgeCommand},
     mcp::McpCommand,
-    policy,
+    profiles::Profiles,
     providers::Providers,
     serve::Serve,
     store::StoreOptions,
@@ -60,6 +61,12 @@ pub enum Command {
         crp serve --mcp mcp.json --model ollama:qwen3:4b\n  \
         crp serve --listen 0.0.0.0:9470 --api-keys keys.txt --store postgres://crp@db/crp")]
     Serve(Serve),
+    /// Run one request under a profile, in a sandbox, and give a patch and evidence
+    #[command(after_help = "Example:\n  \
+        crp exec --profile local --actor adm --workspace shop \"Write Closed to sign.txt.\"")]
+    Exec(Exec),
+    /// Check the catalogue of profiles, and show what this machine lacks for each
+    Profiles(Profiles),
     /// Be an MCP server
     #[command(subcommand)]
     Mcp(McpCommand),
@@ -367,7 +374,7 @@ pub struct GateOptions {
     #[arg(long, default_value = "ask")]
     pub approve: Approve,
     /// A profile such as strict, or directives separated by ';', as in "block-tools ID; halt-on HIGH"
-    #[arg(long, value_name = "TEXT", value_parser = policy::parse)]
+    #[arg(long, value_name = "TEXT", value_parser = Policy::named_or_written)]
     pub policy: Option<Policy>,
 }
 
@@ -375,7 +382,7 @@ pub struct GateOptions {
 #[command(next_help_heading = "Safety")]
 pub struct SafetyOptions {
     /// Warn of what this policy would refuse, and refuse none of it
-    #[arg(long, value_name = "TEXT", value_parser = policy::parse)]
+    #[arg(long, value_name = "TEXT", value_parser = Policy::named_or_written)]
     pub policy_report_only: Option<Policy>,
     /// Also check answers with a model of entailment, a 330 MB download
     #[arg(long)]
@@ -430,30 +437,6 @@ pub enum Approve {
     None,
     /// Wait for `crp resume --answer`
     Later,
-}
-
-#[derive(Clone)]
-pub enum Model {
-    Local(Option<String>),
-    Served(Box<Server>, String),
-}
-
-impl FromStr for Model {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (provider, name) = text.split_once(':').unwrap_or((text, ""));
-        let name = (!name.is_empty()).then(|| name.to_owned());
-        match (Server::named(provider), name) {
-            (None, name) if provider.eq_ignore_ascii_case("local") => Ok(Self::Local(name)),
-            (Some(server), Some(name)) => Ok(Self::Served(server.into(), name)),
-            (Some(_), None) => Err(format!("name the model too, as {provider}:NAME")),
-            (None, _) => Err(format!(
-                "the providers are local, {}",
-                Server::ALL.iter().map(Server::name).collect::<Vec<_>>().join(", ")
-            )),
-        }
-    }
 }
 
 fn percent(text: &str) -> Result<f64, String> {

@@ -8,15 +8,11 @@ use std::{
 
 use anyhow::Result;
 use clap::{Arg, Command, CommandFactory, Parser};
-use crp::{context::SymbolicConfig, folders, providers::Server};
+use crp::{Model, context::SymbolicConfig, folders, providers::Server};
 use serde::Deserialize;
 use toml::Value;
 
-use crate::{
-    arguments::{Model, Options},
-    exit::bad_input,
-    files,
-};
+use crate::{arguments::Options, exit::bad_input, files};
 
 /// These belong to one provider, so that another is never sent to its address.
 const OF_A_PROVIDER: [&str; 2] = ["base-url", "context-window"];

@@ -40,7 +40,9 @@ impl Kept {
             .transpose()
             .map_err(crp::Error::from)?;
         let mut kept = match stored.flatten() {
-            Some(stored) => serde_json::from_str(&stored)?,
+            Some(stored) => serde_json::from_str(&stored).map_err(|_| {
+                bad_input("that session was begun by `crp exec` or another program, and cannot go on here")
+            })?,
             None => Self { folder: std::env::current_dir()?, options: BTreeMap::new() },
         };
         kept.options.retain(|name, _| {

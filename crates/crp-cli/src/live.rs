@@ -26,7 +26,11 @@ pub struct Live {
 
 impl Live {
     pub fn new(session: &str, display: DisplayOptions) -> Self {
-        Self { session: Some(session.into()), windows: None, ..Self::of_windows(display) }
+        Self { session: Some(session.into()), ..Self::of_run(display) }
+    }
+
+    pub fn of_run(display: DisplayOptions) -> Self {
+        Self { windows: None, ..Self::of_windows(display) }
     }
 
     pub fn of_windows(display: DisplayOptions) -> Self {

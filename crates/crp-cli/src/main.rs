@@ -8,6 +8,7 @@ mod conformance;
 mod context;
 mod doctor;
 mod eval;
+mod exec;
 mod exit;
 mod files;
 mod kept;
@@ -15,7 +16,7 @@ mod key;
 mod knowledge;
 mod live;
 mod mcp;
-mod policy;
+mod profiles;
 mod providers;
 mod reviewer;
 mod run;
@@ -61,6 +62,8 @@ async fn execute(command: Command, given: &ArgMatches) -> anyhow::Result<Exit> {
         Command::Resume(arguments) => run::resume(arguments, given, &interrupt).await,
         Command::Ask(arguments) => ask::ask(arguments, &interrupt).await,
         Command::Serve(arguments) => serve::serve(arguments, &interrupt).await,
+        Command::Exec(arguments) => exec::exec(arguments, &interrupt).await,
+        Command::Profiles(arguments) => interrupt.guard(profiles::list(arguments)).await,
         Command::Mcp(command) => mcp::execute(command, &interrupt).await,
         Command::Ingest(arguments) => interrupt.guard(knowledge::ingest(arguments)).await,
         Command::Knowledge(command) => interrupt.guard(knowledge::execute(command)).await,

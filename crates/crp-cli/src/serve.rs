@@ -6,13 +6,13 @@ use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use crp::{Client, Embedder, Knowledge, folders, providers::HttpEmbedder};
+use crp::{Client, Embedder, Knowledge, Model, folders, providers::HttpEmbedder};
 use crp_gateway::{Gateway, Limits};
 use tokio::net::TcpListener;
 
 use self::keys::KeyOptions;
 use crate::{
-    arguments::{Model, Options},
+    arguments::Options,
     exit::{Exit, Interrupt, bad_input},
     reviewer::Unattended,
     setup,

@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use crp::{
-    CapabilityProfile, Client, ClientBuilder, Embedder, Entailer, LoopGuard, Provider,
+    CapabilityProfile, Client, ClientBuilder, Embedder, Entailer, LoopGuard, Model, Provider,
     SessionStore, SubAgent, Toolbox, folders,
     governor::ResourceGovernor,
     local::{FastEmbed, Hub, LocalModel, MiniLm, ModelSource, Nli},
@@ -16,12 +16,12 @@ use tokio::sync::OnceCell;
 
 use crate::{
     arguments::{
-        Agent, CommonOptions, EmbedderChoice, LimitOptions, Model, ModelOptions, Options,
+        Agent, CommonOptions, EmbedderChoice, LimitOptions, ModelOptions, Options,
         RetrievalOptions, ToolOptions,
     },
     config,
     exit::bad_input,
-    key, policy, terminal,
+    key, terminal,
 };
 
 pub fn hub() -> Hub {
@@ -33,6 +33,13 @@ pub fn endpoint(server: Server, base_url: Option<&str>) -> Result<Endpoint> {
     let url = base_url.map(String::from).or(Endpoint::url_in_environment(server));
     Endpoint::new(server, url.or(config::get().provider(server).base_url).as_deref())
         .map_err(bad_input)
+}
+
+pub fn policy(typed: Option<&crp::Policy>, toolbox: &Toolbox) -> Result<crp::Policy> {
+    let resolved = typed.map(|typed| toolbox.resolve(typed)).transpose();
+    resolved
+        .map(Option::unwrap_or_default)
+        .map_err(|error| bad_input(format!("{error}; see `crp tools list`")))
 }
 
 pub async fn entailer() -> Result<Arc<dyn Entailer>> {
@@ -107,8 +114,7 @@ impl CommonOptions {
     pub async fn builder(&self, toolbox: Toolbox, model: impl Loading) -> Result<ClientBuilder> {
         let (enforced, reported) =
             (self.gate.policy.as_ref(), self.safety.policy_report_only.as_ref());
-        let (enforced, reported) =
-            (policy::resolve(enforced, &toolbox)?, policy::resolve(reported, &toolbox)?);
+        let (enforced, reported) = (policy(enforced, &toolbox)?, policy(reported, &toolbox)?);
         let (compiler, entailer) = (self.context.compiler(), self.entailer().await?);
         let provider = model.await?;
         let embedder =
@@ -142,7 +148,7 @@ impl Agent {
     /// It has no tools of its own, and a served one is at its provider's usual address.
     async fn load(&self, entailer: Option<Arc<dyn Entailer>>) -> Result<SubAgent> {
         let builder = Client::builder()
-            .provider(self.model.provider(None, None, Endpoint::DEFAULT_TIMEOUT).await?);
+            .provider(provider(&self.model, None, None, Endpoint::DEFAULT_TIMEOUT).await?);
         let client = entailer.into_iter().fold(builder, ClientBuilder::entailer).build().await?;
         SubAgent::new(&self.name, &self.purpose, client)
             .map_err(|error| bad_input(format!("in --agent, {error}")))
@@ -169,39 +175,37 @@ impl LimitOptions {
     }
 }
 
-impl Model {
-    async fn provider(
-        &self,
-        base_url: Option<&str>,
-        window: Option<usize>,
-        timeout: Duration,
-    ) -> Result<Arc<dyn Provider>> {
-        match self {
-            Self::Local(_) if base_url.is_some() || window.is_some() => Err(bad_input(
-                "--base-url and --context-window are for a model server; add --model PROVIDER:NAME",
-            )),
-            Self::Local(name) => {
-                let source = name.as_deref().map_or(Ok(ModelSource::default()), str::parse)?;
-                Ok(Arc::new(LocalModel::load(&source, &hub()).await?))
-            }
-            Self::Served(server, name) => {
-                let window = window.or(config::get().provider(**server).context_window);
-                let endpoint = endpoint(**server, base_url)?.with_timeout(timeout);
-                Ok(Arc::new(HttpProvider::connect(endpoint, name, window).await?))
-            }
+async fn provider(
+    model: &Model,
+    base_url: Option<&str>,
+    window: Option<usize>,
+    timeout: Duration,
+) -> Result<Arc<dyn Provider>> {
+    match model {
+        Model::Local(_) if base_url.is_some() || window.is_some() => Err(bad_input(
+            "--base-url and --context-window are for a model server; add --model PROVIDER:NAME",
+        )),
+        Model::Local(name) => {
+            let source = name.as_deref().map_or(Ok(ModelSource::default()), str::parse)?;
+            Ok(Arc::new(LocalModel::load(&source, &hub()).await?))
+        }
+        Model::Served(server, name) => {
+            let window = window.or(config::get().provider(**server).context_window);
+            let endpoint = endpoint(**server, base_url)?.with_timeout(timeout);
+            Ok(Arc::new(HttpProvider::connect(endpoint, name, window).await?))
         }
     }
 }
 
 impl ModelOptions {
     pub async fn provider(&self) -> Result<Arc<dyn Provider>> {
-        self.model
-            .provider(
-                self.base_url.as_deref(),
-                self.context_window,
-                Duration::from_secs(self.model_timeout),
-            )
-            .await
+        provider(
+            &self.model,
+            self.base_url.as_deref(),
+            self.context_window,
+            Duration::from_secs(self.model_timeout),
+        )
+        .await
     }
 
     /// A builder with everything but the policy and the reviewer.

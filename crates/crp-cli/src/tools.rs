@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::{
     arguments::{Call, List, Search},
     exit::{Exit, bad_input},
-    files, policy, setup,
+    files, setup,
     terminal::{self, brief, output},
 };
 
@@ -51,7 +51,7 @@ pub async fn call(arguments: Call) -> Result<Exit> {
         ))
     })?;
     let toolbox = arguments.tools.toolbox().await?;
-    let gate = Gate::new(policy::resolve(arguments.gate.policy.as_ref(), &toolbox)?);
+    let gate = Gate::new(setup::policy(arguments.gate.policy.as_ref(), &toolbox)?);
     let result = toolbox.call(&arguments.id, values, &gate, &arguments.gate.approve).await;
     toolbox.shut_down().await;
     let result = result?;

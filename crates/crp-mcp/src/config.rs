@@ -46,6 +46,8 @@ pub struct ServerConfig {
     pub disabled_tools: Vec<String>,
     /// Variables of this process that a child does not inherit, though its own `env` may set them.
     pub withheld: Vec<String>,
+    /// The folders that it works in, if not those on its command line.
+    pub roots: Option<Vec<PathBuf>>,
 }
 
 /// How a server is spoken to.
@@ -83,7 +85,7 @@ impl ServerConfig {
     /// A server with no safety overrides.
     pub fn new(name: impl Into<String>, transport: Transport) -> Self {
         let (safety, disabled_tools, withheld) = Default::default();
-        Self { name: name.into(), transport, safety, disabled_tools, withheld }
+        Self { name: name.into(), transport, safety, disabled_tools, withheld, roots: None }
     }
 }
 

@@ -58,7 +58,8 @@ impl McpServer {
         }
         let mut info = ServerInfo::new(&config.name);
         info.instructions = peer.as_ref().and_then(|peer| peer.instructions.clone());
-        info.roots = roots(&config.transport, working_folder);
+        info.roots =
+            config.roots.clone().unwrap_or_else(|| roots(&config.transport, working_folder));
         let revision = peer.map(|peer| peer.protocol_version.to_string()).unwrap_or_default();
         Ok(Self { info, revision, link, listing: listing.into() })
     }

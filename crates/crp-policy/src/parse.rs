@@ -39,6 +39,15 @@ pub struct PolicyError {
     pub problem: String,
 }
 
+impl Policy {
+    /// Reads a policy as people type it, where a profile's name alone will do.
+    pub fn named_or_written(text: &str) -> Result<Self, PolicyError> {
+        text.trim()
+            .parse::<crate::Profile>()
+            .map_or_else(|_| text.parse(), |profile| Ok(profile.into()))
+    }
+}
+
 impl FromStr for Policy {
     type Err = PolicyError;
 

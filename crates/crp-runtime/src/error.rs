@@ -55,6 +55,14 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
+    /// A directive is about a tool or an argument that there is not.
+    #[error("in the policy's `{directive}`, {problem}")]
+    Directive {
+        /// The directive.
+        directive: String,
+        /// What is wrong.
+        problem: String,
+    },
     /// No tool has this id, and no single tool has this name.
     #[error("{0:?} is not the id of a tool, nor the name of exactly one")]
     UnknownTool(String),

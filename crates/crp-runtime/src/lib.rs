@@ -29,6 +29,8 @@ mod headers;
 #[cfg(feature = "knowledge")]
 pub mod knowledge;
 #[cfg(feature = "http")]
+mod model;
+#[cfg(feature = "http")]
 mod reporting;
 mod result;
 mod reviewer;
@@ -69,6 +71,8 @@ pub use crp_stl::{self as stl, Classifier, LoopGuard, Status, Transcript};
 pub use crp_tcf::{self as tcf, CapabilityStore};
 pub use dispatch::Dispatch;
 pub use error::Error;
+#[cfg(feature = "http")]
+pub use model::Model;
 pub use result::RunResult;
 pub use reviewer::{ApproveAll, Later, Nobody, Reviewer};
 #[cfg(feature = "knowledge")]

@@ -1,5 +1,7 @@
 //! The tools that can run, and the only code that runs them.
 
+mod policy;
+
 use std::{
     collections::HashMap,
     path::{Path, PathBuf},

@@ -1,27 +1,20 @@
 //! A policy as it is typed, against the tools that there are.
 
-use anyhow::Result;
-use crp::{
-    CapabilityDescriptor, CapabilityId, Policy, Toolbox,
-    policy::{CallRule, Condition, Directive, PolicyError, Profile},
-};
+use crp_core::{CapabilityDescriptor, CapabilityId};
+use crp_policy::{CallRule, Condition, Directive, Policy};
 
-use crate::exit::bad_input;
+use crate::{Error, Toolbox};
 
-/// A profile's name alone will do.
-pub fn parse(text: &str) -> Result<Policy, PolicyError> {
-    text.trim().parse::<Profile>().map_or_else(|_| text.parse(), |profile| Ok(profile.into()))
-}
-
-/// `policy` with each tool named by its id. A misspelt tool or argument would block nothing, and
-/// so is an error.
-pub fn resolve(policy: Option<&Policy>, toolbox: &Toolbox) -> Result<Policy> {
-    let resolve = |directive: &Directive| {
-        resolved(directive.clone(), toolbox).map_err(|problem| {
-            bad_input(format!("in the policy's `{directive}`, {problem}; see `crp tools list`"))
-        })
-    };
-    policy.into_iter().flat_map(Policy::directives).map(resolve).collect()
+impl Toolbox {
+    /// `policy` with each tool named by its id. A misspelt tool or argument would block nothing, and
+    /// so is an error.
+    pub fn resolve(&self, policy: &Policy) -> Result<Policy, Error> {
+        let resolve = |directive: &Directive| {
+            resolved(directive.clone(), self)
+                .map_err(|problem| Error::Directive { directive: directive.to_string(), problem })
+        };
+        policy.directives().iter().map(resolve).collect()
+    }
 }
 
 fn resolved(directive: Directive, toolbox: &Toolbox) -> Result<Directive, String> {

@@ -1,0 +1,90 @@
+//! Programs that are run to their end.
+
+use std::{
+    io,
+    process::{ExitStatus, Stdio},
+};
+
+use crp::protocol::{limits::MAX_RESULT_BYTES, text::one_line};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt},
+    process::Command,
+};
+
+/// What a program has written so far.
+#[derive(Default)]
+pub(crate) struct Output {
+    pub out: Vec<u8>,
+    pub log: Vec<u8>,
+}
+
+/// It has pipes for its streams, is killed when dropped, and does not get the terminal's Ctrl-C, which
+/// would end it before its time.
+pub(crate) fn command(words: &[String]) -> Command {
+    let mut command = Command::new(words.first().map_or("", String::as_str));
+    #[cfg(unix)]
+    command.process_group(0);
+    command.args(words.iter().skip(1)).current_dir("/").kill_on_drop(true);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+pub(crate) fn words(words: &[&str]) -> Vec<String> {
+    words.iter().map(|&word| word.into()).collect()
+}
+
+/// Reads a pipe to its end. One that gives too much is an error of the kind `FileTooLarge`.
+pub(crate) async fn read(
+    pipe: Option<impl AsyncRead + Unpin>,
+    into: &mut Vec<u8>,
+) -> io::Result<()> {
+    let Some(pipe) = pipe else { return Ok(()) };
+    pipe.take(MAX_RESULT_BYTES as u64 + 1).read_to_end(into).await?;
+    let problem = || format!("its output is past the limit of {} MiB", MAX_RESULT_BYTES >> 20);
+    (into.len() <= MAX_RESULT_BYTES)
+        .then_some(())
+        .ok_or_else(|| io::Error::new(io::ErrorKind::FileTooLarge, problem()))
+}
+
+impl Output {
+    pub(crate) async fn of(
+        &mut self,
+        command: &mut Command,
+        mut input: impl AsyncRead + Unpin,
+    ) -> io::Result<ExitStatus> {
+        let mut child = command.spawn()?;
+        let (stdin, stdout, stderr) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let feed = async move {
+            let Some(mut stdin) = stdin else { return Ok(()) };
+            match tokio::io::copy(&mut input, &mut stdin).await {
+                Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+                _ => Ok(()),
+            }
+        };
+        tokio::try_join!(feed, read(stdout, &mut self.out), read(stderr, &mut self.log))?;
+        child.wait().await
+    }
+
+    /// An error with its last words, unless it went well.
+    pub(crate) fn check(&self, status: ExitStatus) -> io::Result<()> {
+        status
+            .success()
+            .then_some(())
+            .ok_or_else(|| io::Error::other(format!("{} ({status})", self.last_words())))
+    }
+
+    pub(crate) fn last_words(&self) -> String {
+        one_line(&String::from_utf8_lossy(&self.log[self.log.len().saturating_sub(400)..]), 400)
+    }
+}
+
+/// The output of a program that has to succeed.
+pub(crate) async fn run(
+    command: &mut Command,
+    input: impl AsyncRead + Unpin,
+) -> io::Result<Vec<u8>> {
+    let mut output = Output::default();
+    let status = output.of(command, input).await?;
+    output.check(status).map(|()| output.out)
+}
