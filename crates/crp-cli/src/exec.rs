@@ -80,9 +80,19 @@ pub async fn exec(arguments: Exec, interrupt: &Interrupt) -> Result<Exit> {
     let is_wanted = patch.is_some() || (!display.json && !execution.patch.is_empty());
     if is_wanted && execution.status != Outcome::Refused {
         let saved = save(&execution, patch)?;
-        if !display.quiet && !execution.patch.is_empty() {
+        if execution.faults.iter().any(|fault| fault.cause == Cause::Obstacle) {
+            show::remark("patch:", &saved.to_string_lossy());
+        } else if !display.quiet && !execution.patch.is_empty() {
             show::remark("to apply:", &apply_command(&request.workspace, &saved)?);
         }
+    }
+    if let ignored @ 1.. = execution.evidence.counts.files_ignored
+        && !display.quiet
+    {
+        show::remark(
+            "note:",
+            &format!("new files that git ignores are not in the patch: {ignored}"),
+        );
     }
     if !display.quiet && execution.status != Outcome::Refused {
         let evidence = &execution.evidence;

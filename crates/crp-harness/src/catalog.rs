@@ -18,7 +18,7 @@ pub use self::entries::{
     Approval, BubblewrapSettings, CustomSettings, Limits, Profile, Ranking, Readiness, ReinEntry,
     ReinKind, Reporting, SandboxSettings, Setting, SshSettings, ToolServer,
 };
-pub(crate) use self::secrets::has_secret;
+pub(crate) use self::{secrets::has_secret, soundness::webhook_url};
 use crate::{Cause, Fault};
 
 /// The latest contract that this release reads. It also reads earlier ones with the same first number.
@@ -106,7 +106,8 @@ impl Catalog {
         let wrong = |error: toml::de::Error| {
             let before = text.bytes().take(error.span().map_or(0, |span| span.start));
             let line = before.filter(|&byte| byte == b'\n').count() + 1;
-            Cause::InvalidCatalog.fault(format!("line {line}: {}", error.message()))
+            Cause::InvalidCatalog
+                .fault(format!("line {line}: {}", secrets::unquoted(error.message())))
         };
         let loose: toml::Table = text.parse().map_err(wrong)?;
         check_contract(loose.get("contract"))?;

@@ -105,6 +105,8 @@ pub struct Counts {
     pub files: u64,
     /// Files that the patch adds, changes or removes.
     pub files_changed: u64,
+    /// New files that it leaves out, because git would.
+    pub files_ignored: u64,
     /// The size of the patch.
     pub patch_bytes: u64,
     /// The size of the answer.

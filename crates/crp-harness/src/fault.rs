@@ -61,6 +61,8 @@ pub enum Cause {
     Interrupted,
     /// A file or a session could not be read or written.
     Storage,
+    /// The patch was made, but is not safe to apply as the workspace stands.
+    Obstacle,
     /// Something of the sandbox may be left.
     Teardown,
     /// The evidence was not delivered.

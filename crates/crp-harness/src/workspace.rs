@@ -1,6 +1,7 @@
 //! The caller's workspace as an archive, which goes into the sandbox and is compared with what comes out.
 
 mod patch;
+mod rules;
 
 use std::{
     fs::File,
@@ -8,17 +9,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ignore::WalkBuilder;
-use tar::HeaderMode;
+use tar::{Header, HeaderMode};
 
 pub(crate) use self::patch::Patch;
+use self::rules::Rules;
 use crate::{Cause, Fault, Transport, catalog::Profile, process};
 
 /// What an entry counts for beside its content, so that empty files have a limit too.
 const ENTRY_BYTES: u64 = 512;
 
 pub(crate) struct Snapshot {
-    root: PathBuf,
+    rules: Rules,
     /// It has no name, so it cannot be left behind.
     archive: File,
     most_bytes: u64,
@@ -45,45 +46,53 @@ fn failed(doing: &str) -> impl Fn(io::Error) -> Fault {
     }
 }
 
-fn is_of_git(path: &Path) -> bool {
-    path.iter().any(|name| name.eq_ignore_ascii_case(".git"))
-}
+type Archive = tar::Builder<BufWriter<File>>;
 
-/// Leaves out what git would, unless it is to have `everything`.
-fn walk(root: &Path, everything: bool) -> WalkBuilder {
-    let mut walk = WalkBuilder::new(root);
-    walk.standard_filters(!everything).hidden(false).ignore(false);
-    walk.filter_entry(move |entry| everything || !is_of_git(entry.file_name().as_ref()));
-    walk
+/// Gives whether it is a file or a link. What is neither those nor a folder is left out.
+fn add(archive: &mut Archive, path: &Path, name: &Path, room: &mut Room) -> io::Result<bool> {
+    let about = path.symlink_metadata()?;
+    room.take(if about.is_file() { about.len() } else { 0 })?;
+    if about.is_symlink() {
+        let (mut header, target) = (Header::new_gnu(), path.read_link()?);
+        header.set_metadata_in_mode(&about, HeaderMode::Deterministic);
+        // The usual way tidies a short target, and the patch would then not apply.
+        match header.set_link_name_literal(target.as_os_str().as_encoded_bytes()) {
+            Ok(()) => archive.append_data(&mut header, name, io::empty())?,
+            Err(_) => archive.append_link(&mut header, name, target)?,
+        }
+    } else if about.is_file() || about.is_dir() {
+        archive.append_path_with_name(path, name)?;
+    }
+    Ok(about.is_file() || about.is_symlink())
 }
 
 impl Snapshot {
     pub(crate) async fn take(root: PathBuf, profile: &Profile) -> Result<Self, Fault> {
         let (most_bytes, everything) =
             (u64::from(profile.limits.workspace_mib.get()) << 20, profile.copy_ignored);
+        let rules = Rules::of(root).await;
         let pack = move || {
             let (mut room, mut files) = (Room(most_bytes), 0);
-            let mut archive = tar::Builder::new(BufWriter::new(tempfile::tempfile()?));
+            let mut archive = Archive::new(BufWriter::new(tempfile::tempfile()?));
             archive.mode(HeaderMode::Deterministic);
-            archive.follow_symlinks(false);
             archive.sparse(false);
-            for entry in walk(&root, everything).build().skip(1) {
-                let entry = entry.map_err(io::Error::other)?;
-                let (about, path) = (entry.metadata().map_err(io::Error::other)?, entry.path());
-                if about.is_file() || about.is_symlink() || about.is_dir() {
-                    room.take(if about.is_file() { about.len() } else { 0 })?;
-                    let added = archive
-                        .append_path_with_name(path, path.strip_prefix(&root).unwrap_or(path));
-                    added.map_err(|error| {
-                        io::Error::other(format!("{}: {error}", path.display()))
-                    })?;
-                    files += u64::from(!about.is_dir());
-                }
+            for path in rules.to_copy(everything) {
+                let path = path?;
+                let added = add(
+                    &mut archive,
+                    &path,
+                    path.strip_prefix(&rules.root).unwrap_or(&path),
+                    &mut room,
+                );
+                let named = |error: io::Error| {
+                    io::Error::new(error.kind(), format!("at {}, {error}", path.display()))
+                };
+                files += u64::from(added.map_err(named)?);
             }
-            Ok(Self { archive: archive.into_inner()?.into_inner()?, root, most_bytes, files })
+            Ok(Self { archive: archive.into_inner()?.into_inner()?, rules, most_bytes, files })
         };
-        tokio::task::spawn_blocking(pack)
-            .await
+        let packed = tokio::task::spawn_blocking(pack).await;
+        packed
             .unwrap_or_else(|crash| Err(crash.into()))
             .map_err(failed("cannot copy the workspace"))
     }

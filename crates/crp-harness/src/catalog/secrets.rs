@@ -14,6 +14,8 @@ const NAME: &str = "(?i)(?:^|[^a-z])(?:(?:api|access|secret|private)?key|[a-z]*t
 static NAMED: LazyLock<Regex> = LazyLock::new(|| pattern("$"));
 /// The same with its value, as in `--token=…` or a URL's query. `$NAME` only refers to one.
 static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| pattern(r#"=["']?[[:alnum:]]"#));
+/// An option and its value, in a line of shell.
+static SPACED: LazyLock<Regex> = LazyLock::new(|| pattern(r#" +["']?[[:alnum:]]"#));
 
 fn pattern(ending: &str) -> Regex {
     Regex::new(&format!("{NAME}{ending}")).expect("the pattern is valid")
@@ -21,6 +23,22 @@ fn pattern(ending: &str) -> Regex {
 
 pub(crate) fn has_secret(text: &str) -> bool {
     sensitive::find(text).any(|(kind, _)| kind.is_secret())
+}
+
+/// serde quotes a text that is in the wrong place.
+pub(super) fn unquoted(message: &str) -> String {
+    match message
+        .rsplit_once("\", expected ")
+        .filter(|_| message.starts_with("invalid type: string"))
+    {
+        Some((_, expected)) => format!("there is a text in place of {expected}"),
+        None => message.into(),
+    }
+}
+
+pub(super) fn is_a_variable(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// The fault says where one is, and never what.
@@ -38,6 +56,9 @@ fn in_table(table: &toml::Table) -> Option<String> {
         // These are names of tools and of their arguments.
         Value::Table(_) if name == "safety" => None,
         Value::String(text) if name == "policy" => has_secret(text).then(|| name.clone()),
+        Value::String(text) if name == "from-env" => {
+            (has_secret(text) || !is_a_variable(text)).then(|| name.clone())
+        }
         Value::Table(inner) => in_table(inner).map(|place| format!("{name}.{place}")),
         Value::Array(items) if items.iter().all(Value::is_table) => {
             let place = |(item, at): (&Value, usize)| {
@@ -52,8 +73,17 @@ fn in_table(table: &toml::Table) -> Option<String> {
 fn is_secret(name: &str, value: &Value) -> bool {
     match value {
         Value::String(text) => {
-            let is_value = !text.is_empty() && !text.starts_with(['-', '$', '{']);
-            (is_value && NAMED.is_match(name)) || has_secret(text) || ASSIGNED.is_match(text)
+            let is_a_reference = name.starts_with('-') && text.starts_with(['-', '$', '{']);
+            let is_named = !text.is_empty() && !is_a_reference && NAMED.is_match(name);
+            let is_an_option = |found: regex::Match<'_>| {
+                let start =
+                    text[..found.start()].trim_end_matches(|c: char| !c.is_whitespace()).len();
+                text[start..].starts_with("--")
+            };
+            is_named
+                || has_secret(text)
+                || ASSIGNED.is_match(text)
+                || SPACED.find_iter(text).any(is_an_option)
         }
         Value::Array(words) => {
             let options =
@@ -75,7 +105,9 @@ fn a_secret_is_found_by_form_or_by_name_and_is_not_repeated() {
     for text in [
         "env.GITHUB_TOKEN = 'hunter2'",
         "env.openai_api_key = 'hunter2'",
-        "report.token = 'hunter2'",
+        "report.token = '$hunter2'",
+        "env.A = { from-env = 'hunter2!' }",
+        "a = 'agent --api-key hunter2'",
         "a = 'https://ada:hunter2@x.example'",
         "a = 'https://x.example/?api_key=hunter2'",
         "a = ['agent', '--api-key', 'hunter2']",
@@ -88,6 +120,7 @@ fn a_secret_is_found_by_form_or_by_name_and_is_not_repeated() {
     for text in [
         "env.GITHUB_TOKEN = { from-env = 'MY_TOKEN' }",
         "env.MAX_TOKENS = '100'\nenv.MONKEY = 'yes'",
+        "reason = 'the key has expired'",
         "a = ['agent', '--max-tokens', '9', '--no-key', '--quiet']",
         "a = ['sh', '-c', 'agent --token=\"$TOKEN\"']",
         "safety.get_key = 'read-only'\npolicy = 'block-tools set when key=home'",

@@ -1,6 +1,6 @@
 //! What an entry must be, beyond having the right fields.
 
-use super::{Approval, Profile, ReinEntry, ReinKind, SandboxSettings};
+use super::{Approval, Profile, ReinEntry, ReinKind, Reporting, SandboxSettings, Setting};
 use crate::{Cause, Fault, rein::MCP_PLACE, sandbox::MARK};
 
 const MAX_ID_CHARS: usize = 64;
@@ -15,6 +15,11 @@ pub(super) fn check_id(id: &str) -> Result<(), Fault> {
         (1..=MAX_ID_CHARS).contains(&id.len()) && id.chars().all(is_fit),
         format!("{id:?} must be 1 to {MAX_ID_CHARS} lower-case letters, digits, '.', '_' or '-'"),
     )
+}
+
+pub(crate) fn webhook_url(address: &str) -> Result<url::Url, Fault> {
+    let url = url::Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or(Cause::InvalidCatalog.fault("the webhook must be an http or https address"))
 }
 
 fn check_command(command: &[String]) -> Result<(), Fault> {
@@ -46,11 +51,13 @@ pub(super) fn check(profile: &Profile, rein: &ReinEntry) -> Result<(), Fault> {
         check_id(name).and_then(|()| check_command(&server.command))?;
     }
     for name in profile.env.keys() {
-        let is_fit = name.starts_with(|c: char| !c.is_ascii_digit())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let is_fit = super::secrets::is_a_variable(name);
         require(is_fit && name != MARK, format!("{name:?} cannot be a variable in the sandbox"))?;
     }
     check_sandbox(&profile.sandbox)?;
+    if let Some(Reporting { webhook: Setting::Text(address), .. }) = &profile.report {
+        webhook_url(address)?;
+    }
     require(
         profile.base_url.is_none() || rein.kind != ReinKind::Command,
         "a command takes its model's address from env, and not from base-url",

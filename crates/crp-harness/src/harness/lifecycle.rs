@@ -88,6 +88,7 @@ async fn go_through(
     (evidence.outcome, evidence.phases) = (log.outcome(work.as_ref()), log.phases.clone());
     let (work, counts) =
         (work.unwrap_or_else(|| Work::new(Status::Failed, "")), &mut evidence.counts);
+    counts.files_ignored = patch.ignored;
     (counts.files_changed, counts.patch_bytes) = (patch.files, patch.text.len() as u64);
     (counts.text_bytes, counts.calls) =
         (work.text.len() as u64, work.run.as_ref().map(|run| run.calls_total));
@@ -170,7 +171,7 @@ impl Ready {
             found.evidence.audit = trail.clone().ok().flatten();
             self.sandbox.end_processes().await?;
             found.patch = self.snapshot.changes(&*transport).await?;
-            trail.map(drop)
+            found.patch.obstacle.take().map_or(trail.map(drop), Err)
         };
         log.enter(Phase::Summarise, overdue(), summarise).await;
     }

@@ -29,10 +29,7 @@ pub(super) fn open(path: &Path) -> Result<File, Fault> {
 impl Webhook {
     pub(super) fn of(resolved: &Resolved) -> Result<Option<Self>, Fault> {
         let Some(report) = &resolved.profile.report else { return Ok(None) };
-        let url = Url::parse(&resolved.value(&report.webhook)?).ok();
-        let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url =
-            url.ok_or(Cause::InvalidCatalog.fault("the webhook must be an http or https address"))?;
+        let url = crate::catalog::webhook_url(&resolved.value(&report.webhook)?)?;
         let token = report.token.as_ref().map(|token| resolved.value(token)).transpose()?;
         Ok(Some(Self { url, token }))
     }

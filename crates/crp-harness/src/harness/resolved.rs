@@ -96,6 +96,15 @@ impl Resolved {
             Cause::InvalidRequest
                 .fault(format!("the workspace {} is not a folder", request.workspace.display()))
         };
-        Ok(self.workspace.insert(folder.ok_or_else(absent)?).clone())
+        let (folder, home) = (
+            folder.ok_or_else(absent)?,
+            std::env::home_dir().and_then(|home| home.canonicalize().ok()),
+        );
+        if home.is_some_and(|home| home.starts_with(&folder)) {
+            return Err(
+                Cause::InvalidRequest.fault("the workspace has your whole home folder in it")
+            );
+        }
+        Ok(self.workspace.insert(folder).clone())
     }
 }

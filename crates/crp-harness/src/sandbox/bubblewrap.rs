@@ -88,6 +88,20 @@ impl Confinement {
 
 pub(crate) fn local(settings: &BubblewrapSettings, resolved: &Resolved) -> Box<dyn Sandbox> {
     let Programs { links, mut needed, mut lacks } = Programs::of(resolved);
+    let commands = resolved
+        .profile
+        .tools
+        .values()
+        .map(|server| &server.command)
+        .chain([&resolved.rein.command]);
+    let programs = commands
+        .filter_map(|command| command.first())
+        .filter(|program| program.starts_with('/') && !program.starts_with(WORKSPACE));
+    let absent = programs
+        .chain(&settings.read_only)
+        .chain(&settings.folder)
+        .filter(|path| !Path::new(path).exists());
+    lacks.extend(absent.map(|path| Cause::Lacking.fault(format!("{path} does not exist"))));
     needed.extend(settings.read_only.iter().cloned());
     let mut confinement = Confinement::new(settings.network, &needed);
     match resolved.program("bwrap") {

@@ -1,6 +1,7 @@
 //! What changed in a sandbox, as a patch. Nothing that comes from there is trusted.
 
 use std::{
+    collections::HashSet,
     fs,
     io::{self, BufReader, Read},
     path::{Component, Path, PathBuf},
@@ -9,60 +10,108 @@ use std::{
 use tar::EntryType;
 use tokio_util::io::SyncIoBridge;
 
-use super::{Room, Snapshot, failed, is_of_git, walk};
+use super::{Room, Rules, Snapshot, failed};
 use crate::{
-    Fault, Transport,
+    Cause, Fault, Transport,
     process::{self, Output, words},
 };
+
+/// A file that cannot be read would lose all the rest, and so would a hard link to one that is left out.
+const PACK: &str = "chmod -R u+rX . 2>/dev/null
+    exec tar $(tar --hard-dereference --version >/dev/null 2>&1 && echo --hard-dereference) -cf - .";
+const FILE_HEADING: &str = "diff --git ";
 
 #[derive(Default)]
 pub(crate) struct Patch {
     pub text: String,
     pub files: u64,
+    /// New files that it leaves out.
+    pub ignored: u64,
+    /// Why it is not safe to apply.
+    pub obstacle: Option<Fault>,
 }
 
 impl Snapshot {
     pub(crate) async fn changes(&self, transport: &dyn Transport) -> Result<Patch, Fault> {
-        let pack = transport.wrap(&words(&["tar", "-cf", "-", "."]))?;
-        let compare = async {
+        let pack = transport.wrap(&words(&["sh", "-c", PACK]))?;
+        let make = async {
             let scratch = tempfile::Builder::new().prefix("crp-patch.").tempdir()?;
             let (mut child, mut output) = (process::command(&pack).spawn()?, Output::default());
             let after = SyncIoBridge::new(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
-            let (before, root, most) = (self.reopened()?, self.root.clone(), self.most_bytes);
+            let (before, rules, most) = (self.reopened()?, self.rules.clone(), self.most_bytes);
             // The thread has the folder, so that it is removed last even if this is dropped.
             let unpacking = tokio::task::spawn_blocking(move || {
-                unpack(before, &root, &scratch.path().join("a"), Room(most))?;
-                unpack(after, &root, &scratch.path().join("b"), Room(most)).map(|()| scratch)
+                lay_out(before, after, &rules, scratch.path(), most).map(|patch| (patch, scratch))
             });
-            let (scratch, _) =
+            let (unpacked, _) =
                 tokio::join!(unpacking, process::read(child.stderr.take(), &mut output.log));
-            let scratch = scratch??;
+            let (patch, scratch) = unpacked??;
             output.check(child.wait().await?)?;
-            compare(scratch.path()).await
+            let text = compare(scratch.path()).await?;
+            let files = text.lines().filter(|line| line.starts_with(FILE_HEADING)).count() as u64;
+            Ok(Patch { text, files, ..patch })
         };
-        let text = compare.await.map_err(failed("cannot make the patch"))?;
-        let files = text.lines().filter(|line| line.starts_with("diff --git ")).count() as u64;
-        Ok(Patch { text, files })
+        make.await.map_err(failed("cannot make the patch"))
     }
 }
 
-/// Only files and links, and of those only what the original's own rules do not ignore.
-fn unpack(archive: impl Read, original: &Path, into: &Path, mut room: Room) -> io::Result<()> {
+/// Unpacks the two as `a` and `b`, and gives what can be said of the patch before it is made.
+fn lay_out(
+    before: impl Read,
+    after: impl Read,
+    rules: &Rules,
+    scratch: &Path,
+    most: u64,
+) -> io::Result<Patch> {
+    let (old, mut ignored, mut patch) = (scratch.join("a"), HashSet::new(), Patch::default());
+    unpack(before, rules, &old, Room(most), |path, is_kept| _ = is_kept || ignored.insert(path))?;
+    // Git removes every file that a patch changes before it writes any, and gives up at a folder that is not empty.
+    let stays = |path: io::Result<PathBuf>| {
+        path.is_ok_and(|path| {
+            let copy = path.strip_prefix(&rules.root).map(|within| old.join(within));
+            !copy.is_ok_and(|copy| copy.symlink_metadata().is_ok())
+        })
+    };
+    unpack(after, rules, &scratch.join("b"), Room(most), |path, is_kept| {
+        patch.ignored += u64::from(!is_kept && !ignored.contains(&path));
+        let original = rules.root.join(&path);
+        if is_kept
+            && original.symlink_metadata().is_ok_and(|about| about.is_dir())
+            && rules.under(&original, true).any(stays)
+        {
+            patch.obstacle = Some(Cause::Obstacle.fault(format!(
+                "the patch puts a file in place of the folder {}, which has more than was copied; move that away first, or git will lose files",
+                path.display()
+            )));
+        }
+    })?;
+    Ok(patch)
+}
+
+/// Takes only files and links, and tells `visit` whether the original's own rules keep each.
+fn unpack(
+    archive: impl Read,
+    rules: &Rules,
+    into: &Path,
+    mut room: Room,
+    mut visit: impl FnMut(PathBuf, bool),
+) -> io::Result<()> {
     fs::create_dir(into)?;
-    let (mut archive, mut rules) =
-        (tar::Archive::new(BufReader::new(archive)), walk(original, false).build_matchers());
+    let (mut archive, mut keeps) = (tar::Archive::new(BufReader::new(archive)), rules.judge());
     for entry in archive.entries()? {
         let mut entry = entry?;
-        let is_name = |part: &Component<'_>| matches!(part, Component::Normal(_));
-        let path = PathBuf::from_iter(entry.path()?.components().filter(is_name));
-        let is_wanted = matches!(
+        if matches!(
             entry.header().entry_type(),
             EntryType::Regular | EntryType::Symlink | EntryType::Link
-        ) && !is_of_git(&path)
-            && !rules.iter_mut().any(|rules| rules.matched(&path, false).is_ignore());
-        if is_wanted {
-            room.take(entry.size())?;
-            entry.unpack_in(into)?;
+        ) {
+            let is_name = |part: &Component<'_>| matches!(part, Component::Normal(_));
+            let path = PathBuf::from_iter(entry.path()?.components().filter(is_name));
+            let is_kept = keeps(&path);
+            if is_kept {
+                room.take(entry.size())?;
+                entry.unpack_in(into)?;
+            }
+            visit(path, is_kept);
         }
     }
     // Its writer fails if the padding is not read.
@@ -91,9 +140,27 @@ async fn compare(scratch: &Path) -> io::Result<String> {
         let differs = status.code() == Some(1) && output.log.is_empty();
         if differs { Ok(output.out) } else { output.check(status).map(|()| output.out) }
     };
-    match String::from_utf8(diff("!diff").await?) {
-        Ok(text) => Ok(text),
-        // Text in another encoding can travel in JSON only as binary.
-        Err(_) => String::from_utf8(diff("-diff").await?).map_err(io::Error::other),
-    }
+    let as_text = match String::from_utf8(diff("!diff").await?) {
+        Ok(text) => return Ok(text),
+        Err(error) => error.into_bytes(),
+    };
+    // Text in another encoding can travel in JSON only as binary.
+    let as_binary = diff("-diff").await?;
+    let either = |(text, binary): (Vec<u8>, Vec<u8>)| {
+        String::from_utf8(text).or_else(|_| String::from_utf8(binary))
+    };
+    by_file(&as_text)
+        .into_iter()
+        .zip(by_file(&as_binary))
+        .map(either)
+        .collect::<Result<_, _>>()
+        .map_err(io::Error::other)
+}
+
+fn by_file(patch: &[u8]) -> Vec<Vec<u8>> {
+    let lines = Vec::from_iter(patch.split_inclusive(|&byte| byte == b'\n'));
+    lines
+        .chunk_by(|_, next| !next.starts_with(FILE_HEADING.as_bytes()))
+        .map(<[_]>::concat)
+        .collect()
 }

@@ -26,7 +26,7 @@ async fn the_patch_does_to_the_original_what_was_done_to_the_copy() {
         let execution =
             rig.harness(&[]).unwrap().execute(&rig.request(&format!("{edits}{more}"))).await;
         assert_eq!(execution.status, Outcome::Complete, "{:?}", execution.faults);
-        assert_eq!(execution.patch.contains("\n+Closed\n"), more.is_empty());
+        assert!(execution.patch.contains("\n+Closed\n"));
         assert_eq!(execution.evidence.counts.files_changed, 9 + u64::from(!more.is_empty()));
         assert_eq!(shell(&rig, "cat sign.txt"), "Open\n");
 
@@ -75,4 +75,33 @@ async fn work_that_fails_or_is_cut_short_still_gives_its_changes() {
     let grown =
         rig.harness(&[]).unwrap().execute(&rig.request("head -c 2000000 /dev/zero >big")).await;
     assert_eq!((grown.status, grown.faults[0].cause), (Outcome::Failed, Cause::TooLarge));
+}
+
+#[tokio::test]
+async fn no_odd_file_or_rule_loses_an_edit() {
+    let rig = Rig::new();
+    shell(
+        &rig,
+        r"git init -q ..; printf '[z-a]\n*.log\nbuild/\n' >../.gitignore; echo 1 >kept.log; git add -f kept.log; ln -s ./a//b/ link",
+    );
+    let task =
+        "echo 2 >>kept.log; rm link; mkdir build; echo 3 >build/a; ln build/a twin; chmod 0 build";
+    let execution = rig.harness(&[]).unwrap().execute(&rig.request(task)).await;
+    assert_eq!((execution.faults, execution.evidence.counts.files_ignored), (Vec::new(), 1));
+    fs::write(rig.folder.path().join("patch"), execution.patch).unwrap();
+    assert_eq!(
+        shell(&rig, "git -C .. apply --directory=shop patch; test ! -h link; cat kept.log twin"),
+        "1\n2\n3\n"
+    );
+
+    shell(&rig, "mkdir logs; touch logs/a.log logs/a.txt");
+    let execution = rig.harness(&[]).unwrap().execute(&rig.request("rm -r logs; touch logs")).await;
+    assert_eq!(
+        (execution.faults[0].cause, execution.evidence.counts.files_changed),
+        (Cause::Obstacle, 2)
+    );
+
+    shell(&rig, "git rm -qf --cached kept.log; echo '*' >../.gitignore");
+    let execution = rig.harness(&[]).unwrap().execute(&rig.request("cp sign.txt new")).await;
+    assert!(execution.patch.contains("+Open"), "{execution:?}");
 }

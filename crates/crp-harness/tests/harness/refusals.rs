@@ -56,6 +56,8 @@ async fn a_faulty_catalogue_or_an_unfit_profile_makes_no_sandbox() {
         (r#"policy = "" => policy = "strict""#, MissingCapability, "policy"),
         (r#"tools = {} => tools.a.command = ["a"]"#, MissingCapability, "mcp"),
         ("command = [ => capabilities = [\"policy\"]\ncommand = [", MissingCapability, "gate"),
+        (r#"env = {} => env = "hunter2""#, InvalidCatalog, "line 25"),
+        (r#"env = {} => report.webhook = "htps://x""#, InvalidCatalog, "webhook"),
         (r#"env = {} => env.API_TOKEN = "hunter2""#, InlineSecret, "env.API_TOKEN"),
         (r#"env = {} => env.A = { from-env = "CRP_TEST_UNSET" }"#, Lacking, "CRP_TEST_UNSET"),
         (r#"rein = "sh" => rein = "loop""#, InvalidCatalog, "providers"),
