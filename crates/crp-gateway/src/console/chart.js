@@ -3,7 +3,7 @@
 /** @import {Point, Story} from "./story.js" */
 import { byId, counted, draw, figure, make } from "./dom.js";
 
-const MARGIN = { left: 44, right: 58, top: 8, bottom: 20 };
+const MARGIN = { left: 44, right: 70, top: 8, bottom: 20 };
 const MAX_POINTS = 600;
 
 /** @param {Point[]} points @returns {number} */

@@ -86,8 +86,9 @@ export class Story {
     switch (data.type) {
       case "tool_selected":
       case "result_adopted":
-      case "bearing_taken":
         return note(data.call.tool, JSON.stringify(data.call.arguments));
+      case "bearing_taken":
+        return note("look-up", `${data.call.tool} ${JSON.stringify(data.call.arguments)}`);
       case "tool_executed":
         this.calls += 1;
         return data.error ? note("failed", data.error, "error") : undefined;

@@ -9,7 +9,7 @@ export function showSessions(sessions, open) {
   const rows = sessions.flatMap(({ session_id, updated_at, last_turn }) => {
     if (!last_turn) return [];
     const status = last_turn.status ?? "unfinished";
-    const when = new Date(updated_at * 1000).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+    const when = new Date(updated_at * 1000).toLocaleString([], { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
     const link = make("a", status, make("span", "", last_turn.request), make("small", "", `${status} · ${when}`));
     link.href = `#${encodeURIComponent(session_id)}`;
     link.ariaCurrent = session_id === open ? "page" : null;

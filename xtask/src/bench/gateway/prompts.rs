@@ -76,7 +76,10 @@ pub async fn measure(catalogue: &Path) -> Result<Vec<Figure>> {
                 json!({"role": "assistant", "content": format!("It is on shelf S-1-{turn}.")}),
             ]
         });
-        let tokens = rig.send(earlier.chain([question("P-1-0")]).collect(), &tools(40)).await?;
+        let tokens = rig
+            .send(earlier.chain([question("P-1-0")]).collect(), &tools(40))
+            .await?
+            .context("the model was not asked")?;
         let figure =
             Figure::new(format!("prompt for a history of {turns} turns"), tokens as f64, "tokens");
         figures.push(figure.at_most(PROFILE.frame_tokens() as f64));
@@ -124,7 +127,7 @@ impl Rig {
         figures.push(embedded("in another order", &tools).await?.at_most(0.0));
         let mut sizes = Vec::new();
         for case in cases.iter().step_by(cases.len().div_ceil(CASES).max(1)) {
-            sizes.push(
+            sizes.extend(
                 self.send(vec![json!({"role": "user", "content": case["query"]})], &tools).await?,
             );
         }
@@ -132,7 +135,7 @@ impl Rig {
         let largest = *sizes.last().context("there are no cases")? as f64;
         figures.extend([
             Figure::new(
-                format!("  prompt, median of {} requests", sizes.len()),
+                format!("  prompt, median of the {} that had one", sizes.len()),
                 sizes[sizes.len() / 2] as f64,
                 "tokens",
             ),
@@ -141,13 +144,14 @@ impl Rig {
         Ok(figures)
     }
 
-    /// Gives the tokens of the largest prompt that it led to.
-    async fn send(&self, messages: Vec<Value>, tools: &[Value]) -> Result<usize> {
+    /// Gives the tokens of the largest prompt that it led to, unless the runtime answered with a question of its own.
+    async fn send(&self, messages: Vec<Value>, tools: &[Value]) -> Result<Option<usize>> {
         let request = reqwest::Client::builder().no_proxy().build()?.post(&self.url);
         let reply = request.json(&json!({"messages": messages, "tools": tools})).send().await?;
-        ensure!(reply.status().is_success(), "{}", reply.text().await?);
+        // The mock knows no arguments but its own, so a run may halt once it has been asked again.
+        ensure!(matches!(reply.status().as_u16(), 200 | 451), "{}", reply.text().await?);
         let tokens =
             |sent: &Value| contents(sent).map(|text| self.tokenizer.count_tokens(text)).sum();
-        self.mock.take_requests().iter().map(tokens).max().context("the model was not asked")
+        Ok(self.mock.take_requests().iter().map(tokens).max())
     }
 }
