@@ -21,20 +21,34 @@ const MAX_BYTES: u64 = 16 * 1024 * 1024;
 const MAX_CUES: usize = 10_000;
 
 /// A line, in either direction. All the lines of one task have its id.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 struct Line<T> {
     id: u64,
     #[serde(flatten)]
     body: T,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum FromAdapter {
     Cue(Cue),
     Output(Value),
     Unsupported(String),
     Error(String),
+}
+
+/// The schemas of the lines that an adapter reads, and of those that it writes.
+#[doc(hidden)]
+pub fn line_schemas() -> [schemars::Schema; 2] {
+    #[derive(schemars::JsonSchema)]
+    #[schemars(rename_all = "lowercase")]
+    #[expect(dead_code, reason = "it only describes what is sent")]
+    enum ToAdapter {
+        Task(Task),
+        Result(Value),
+        Error(String),
+    }
+    [schemars::schema_for!(Line<ToAdapter>), schemars::schema_for!(Line<FromAdapter>)]
 }
 
 /// An implementation behind a shell command. After a crash, a hang or a stray line, it is ended with
@@ -148,7 +162,7 @@ pub async fn serve(
     input: impl BufRead + Send + 'static,
     output: impl Write + Send + 'static,
 ) -> io::Result<()> {
-    #[derive(Deserialize)]
+    #[derive(Deserialize, schemars::JsonSchema)]
     struct Asked {
         task: Value,
     }

@@ -17,7 +17,7 @@ pub mod task;
 mod upstream;
 mod vector;
 
-pub use adapter::{Adapter, serve};
+pub use adapter::{Adapter, line_schemas, serve};
 pub use own::Own;
 pub use pattern::Difference;
 pub use remote::Remote;

@@ -42,7 +42,7 @@ enum Test {
 }
 
 /// A place where an output is not as expected.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Difference {
     /// A JSON Pointer into the output.

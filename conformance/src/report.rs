@@ -11,7 +11,7 @@ use crate::{Difference, Level};
 const SHOWN_CHARS: usize = 300;
 
 /// The outcome of every vector. It displays as text, and serialises as the JSON report.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Report {
     /// What the implementation calls itself.
@@ -30,7 +30,7 @@ pub struct Report {
 }
 
 /// How many vectors ended in each way.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Tally {
     /// Those that passed.
@@ -42,7 +42,7 @@ pub struct Tally {
 }
 
 /// What came of one vector.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Outcome {
     /// The vector.
@@ -64,7 +64,7 @@ pub struct Outcome {
 }
 
 /// How a vector ended.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
 #[serde(tag = "status", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Verdict {

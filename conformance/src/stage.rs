@@ -16,7 +16,7 @@ pub trait Stage: Send + Sync {
 }
 
 /// What an implementation needs from outside.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(tag = "type", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Cue {
@@ -78,7 +78,7 @@ pub(crate) struct Scripted {
     seen: Mutex<Seen>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, schemars::JsonSchema)]
 struct Seen {
     prompts: Vec<String>,
     offered: Vec<Vec<String>>,

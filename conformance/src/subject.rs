@@ -37,7 +37,7 @@ pub trait Implementation: Send {
 }
 
 /// What came of a task.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Reply {
     /// The object that the task calls for. To refuse bad input is an output too.

@@ -267,6 +267,7 @@ pub struct Filter {
 /// What a session's keys are derived from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Key {
     /// The master key.
     pub master: String,
@@ -277,6 +278,7 @@ pub struct Key {
 /// A window's record. Each field is hashed as it is written.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Window {
     /// From 1.
     pub window_number: u32,
@@ -295,6 +297,7 @@ pub struct Window {
 /// An event that is to be signed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct AuditEvent {
     /// Any string.
     pub event_type: String,

@@ -57,6 +57,7 @@ pub(crate) struct Vector {
     Display,
     EnumString,
 )]
+#[strum(parse_err_ty = crp::protocol::UnknownName, parse_err_fn = crp::protocol::UnknownName::new)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 #[non_exhaustive]

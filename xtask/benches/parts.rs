@@ -9,9 +9,9 @@ use crp::{
         SessionId,
         chain::{Chain, MasterKey, SignedEvent},
     },
-    stl::{CueClassifier, Desk, Environment, Input, Run, Settings, Step},
     tcf::{self, Fabric, Query},
 };
+use crp_stl::{CueClassifier, Desk, Environment, Input, Run, Settings, Step};
 use serde_json::json;
 
 const REQUEST: &str = "What is the reading of meter 512?";

@@ -8,17 +8,28 @@ use crp::{
     CapabilityDescriptor, Checkpoint, RunResult,
     cso::Cso,
     protocol::{Halt, chain::SignedEvent},
-    stl::OperationFrame,
 };
+use crp_stl::OperationFrame;
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, schema_for};
 
 pub fn write() -> anyhow::Result<()> {
-    schemas().try_for_each(|(path, text)| Ok(fs::write(path, text)?))
+    schemas().try_for_each(|(path, text)| fs::write(path, text))?;
+    // Only the command's own tests can reach its types.
+    let mut test = std::process::Command::new(env!("CARGO"));
+    test.args(["test", "--quiet", "--bin", "crp", "schemas::"]).env("CRP_WRITE_SCHEMAS", "1");
+    anyhow::ensure!(test.status()?.success(), "the command's schemas were not written");
+    Ok(())
 }
 
 /// The path and text of each file.
 fn schemas() -> impl Iterator<Item = (PathBuf, String)> {
+    let [to_adapter, from_adapter] = crp_conformance::line_schemas();
     let schemas = [
+        ("adapter-input", to_adapter),
+        ("adapter-output", from_adapter),
+        ("audit-entry", as_written::<crp::audit::Entry>()),
+        ("session-token", as_written::<crp::protocol::token::Claims>()),
+        ("violation-report", as_written::<crp::ViolationReport<'_>>()),
         ("capability-descriptor", schema_for!(CapabilityDescriptor)),
         ("catalog", schema_for!(crp_harness::catalog::CatalogFile)),
         ("evidence", as_written::<crp_harness::Evidence>()),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crp::{
-    CapabilityProfile, SessionStore, SqliteStore, ToolCall,
+    CapabilityProfile, SessionStore, SqliteSessions, ToolCall,
     cso::{Cso, Document, Durability, Freshness, Record, ScratchEntry, Session},
     protocol::chain::{Chain, MasterKey},
 };
@@ -20,7 +20,7 @@ fn cso(fields: Map<String, Value>) -> Fallible<Cso> {
 
 /// A new session, with the entries of `cso` moved into it.
 fn session(cso: &mut Cso) -> Fallible<Session> {
-    let store = Arc::new(SqliteStore::temporary()?);
+    let store = Arc::new(SqliteSessions::temporary()?);
     let session = Session::new(store.clone(), store.open(None, 0.0)?.session_id);
     session.commit(cso.take_records().collect(), Durability::Process)?;
     Ok(session)

@@ -88,7 +88,7 @@ pub(super) fn charge(mut budget: SafetyBudget, risks: &[String]) -> Fallible {
         budget = budget.charged(risk.parse()?);
     }
     let status = Gate::default()
-        .check_transition(budget)
+        .check_budget(budget)
         .map_or_else(|breach| halted(&breach).http_status(), |()| 200);
     Ok(
         json!({"budget": budget, "health": budget.health().to_string(), "circuit": budget.circuit().to_string(), "status": status}),

@@ -71,7 +71,7 @@ fn builder(stage: &Arc<dyn Stage>) -> ClientBuilder {
     Client::builder()
         .provider(cast.clone())
         .reviewer(cast)
-        .store(Fabric::default())
+        .capability_store(Fabric::default())
         .governor(DeviceTier::Generous)
 }
 
@@ -130,7 +130,7 @@ async fn respond(client: &Client, request: &str, headers: &Headers) -> Result<Va
     };
     let dispatch =
         match headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("crp-session-token")) {
-            Some((_, token)) => client.session_of(token, None)?.send(request),
+            Some((_, token)) => client.session_for_token(token, None)?.send(request),
             None => client.dispatch_positioned(request),
         };
     let result = dispatch.terms(terms).await?;

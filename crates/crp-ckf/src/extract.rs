@@ -17,6 +17,7 @@ const MAX_STATEMENTS: usize = 10;
 
 /// A stage of extraction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames)]
+#[strum(parse_err_ty = crp_core::UnknownName, parse_err_fn = crp_core::UnknownName::new)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 #[non_exhaustive]
 pub enum Stage {

@@ -126,7 +126,7 @@ impl Fact {
     }
 
     /// What it counts for against a store's cap.
-    pub fn bytes(&self) -> usize {
+    pub fn stored_size(&self) -> usize {
         self.content().len() + serde_json::json!(self.findings).to_string().len() + OVERHEAD_BYTES
     }
 
@@ -187,7 +187,7 @@ impl Fact {
 
 impl Finding {
     /// A name and its arguments, as rules see it.
-    pub fn term(&self) -> Vec<String> {
+    pub fn as_predicate(&self) -> Vec<String> {
         match self.clone() {
             Self::Entity { kind, name } => vec!["entity".into(), kind, name],
             Self::Key { sentence } => vec!["key".into(), sentence],

@@ -14,7 +14,7 @@ use crate::{Knowledge, KnowledgeError, batch::Batch, read};
 const EMBEDDED_AT_ONCE: usize = 64;
 
 /// What ingesting did.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Ingested {
     /// Files that were new or had changed.
@@ -34,7 +34,8 @@ pub struct Ingested {
 }
 
 /// A file or folder that could not be read.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+#[non_exhaustive]
 pub struct Skipped {
     /// Its path.
     pub path: String,
@@ -174,7 +175,7 @@ impl Knowledge {
         mut report: impl FnMut(Progress),
     ) -> Result<(), KnowledgeError> {
         if let Some(embedder) = &self.embedder {
-            let mut wanted = self.store.unembedded(embedder.id())?;
+            let mut wanted = self.store.switch_model(embedder.id())?;
             wanted.retain(is_wanted);
             for ids in wanted.chunks(EMBEDDED_AT_ONCE) {
                 report(Progress {

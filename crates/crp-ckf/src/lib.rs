@@ -15,6 +15,8 @@ mod search;
 mod sqlite;
 mod store;
 
+pub use crp_core as protocol;
+use crp_core::text::pattern;
 pub use extract::{Distiller, Extractor, Stage};
 pub use fact::{Fact, Finding, Link};
 pub use ingest::{Ingested, Progress, Skipped};
@@ -23,10 +25,6 @@ pub use read::{MAX_FILE_BYTES, PDF_THREAD, read_file, read_text};
 pub use search::Found;
 pub use sqlite::SqliteKnowledge;
 pub use store::{Document, KnowledgeError, KnowledgeStore, Links, SourceInfo, Stats};
-
-fn pattern(text: &str) -> regex::Regex {
-    regex::Regex::new(text).expect("the pattern is valid")
-}
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

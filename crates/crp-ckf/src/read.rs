@@ -14,6 +14,7 @@ use crate::Fact;
 /// The largest file.
 pub const MAX_FILE_BYTES: u64 = 64 * 1024 * 1024;
 /// The name of the thread that reads a PDF. A panic there is caught, and a program may keep it quiet.
+#[doc(hidden)]
 pub const PDF_THREAD: &str = "pdf";
 
 /// The passages of the file at `path`. The error says why it cannot be read.

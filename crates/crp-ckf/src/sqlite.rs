@@ -81,21 +81,8 @@ impl SqliteKnowledge {
     }
 
     fn start(path: &Path, graphs: Option<PathBuf>) -> Result<Self, KnowledgeError> {
-        let mut connection = Connection::open(path)?;
-        connection.busy_timeout(PATIENCE)?;
-        connection.set_prepared_statement_cache_capacity(64);
-        match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
-            0 => {
-                connection.execute_batch("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")?;
-                let creation = connection.transaction()?;
-                creation.execute_batch(include_str!("sqlite/schema.sql"))?;
-                creation.pragma_update(None, "user_version", Self::FORMAT)?;
-                creation.commit()?;
-            }
-            Self::FORMAT => {}
-            found => return Err(KnowledgeError::Format { found, known: Self::FORMAT }),
-        }
-        connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -32768")?;
+        let refused = |found| KnowledgeError::Format { found, known: Self::FORMAT };
+        let connection = connect(path, Self::FORMAT).map_err(storage)?.map_err(refused)?;
         Ok(Self { connection: connection.into(), graphs, index: Mutex::default() })
     }
 
@@ -109,11 +96,10 @@ impl SqliteKnowledge {
         params: impl Params,
         read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>, KnowledgeError> {
-        Ok(self
-            .connection()
-            .prepare_cached(sql)?
-            .query_map(params, read)?
-            .collect::<Result<_, _>>()?)
+        let connection = self.connection();
+        let rows =
+            || connection.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>();
+        rows().map_err(storage)
     }
 
     fn ids(&self, sql: &str, params: impl Params) -> Result<Vec<u64>, KnowledgeError> {
@@ -125,10 +111,10 @@ impl SqliteKnowledge {
         work: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T>,
     ) -> Result<T, KnowledgeError> {
         let mut connection = self.connection();
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let done = work(&transaction)?;
-        transaction.commit()?;
-        Ok(done)
+        let transaction = connection
+            .transaction_with_behavior(TransactionBehavior::Immediate)
+            .map_err(storage)?;
+        work(&transaction).and_then(|done| transaction.commit().map(|()| done)).map_err(storage)
     }
 }
 
@@ -189,10 +175,17 @@ impl KnowledgeStore for SqliteKnowledge {
 
     fn frequencies(&self, terms: &[String]) -> Result<Vec<u64>, KnowledgeError> {
         let connection = self.connection();
-        let mut count = connection.prepare_cached("SELECT facts FROM terms WHERE term = ?")?;
+        let mut count =
+            connection.prepare_cached("SELECT facts FROM terms WHERE term = ?").map_err(storage)?;
         terms
             .iter()
-            .map(|term| Ok(count.query_row([term], |row| row.get(0)).optional()?.unwrap_or(0)))
+            .map(|term| {
+                Ok(count
+                    .query_row([term], |row| row.get(0))
+                    .optional()
+                    .map_err(storage)?
+                    .unwrap_or(0))
+            })
             .collect()
     }
 
@@ -255,7 +248,7 @@ impl KnowledgeStore for SqliteKnowledge {
         Ok(Links::weigh(id, &sharing, &self.ids(sql, [id])?))
     }
 
-    fn unembedded(&self, model: &str) -> Result<Vec<u64>, KnowledgeError> {
+    fn switch_model(&self, model: &str) -> Result<Vec<u64>, KnowledgeError> {
         self.write(|store| {
             match store.execute(
                 "UPDATE state SET model = ?1, graph = NULL, graph_end = 0 WHERE model IS NOT ?1",
@@ -307,8 +300,26 @@ impl KnowledgeStore for SqliteKnowledge {
     }
 }
 
-impl From<rusqlite::Error> for KnowledgeError {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::Storage(error.to_string())
+/// A connection to a file in `format`, or else the format that it is in.
+fn connect(path: &Path, format: u32) -> rusqlite::Result<Result<Connection, u32>> {
+    let mut connection = Connection::open(path)?;
+    connection.busy_timeout(PATIENCE)?;
+    connection.set_prepared_statement_cache_capacity(64);
+    match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
+        0 => {
+            connection.execute_batch("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")?;
+            let creation = connection.transaction()?;
+            creation.execute_batch(include_str!("sqlite/schema.sql"))?;
+            creation.pragma_update(None, "user_version", format)?;
+            creation.commit()?;
+        }
+        found if found == format => {}
+        found => return Ok(Err(found)),
     }
+    connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -32768")?;
+    Ok(Ok(connection))
+}
+
+fn storage(error: rusqlite::Error) -> KnowledgeError {
+    KnowledgeError::Storage(error.to_string())
 }

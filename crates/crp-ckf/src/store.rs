@@ -38,7 +38,7 @@ pub trait KnowledgeStore: Send + Sync {
     fn neighbours(&self, id: u64) -> Result<Vec<(u64, f64)>, KnowledgeError>;
 
     /// Makes `model` the one that vectors are from, drops those of any other, and gives the facts that have none.
-    fn unembedded(&self, model: &str) -> Result<Vec<u64>, KnowledgeError>;
+    fn switch_model(&self, model: &str) -> Result<Vec<u64>, KnowledgeError>;
 
     /// Keeps these facts' vectors, if `model` is still the one.
     fn put_vectors(&self, model: &str, vectors: &[(u64, Vec<f32>)]) -> Result<(), KnowledgeError>;

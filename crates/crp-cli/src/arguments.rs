@@ -1,22 +1,11 @@
-//! The command line.
+//! The commands.
 
-use std::{num::NonZeroUsize, path::PathBuf, str::FromStr};
-
-use clap::{
-    Args, Parser, Subcommand, ValueEnum,
-    builder::{PossibleValuesParser, TypedValueParser},
-};
-use crp::{
-    CapabilityProfile, ExecutionMode, LoopGuard, Model, Policy, SafetyBudget, SafetyClass,
-    providers::Endpoint,
-};
-use strum::VariantNames;
+use clap::{Parser, Subcommand};
 
 use crate::{
     ask::Ask,
     audit::AuditCommand,
     conformance::Conformance,
-    context::ContextOptions,
     doctor::Doctor,
     eval::EvalCommand,
     exec::Exec,
@@ -24,8 +13,11 @@ use crate::{
     mcp::McpCommand,
     profiles::Profiles,
     providers::Providers,
+    run::{Chat, Resume, Run},
     serve::Serve,
+    sessions::SessionsCommand,
     store::StoreOptions,
+    tools::ToolsCommand,
 };
 
 /// Lets a small local model do real work with real tools.
@@ -53,8 +45,13 @@ pub enum Command {
     )]
     Run(Run),
     /// Hold a conversation, a message to a line
+    #[command(after_help = "Example:\n  crp chat --mcp mcp.json --session office")]
     Chat(Chat),
     /// Go on with a session after a crash, a stop or a question
+    #[command(
+        after_help = "The session keeps its model, tools and policy. An option given here replaces the one kept, but a policy can only be tightened.\n\n\
+        Examples:\n  crp resume\n  crp resume office --answer approve"
+    )]
     Resume(Resume),
     /// Serve OpenAI's API, the protocol's routes and the console
     #[command(after_help = "Examples:\n  crp serve\n  \
@@ -66,11 +63,14 @@ pub enum Command {
         crp exec --profile local --actor adm --workspace shop \"Write Closed to sign.txt.\"")]
     Exec(Exec),
     /// Check the catalogue of profiles, and show what this machine lacks for each
+    #[command(after_help = "Example:\n  crp profiles --catalog profiles --json")]
     Profiles(Profiles),
     /// Be an MCP server
+    #[command(after_help = "Example:\n  crp mcp serve --mcp mcp.json")]
     #[command(subcommand)]
     Mcp(McpCommand),
     /// Read files and folders into the knowledge base
+    #[command(after_help = "Example:\n  crp ingest handbook report.pdf")]
     Ingest(Ingest),
     /// Answer from the knowledge base, with sources; or read or write a long text
     #[command(after_help = "Examples:\n  crp ask \"How often is the boiler serviced?\"\n  \
@@ -78,22 +78,33 @@ pub enum Command {
         crp ask --grounding open \"Write a 12-section guide to beekeeping\"")]
     Ask(Ask),
     /// Search, list or remove what has been ingested
+    #[command(after_help = "Example:\n  crp knowledge search \"holiday pay\" -k 3")]
     #[command(subcommand)]
     Knowledge(KnowledgeCommand),
     /// List, show or delete sessions
+    #[command(after_help = "Example:\n  crp sessions show office --calls")]
     #[command(subcommand)]
     Sessions(SessionsCommand),
     /// Export, verify or summarise what a session did
+    #[command(
+        after_help = "Examples:\n  crp audit summary office\n  crp audit export office | crp audit verify -"
+    )]
     #[command(subcommand)]
     Audit(AuditCommand),
     /// List, call or search tools, without a model
+    #[command(
+        after_help = "Examples:\n  crp tools list --mcp mcp.json\n  crp tools search --mcp mcp.json \"rename a file\""
+    )]
     #[command(subcommand)]
     Tools(ToolsCommand),
     /// List the model servers, and the models of those that answer
+    #[command(after_help = "Example:\n  crp providers ollama")]
     Providers(Providers),
     /// Check the model, each MCP server and the data folder
+    #[command(after_help = "Example:\n  crp doctor --mcp mcp.json --model ollama:qwen3:4b")]
     Doctor(Doctor),
     /// Measure retrieval, calls, analysis, questions or whole tasks on a set of cases
+    #[command(after_help = "Example:\n  crp eval calls cases --limit 20")]
     #[command(subcommand)]
     Eval(EvalCommand),
     /// Test this or any other implementation of the protocol
@@ -103,355 +114,12 @@ pub enum Command {
         It exits with 0 only if no vector failed and at least one passed."
     )]
     Conformance(Conformance),
-}
-
-#[derive(Subcommand)]
-pub enum ToolsCommand {
-    /// List the tools, with their safety classes
-    List(List),
-    /// Call one tool through the gate, and print its result
-    Call(Call),
-    /// Rank the tools for a query
-    Search(Search),
-}
-
-#[derive(Subcommand)]
-pub enum SessionsCommand {
-    /// List the sessions, the last used first
-    List {
-        /// Print a JSON array
-        #[arg(long)]
-        json: bool,
-    },
-    /// Show a session's turns, and check its chain of events
-    Show {
-        /// Its name or id
-        session: String,
-        /// Also show every call
-        #[arg(long)]
-        calls: bool,
-        /// Print one JSON object
-        #[arg(long)]
-        json: bool,
-    },
-    /// Delete sessions, with their results and events
-    Delete {
-        /// Their names or ids
-        #[arg(required = true, value_name = "SESSION")]
-        sessions: Vec<String>,
-    },
-}
-
-#[derive(Args)]
-pub struct Run {
-    /// What you want done
-    pub request: String,
-    #[command(flatten)]
-    pub chat: Chat,
-}
-
-#[derive(Args)]
-pub struct Chat {
-    /// Continue the session with this name or id, or begin one with this name
-    #[arg(long, value_name = "NAME")]
-    pub session: Option<String>,
-    #[command(flatten)]
-    pub display: DisplayOptions,
-    #[command(flatten)]
-    pub options: Options,
-}
-
-#[derive(Args)]
-#[command(
-    after_help = "The session keeps its model, tools and policy. An option given here replaces the one kept, but a policy can only be tightened."
-)]
-pub struct Resume {
-    /// Its name or id [default: the last one used]
-    pub session: Option<String>,
-    /// The answer to what it asked: some text, approve or deny, retry or skip
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    pub answer: Option<String>,
-    #[command(flatten)]
-    pub display: DisplayOptions,
-    #[command(flatten)]
-    pub options: Options,
-}
-
-#[derive(Args, Clone, Copy)]
-pub struct DisplayOptions {
-    /// Print each result whole, as one JSON object
-    #[arg(long)]
-    pub json: bool,
-    /// Show no progress
-    #[arg(long, short)]
-    pub quiet: bool,
-    /// Show what each window holds, what was left out, and why
-    #[arg(long, conflicts_with = "quiet")]
-    pub explain: bool,
-}
-
-/// Everything that makes a client.
-#[derive(Parser)]
-#[command(no_binary_name = true, about = None, long_about = None)]
-pub struct Options {
-    /// How the request is worked through
-    #[arg(
-        long,
-        default_value = "positioned-tool-loop",
-        ignore_case = true,
-        alias = "execution-mode"
+    /// Print a script that completes these commands in a shell
+    #[command(
+        after_help = "Example:\n  crp completions bash > ~/.local/share/bash-completion/completions/crp"
     )]
-    #[arg(value_parser = PossibleValuesParser::new(ExecutionMode::VARIANTS).try_map(|name| name.parse::<ExecutionMode>()))]
-    pub mode: ExecutionMode,
-    #[command(flatten)]
-    pub common: CommonOptions,
-    #[command(flatten)]
-    pub tools: ToolOptions,
-    /// Keep what tools read in the knowledge base, for later sessions
-    #[arg(long, help_heading = "Tools")]
-    pub remember: bool,
-    /// Offer another model as a tool that steps may be handed to
-    #[arg(long, value_name = "NAME=MODEL,PURPOSE", help_heading = "Tools")]
-    pub agent: Vec<Agent>,
-    /// Let the model search what `crp ingest` has read
-    #[arg(long, help_heading = "Tools")]
-    pub knowledge: bool,
-    #[command(flatten)]
-    pub limits: LimitOptions,
-}
-
-/// What a client has, with tools or without.
-#[derive(Args)]
-pub struct CommonOptions {
-    #[command(flatten)]
-    pub model: ModelOptions,
-    #[command(flatten)]
-    pub gate: GateOptions,
-    #[command(flatten)]
-    pub safety: SafetyOptions,
-    #[command(flatten)]
-    pub context: ContextOptions,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Limits")]
-pub struct LimitOptions {
-    /// Stop after this many calls and written steps
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    pub max_iterations: Option<u64>,
-    /// Stop after this long
-    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=31_536_000))]
-    pub timeout: Option<u64>,
-    /// Stop when the model has asked this often, in one step, for a call that was already made
-    #[arg(long, value_name = "N", default_value_t = LoopGuard::default().max_duplicates)]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    pub max_duplicates: u32,
-    /// Rest between steps, to average this share of all CPUs
-    #[arg(long, value_name = "PERCENT", value_parser = percent)]
-    pub cpu_target: Option<f64>,
-    /// Slow down as the process nears this much memory [default: what is available]
-    #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
-    pub memory_budget: Option<u32>,
-    /// The most read-only calls at once [default: 1, or 2 on a large machine]
-    #[arg(long, value_name = "N")]
-    pub concurrency: Option<NonZeroUsize>,
-}
-
-#[derive(Args)]
-pub struct List {
-    /// Print a JSON array
-    #[arg(long)]
-    pub json: bool,
-    #[command(flatten)]
-    pub tools: ToolOptions,
-}
-
-#[derive(Args)]
-pub struct Call {
-    /// The tool's id, or its name if no other tool has that
-    pub id: String,
-    /// Its arguments, as a JSON object
-    #[arg(default_value = "{}", value_name = "ARGS_JSON")]
-    pub arguments: String,
-    /// Print the result as {"text", "structured"}
-    #[arg(long)]
-    pub json: bool,
-    #[command(flatten)]
-    pub tools: ToolOptions,
-    #[command(flatten)]
-    pub gate: GateOptions,
-}
-
-#[derive(Args)]
-pub struct Search {
-    /// What a tool is wanted for
-    #[arg(required_unless_present = "queries", conflicts_with = "queries")]
-    pub query: Option<String>,
-    /// A JSON Lines file with a "query" on each line
-    #[arg(long, value_name = "FILE")]
-    pub queries: Option<PathBuf>,
-    /// Search a saved tools/list reply instead of live tools
-    #[arg(long = "tools", value_name = "FILE", conflicts_with_all = ["mcp", "dir"])]
-    pub catalogue: Option<PathBuf>,
-    /// How many tools to give for each query
-    #[arg(short, default_value_t = 5, value_name = "N")]
-    pub k: usize,
-    /// Print one JSON array of names for each query
-    #[arg(long)]
-    pub json: bool,
-    #[command(flatten)]
-    pub retrieval: RetrievalOptions,
-    #[command(flatten)]
-    pub tools: ToolOptions,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Model")]
-pub struct ModelOptions {
-    /// local, local:HUB_REPO_OR_FILE, or PROVIDER:NAME with ollama, llamacpp, vllm, sglang, lmstudio, openai, anthropic, openrouter or openai-compatible
-    #[arg(long, default_value = "local")]
-    pub model: Model,
-    /// The server's address: with /v1 for OpenAI-style servers, without for Ollama and Anthropic
-    #[arg(long, value_name = "URL")]
-    pub base_url: Option<String>,
-    /// The size of a server's window, in tokens [default: what the server says]
-    #[arg(long, value_name = "N")]
-    pub context_window: Option<usize>,
-    /// How long a server may send nothing
-    #[arg(long, value_name = "SECONDS", default_value_t = Endpoint::DEFAULT_TIMEOUT.as_secs())]
-    #[arg(value_parser = clap::value_parser!(u64).range(1..=86_400))]
-    pub model_timeout: u64,
-    /// How many tools and tokens a frame may hold; a small device lowers it
-    #[arg(long, value_name = "PROFILE", ignore_case = true)]
-    #[arg(value_parser = PossibleValuesParser::new(CapabilityProfile::VARIANTS).try_map(|name| name.parse::<CapabilityProfile>()))]
-    pub capability_profile: Option<CapabilityProfile>,
-    #[command(flatten)]
-    pub retrieval: RetrievalOptions,
-}
-
-#[derive(Args)]
-pub struct RetrievalOptions {
-    /// How tools and passages are matched, beside keywords
-    #[arg(long, default_value = "minilm")]
-    pub embedder: EmbedderChoice,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum EmbedderChoice {
-    /// all-MiniLM-L6-v2, a 90 MB download
-    Minilm,
-    /// The same on ONNX Runtime, whose library ORT_DYLIB_PATH must name
-    Fastembed,
-    /// Keywords alone
-    None,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Tools")]
-pub struct ToolOptions {
-    /// Use the MCP servers in this mcpServers file
-    #[arg(long, value_name = "FILE")]
-    pub mcp: Option<PathBuf>,
-    /// Let the model list, read and search the files under this folder
-    #[arg(long, value_name = "DIR")]
-    pub dir: Option<PathBuf>,
-    /// Keep the calculator and the clock, which --mcp otherwise leaves out
-    #[arg(long)]
-    pub basics: bool,
-    /// Override a tool's safety class: read-only, mutating, destructive, network or human-oversight
-    #[arg(long, value_name = "ID=CLASS", value_parser = safety_override)]
-    pub safety: Vec<(String, SafetyClass)>,
-    /// How long one call may take
-    #[arg(long, value_name = "SECONDS", default_value_t = crp::Toolbox::DEFAULT_TIMEOUT.as_secs())]
-    #[arg(value_parser = clap::value_parser!(u64).range(1..=86_400))]
-    pub tool_timeout: u64,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Safety")]
-pub struct GateOptions {
-    /// What to do about calls that need approval
-    #[arg(long, default_value = "ask")]
-    pub approve: Approve,
-    /// A profile such as strict, or directives separated by ';', as in "block-tools ID; halt-on HIGH"
-    #[arg(long, value_name = "TEXT", value_parser = Policy::named_or_written)]
-    pub policy: Option<Policy>,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Safety")]
-pub struct SafetyOptions {
-    /// Warn of what this policy would refuse, and refuse none of it
-    #[arg(long, value_name = "TEXT", value_parser = Policy::named_or_written)]
-    pub policy_report_only: Option<Policy>,
-    /// Also check answers with a model of entailment, a 330 MB download
-    #[arg(long)]
-    pub nli: bool,
-    /// The most risk that the session may deliver before it halts: 0 to 1, or off
-    #[arg(long, value_name = "AMOUNT", default_value = "1")]
-    pub safety_budget: Budget,
-}
-
-#[derive(Clone, Copy)]
-pub struct Budget(pub Option<SafetyBudget>);
-
-impl FromStr for Budget {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let amount = (!text.eq_ignore_ascii_case("off")).then(|| text.parse::<SafetyBudget>());
-        amount.transpose().map(Self).map_err(|error| format!("{error}, or off"))
-    }
-}
-
-#[derive(Clone)]
-pub struct Agent {
-    pub name: String,
-    pub model: Model,
-    pub purpose: String,
-}
-
-impl FromStr for Agent {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let parts =
-            text.split_once('=').and_then(|(name, rest)| Some((name, rest.split_once(',')?)));
-        let (name, (model, purpose)) =
-            parts.ok_or("write it as in \"coder=ollama:qwen2.5-coder,Writes code\"")?;
-        Ok(Self {
-            name: name.trim().into(),
-            model: model.trim().parse()?,
-            purpose: purpose.trim().into(),
-        })
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Approve {
-    /// Ask at the terminal; halt if there is none
-    Ask,
-    /// Run them, but still ask about a change that you did not ask for, or a secret that would leave
-    All,
-    /// Halt
-    None,
-    /// Wait for `crp resume --answer`
-    Later,
-}
-
-fn percent(text: &str) -> Result<f64, String> {
-    let percent =
-        text.trim_end_matches('%').parse().ok().filter(|percent| (1.0..=100.0).contains(percent));
-    percent
-        .map(|percent: f64| percent / 100.0)
-        .ok_or_else(|| "give a percentage from 1 to 100, such as 40".into())
-}
-
-fn safety_override(text: &str) -> Result<(String, SafetyClass), String> {
-    let parsed = text
-        .rsplit_once('=')
-        .and_then(|(tool, class)| Some((tool.to_owned(), class.parse().ok()?)));
-    parsed.ok_or_else(|| {
-        format!("use ID=CLASS, where CLASS is one of {}", SafetyClass::VARIANTS.join(", "))
-    })
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }

@@ -9,16 +9,16 @@ use std::{
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use crp::{
-    DispatchResult, Grounding, Status, TaskDispatch, TaskIntent, Terms, Toolbox,
+    Dispatch, DispatchResult, Grounding, Status, TaskIntent, Terms, Toolbox,
     ckf::{self, Fact},
     context::GroundingMode,
     protocol::chain::SignedEvent,
 };
 
 use crate::{
-    arguments::{CommonOptions, DisplayOptions},
     exit::{Exit, Interrupt, bad_input},
     live::Live,
+    options::{CommonOptions, DisplayOptions},
     show, store, terminal,
 };
 
@@ -108,14 +108,14 @@ pub async fn ask(arguments: Ask, interrupt: &Interrupt) -> Result<Exit> {
             return Err(bad_input("the knowledge base is empty; run `crp ingest PATH` first, or give --file or --grounding open"));
         }
         let (sessions, model) = (store::chosen().sessions()?, options.load_model(display.quiet));
-        let builder = options.builder(Toolbox::new(), model).await?.sessions(sessions);
+        let builder = options.builder(Toolbox::new(), model).await?.session_store(sessions);
         Ok(knowledge.into_iter().fold(builder, crp::ClientBuilder::knowledge).build().await?)
     });
     let client = client.await?;
 
     let (mut live, mut terms) = (Live::of_windows(display), Terms::default());
     terms.policy = client.policy().clone();
-    let dispatch = session.into_iter().fold(client.dispatch(intent), TaskDispatch::in_session);
+    let dispatch = session.into_iter().fold(client.dispatch(intent), Dispatch::in_session);
     let result = dispatch
         .terms(terms)
         .until(interrupt.wait())

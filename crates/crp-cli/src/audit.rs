@@ -1,31 +1,25 @@
 //! `crp audit`.
 
-mod summary;
+pub mod summary;
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, Write},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
 use clap::Subcommand;
 use crp::{
-    cso::Session,
-    protocol::{
-        audit::{BrokenTrail, Entry, Fault, Verifier},
-        chain::{Chain, Keyring},
-    },
+    Keyring,
+    audit::{self, Audit, BrokenTrail, Entry, Verdict},
 };
-use serde_json::json;
 
 use self::summary::Summary;
 use crate::{
     exit::{Exit, bad_input},
     key, sessions, store, terminal,
 };
-
-const MAX_LINE_BYTES: u64 = 64 * 1024 * 1024;
 
 #[derive(Subcommand)]
 pub enum AuditCommand {
@@ -73,17 +67,10 @@ pub fn execute(command: AuditCommand) -> Result<Exit> {
             }
         }
         AuditCommand::Verify { file, key, json } => {
-            let checked = read(&file, key::read(&key.unwrap_or_else(key::path))?, |_| {})?;
+            let checked =
+                read(&file, key.map_or_else(key::file, crp::KeyFile::at).read()?, |_| {})?;
             if json {
-                let report = match &checked {
-                    Ok(seal) => {
-                        json!({"valid": true, "session_id": seal.session_id, "entries": seal.sequence, "sealed_at": seal.timestamp})
-                    }
-                    Err(broken) => {
-                        json!({"valid": false, "broken_at": broken.entry, "reason": broken.fault.to_string()})
-                    }
-                };
-                terminal::json(&report)?;
+                terminal::json(&Verdict::of_trail(&checked))?;
             }
             let seal = checked.with_context(|| format!("{} is BROKEN", file.display()))?;
             if !json {
@@ -99,7 +86,7 @@ pub fn execute(command: AuditCommand) -> Result<Exit> {
             if trail == "-"
                 || (file.is_file() && store::chosen().sessions()?.find(&trail)?.is_none())
             {
-                let checked = read(file, key::read(&key::path())?, |entry| summary.add(entry))?;
+                let checked = read(file, key::file().read()?, |entry| summary.add(entry))?;
                 checked.with_context(|| format!("{trail} is BROKEN"))?;
             } else {
                 export(&trail, |entry| {
@@ -111,8 +98,8 @@ pub fn execute(command: AuditCommand) -> Result<Exit> {
         }
         AuditCommand::RotateKey => terminal::output(&format!(
             "{} now has {} keys, and the last one signs.",
-            key::path().display(),
-            key::rotate()?
+            key::file().path().display(),
+            key::file().rotate()?.keys().len()
         ))?,
     }
     Ok(Exit::Complete)
@@ -121,44 +108,21 @@ pub fn execute(command: AuditCommand) -> Result<Exit> {
 fn export(name: &str, write: impl FnMut(&Entry) -> Result<()>) -> Result<()> {
     let store = store::chosen().sessions()?;
     let id = sessions::find(&*store, name)?.session_id;
-    let now = jiff::Timestamp::now().as_millisecond() as f64 / 1e3;
-    Session::new(store, id.clone()).export(&Chain::new(&key::keyring()?, id), now, write)
+    Audit::open(store, &key::keyring()?, id.as_str())?.export(write)
 }
 
-/// The trail's seal, or its first fault. Line ends, blank lines and a byte order mark are no part of it.
+/// The trail's seal, or its first fault.
 fn read(
     path: &Path,
     keys: Keyring,
-    mut visit: impl FnMut(&Entry),
+    visit: impl FnMut(&Entry),
 ) -> Result<Result<Entry, BrokenTrail>> {
     let unreadable =
         |error: io::Error| bad_input(format!("cannot read {}: {error}", path.display()));
-    let mut input: Box<dyn BufRead> = if path == Path::new("-") {
+    let input: Box<dyn BufRead> = if path == Path::new("-") {
         Box::new(io::stdin().lock())
     } else {
         Box::new(BufReader::new(File::open(path).map_err(unreadable)?))
     };
-    let mut verifier = Verifier::new(keys);
-    loop {
-        let mut line = String::new();
-        let fault = match input.by_ref().take(MAX_LINE_BYTES + 1).read_line(&mut line) {
-            Ok(0) => return Ok(verifier.finish()),
-            Ok(length) if length as u64 > MAX_LINE_BYTES => {
-                Some(format!("it is longer than the limit of {MAX_LINE_BYTES} bytes"))
-            }
-            Ok(_) => None,
-            Err(error) if error.kind() == io::ErrorKind::InvalidData => Some(error.to_string()),
-            Err(error) => return Err(unreadable(error)),
-        };
-        if let Some(fault) = fault {
-            return Ok(Err(verifier.broken(Fault::Unreadable(fault))));
-        }
-        match line.trim_start_matches('\u{feff}').trim_ascii() {
-            "" => {}
-            line => match verifier.push(line) {
-                Ok(entry) => visit(entry),
-                Err(broken) => return Ok(Err(broken)),
-            },
-        }
-    }
+    audit::verify_trail(input, keys, visit).map_err(unreadable)
 }

@@ -12,7 +12,7 @@ use crp::{Model, context::SymbolicConfig, folders, providers::Server};
 use serde::Deserialize;
 use toml::Value;
 
-use crate::{arguments::Options, exit::bad_input, files};
+use crate::{exit::bad_input, files, options::Options};
 
 /// These belong to one provider, so that another is never sent to its address.
 const OF_A_PROVIDER: [&str; 2] = ["base-url", "context-window"];
@@ -55,7 +55,7 @@ pub fn load() -> Result<()> {
 }
 
 impl Config {
-    fn parse(text: &str, path: &Path) -> Result<Self, String> {
+    pub fn parse(text: &str, path: &Path) -> Result<Self, String> {
         let folder = path.parent().unwrap_or(path);
         let mut config = Self { path: Some(path.into()), ..Self::default() };
         let mut own = toml::Table::new();

@@ -13,10 +13,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    arguments::{ModelOptions, ToolOptions},
     config,
     exit::Exit,
-    key, store,
+    key,
+    options::{ModelOptions, ToolOptions},
+    store,
     terminal::{self, brief, output},
 };
 
@@ -31,7 +32,7 @@ pub struct Doctor {
     tools: ToolOptions,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, schemars::JsonSchema)]
 struct Check {
     name: String,
     ok: bool,
@@ -41,6 +42,13 @@ struct Check {
     tools: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tokens: Option<usize>,
+}
+
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct Report<'a> {
+    ok: bool,
+    checks: &'a [Check],
+    tool_tokens: usize,
 }
 
 impl Check {
@@ -78,7 +86,7 @@ pub async fn examine(Doctor { json, model, tools }: Doctor) -> Result<Exit> {
         checks.iter().filter_map(|check| check.tokens).sum::<usize>(),
     );
     if json {
-        terminal::json(&json!({"ok": ok, "checks": checks, "tool_tokens": tokens}))?;
+        terminal::json(&Report { ok, checks: &checks, tool_tokens: tokens })?;
     } else {
         let width = checks.iter().map(|check| check.name.chars().count()).max().unwrap_or(0);
         for Check { name, ok, detail, .. } in &checks {

@@ -1,14 +1,14 @@
 //! `crp eval`. `docs/evaluating.md` has the formats and the scoring.
 
-mod answers;
+pub mod answers;
 mod arguments;
-mod calls;
-mod cases;
-mod chores;
+pub mod calls;
+pub mod cases;
+pub mod chores;
 mod estimate;
 mod journal;
-mod questions;
-mod retrieval;
+pub mod questions;
+pub mod retrieval;
 
 use anyhow::Result;
 use serde::Serialize;

@@ -16,10 +16,10 @@ use crp_harness::{Actor, Cause, Execution, ExecutionRequest, Harness, Outcome, P
 use strum::VariantNames;
 
 use crate::{
-    arguments::DisplayOptions,
     exit::{Exit, Interrupt, bad_input},
     key,
     live::Live,
+    options::DisplayOptions,
     profiles::CatalogOptions,
     setup, show, store, terminal,
 };
@@ -68,7 +68,7 @@ pub async fn exec(arguments: Exec, interrupt: &Interrupt) -> Result<Exit> {
     let live = Mutex::new(Live::of_run(display));
     let harness = Harness::new(catalog.load().map_err(bad_input)?)
         .hub(setup::hub())
-        .sessions(store::chosen().sessions()?, key::keyring()?)
+        .session_store(store::chosen().sessions()?, key::keyring()?)
         .on_phase(move |phase| _ = (!display.quiet).then(|| terminal::spin(&phase.to_string())))
         .on_event(move |event| live.lock().unwrap_or_else(PoisonError::into_inner).show(event));
     let harness = evidence.into_iter().fold(harness, Harness::evidence_file);

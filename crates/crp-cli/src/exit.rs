@@ -78,11 +78,12 @@ pub fn report(error: &anyhow::Error) -> Exit {
         Some(
             crp::Error::Tool(_)
             | crp::Error::Crashed(_)
+            | crp::Error::Unwritable { .. }
             | crp::Error::Knowledge(_)
             | crp::Error::Session(
                 SessionError::Busy(_) | SessionError::Format { .. } | SessionError::Storage(_),
             )
-            | crp::Error::Store(StoreError::Embedding(_) | StoreError::Other(_)),
+            | crp::Error::Capabilities(StoreError::Embedding(_) | StoreError::Other(_)),
         ) => Exit::Failed,
         Some(_) => Exit::BadInput,
         None if error.is::<RecordingError>()

@@ -13,7 +13,7 @@ use crp::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{arguments::Options, config, exit::bad_input};
+use crate::{config, exit::bad_input, options::Options};
 
 /// A limit that stopped a run would stop it again.
 const NEVER_KEPT: [&str; 2] = ["max-iterations", "timeout"];

@@ -11,12 +11,11 @@ use crp::{
     Knowledge,
     ckf::{Extractor, Found, Ingested, Progress, Stage},
 };
-use serde_json::json;
 use strum::VariantNames;
 
 use crate::{
-    arguments::{ModelOptions, RetrievalOptions},
     exit::{Exit, bad_input},
+    options::{ModelOptions, RetrievalOptions},
     setup, show, store, terminal,
 };
 
@@ -83,7 +82,7 @@ impl FromStr for Stages {
     fn from_str(text: &str) -> Result<Self, String> {
         let stages = (!text.eq_ignore_ascii_case("auto"))
             .then(|| text.split(',').map(|name| name.trim().parse()).collect());
-        stages.transpose().map(Self).map_err(|_: strum::ParseError| {
+        stages.transpose().map(Self).map_err(|_: crp::protocol::UnknownName| {
             format!("give auto, or some of {}", Stage::VARIANTS.join(", "))
         })
     }
@@ -119,9 +118,9 @@ pub async fn ingest(
     let mut extractor = stages
         .clone()
         .map_or_else(cascade, Extractor::new)
-        .with_recogniser(crp::knowledge::recogniser(setup::hub()));
+        .with_recogniser(crp::extraction::recogniser(setup::hub()));
     if stages.is_some_and(|stages| stages.contains(&Stage::Model)) {
-        extractor = extractor.with_distiller(crp::knowledge::distiller(model.provider().await?));
+        extractor = extractor.with_distiller(crp::extraction::distiller(model.provider().await?));
     }
     let cap = max_size.map(|megabytes| u64::from(megabytes) * 1_000_000);
     let knowledge = store::chosen().knowledge(cap)?.with_extractor(extractor);
@@ -158,12 +157,33 @@ pub async fn ingest(
     })
 }
 
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct Passage {
+    text: String,
+    source: String,
+    score: f64,
+    location: String,
+    heading: String,
+}
+
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct Listed {
+    source: String,
+    passages: u64,
+}
+
 pub async fn execute(command: KnowledgeCommand) -> Result<Exit> {
     match command {
         KnowledgeCommand::Search { query, k, json, retrieval } => {
             let knowledge = retrieval.knowledge(false).await?;
             let found = knowledge.search(&query, k.into())?;
-            let row = |Found { fact, score, .. }: &Found| json!({"text": fact.text, "source": fact.source, "score": score, "location": fact.location, "heading": fact.heading});
+            let row = |Found { fact, score, .. }: &Found| Passage {
+                text: fact.text.clone(),
+                source: fact.source.clone(),
+                score: *score,
+                location: fact.location.clone(),
+                heading: fact.heading.clone(),
+            };
             let passage = |Found { fact, score, .. }: &Found| {
                 format!(
                     "{score:.2}  {}\n      {}",
@@ -177,7 +197,7 @@ pub async fn execute(command: KnowledgeCommand) -> Result<Exit> {
             let sources = base()?.store().sources("")?;
             let rows = sources
                 .iter()
-                .map(|known| json!({"source": known.source, "passages": known.facts}));
+                .map(|known| Listed { source: known.source.clone(), passages: known.facts });
             print(
                 json,
                 rows.collect(),
@@ -197,7 +217,7 @@ pub async fn execute(command: KnowledgeCommand) -> Result<Exit> {
 
 fn print(
     as_json: bool,
-    rows: serde_json::Value,
+    rows: Vec<impl serde::Serialize>,
     lines: impl Iterator<Item = String>,
     gap: &str,
 ) -> Result<()> {

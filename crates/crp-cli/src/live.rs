@@ -4,7 +4,7 @@ use console::style;
 use crp::{Event, EventData, ToolCall, protocol::Ledger};
 
 use crate::{
-    arguments::DisplayOptions,
+    options::DisplayOptions,
     terminal::{brief, clear_bar, count, note, spin},
 };
 

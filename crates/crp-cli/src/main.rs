@@ -15,11 +15,16 @@ mod kept;
 mod key;
 mod knowledge;
 mod live;
+#[cfg(test)]
+mod manual;
 mod mcp;
+mod options;
 mod profiles;
 mod providers;
 mod reviewer;
 mod run;
+#[cfg(test)]
+mod schemas;
 mod serve;
 mod sessions;
 mod setup;
@@ -33,8 +38,9 @@ use std::process::ExitCode;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use crate::{
-    arguments::{Cli, Command, ToolsCommand},
+    arguments::{Cli, Command},
     exit::{Exit, Interrupt},
+    tools::ToolsCommand,
 };
 
 fn main() -> ExitCode {
@@ -81,6 +87,11 @@ async fn execute(command: Command, given: &ArgMatches) -> anyhow::Result<Exit> {
         }
         Command::Tools(ToolsCommand::Search(arguments)) => {
             interrupt.guard(tools::search(arguments)).await
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "crp", &mut script);
+            terminal::output(&String::from_utf8(script)?).map(|()| Exit::Complete)
         }
         Command::Providers(arguments) => interrupt.guard(providers::list(arguments)).await,
         Command::Doctor(arguments) => interrupt.guard(doctor::examine(arguments)).await,

@@ -11,8 +11,8 @@ use crp::{
 use crp_gateway::mcp::McpFront;
 
 use crate::{
-    arguments::Options,
     exit::{Exit, Interrupt},
+    options::Options,
     reviewer::Unattended,
     serve, store, terminal,
 };
@@ -54,7 +54,7 @@ pub async fn execute(
             (options.toolbox(&std::env::current_dir()?, true, true).await?, store::chosen());
         let builder = options.builder(toolbox, async { Ok(Arc::new(Unloaded) as _) }).await?;
         let builder = builder.reviewer(Arc::new(Unattended(options.common.gate.approve)));
-        let client = builder.sessions(store.sessions()?).build().await?;
+        let client = builder.session_store(store.sessions()?).build().await?;
         let has_knowledge = options.knowledge || options.remember;
         if has_knowledge {
             serve::with_knowledge(&client, &options, store).await

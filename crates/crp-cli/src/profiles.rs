@@ -8,7 +8,6 @@ use crp_harness::{
     Catalog, Fault, Harness,
     catalog::{Profile, SHIPPED},
 };
-use serde_json::{Value, json};
 
 use crate::{
     exit::{Exit, bad_input},
@@ -34,6 +33,44 @@ pub struct Profiles {
     shipped: bool,
 }
 
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct Listed<'a> {
+    id: &'a str,
+    version: String,
+    description: &'a str,
+    enabled: bool,
+    readiness: crp_harness::catalog::Readiness,
+    reason: &'a str,
+    rein: &'a str,
+    model: &'a str,
+    sandbox: &'a str,
+    tools: Vec<&'a String>,
+    /// What stands in its way on this machine.
+    lacks: &'a [Fault],
+}
+
+impl<'a> Listed<'a> {
+    fn of(profile: &'a Profile, lacks: &'a [Fault]) -> Self {
+        let Profile { id, description, reason, rein, model, .. } = profile;
+        let (version, enabled, readiness) =
+            (profile.version.to_string(), profile.enabled, profile.readiness);
+        let (sandbox, tools) = (profile.sandbox.kind(), profile.tools.keys().collect());
+        Self {
+            id,
+            version,
+            description,
+            enabled,
+            readiness,
+            reason,
+            rein,
+            model,
+            sandbox,
+            tools,
+            lacks,
+        }
+    }
+}
+
 impl CatalogOptions {
     pub fn load(&self) -> Result<Catalog, Fault> {
         self.catalog.as_deref().map_or_else(|| Ok(Catalog::shipped()), Catalog::load)
@@ -50,8 +87,8 @@ pub async fn list(arguments: Profiles) -> Result<Exit> {
         listed.push((profile, harness.lacks(profile).await));
     }
     if arguments.json {
-        terminal::json(&Value::from_iter(
-            listed.iter().map(|(profile, lacks)| row(profile, lacks)),
+        terminal::json(&Vec::from_iter(
+            listed.iter().map(|(profile, lacks)| Listed::of(profile, lacks)),
         ))?;
     } else {
         terminal::output(
@@ -59,15 +96,6 @@ pub async fn list(arguments: Profiles) -> Result<Exit> {
         )?;
     }
     Ok(Exit::Complete)
-}
-
-fn row(profile: &Profile, lacks: &[Fault]) -> Value {
-    let Profile { id, version, description, enabled, readiness, reason, rein, model, .. } = profile;
-    json!({
-        "id": id, "version": version, "description": description, "enabled": enabled, "readiness": readiness,
-        "reason": reason, "rein": rein, "model": model, "sandbox": profile.sandbox.kind(),
-        "tools": Vec::from_iter(profile.tools.keys()), "lacks": lacks,
-    })
 }
 
 fn entry(profile: &Profile, lacks: &[Fault]) -> String {

@@ -29,8 +29,8 @@ pub struct Providers {
     json: bool,
 }
 
-#[derive(Serialize)]
-struct Row {
+#[derive(Serialize, schemars::JsonSchema)]
+pub struct Row {
     name: &'static str,
     base_url: Option<String>,
     key_variable: Option<&'static str>,

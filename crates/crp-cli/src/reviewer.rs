@@ -9,7 +9,7 @@ use crp::{
 };
 
 use crate::{
-    arguments::Approve,
+    options::Approve,
     terminal::{inert, note, read_line},
 };
 
@@ -18,7 +18,6 @@ impl Reviewer for Approve {
     async fn review(&self, checkpoint: &Checkpoint) -> Option<Resolution> {
         match (checkpoint.reason, self) {
             (_, Self::Later) => None,
-            (CheckpointReason::MissingInformation, _) => ask(checkpoint, "(Enter to skip)").await,
             (CheckpointReason::OversightRequired, Self::All) if !checkpoint.needs_a_person => {
                 ApproveAll.review(checkpoint).await
             }
@@ -28,6 +27,7 @@ impl Reviewer for Approve {
             (CheckpointReason::OversightRequired, Self::None) => {
                 Some(Resolution::answer("deny").by("approve-none"))
             }
+            _ => ask(checkpoint, "(Enter to skip)").await,
         }
     }
 

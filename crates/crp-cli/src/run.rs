@@ -7,19 +7,52 @@ use std::{
 
 use anyhow::Result;
 use clap::ArgMatches;
+use clap::Args;
 use crp::{
-    Client, Dispatch, Resolution, RunResult, Terms,
+    Client, PositionedDispatch, Resolution, RunResult, Terms,
     cso::{SessionError, SessionInfo, Slot},
     protocol::chain::SignedEvent,
 };
 
 use crate::{
-    arguments::{Chat, DisplayOptions, Resume, Run},
     exit::{Exit, Interrupt, bad_input},
     kept::Kept,
     live::Live,
+    options::{DisplayOptions, Options},
     show, store, terminal,
 };
+
+#[derive(Args)]
+pub struct Run {
+    /// What you want done
+    pub request: String,
+    #[command(flatten)]
+    pub chat: Chat,
+}
+
+#[derive(Args)]
+pub struct Chat {
+    /// Continue the session with this name or id, or begin one with this name
+    #[arg(long, value_name = "NAME")]
+    pub session: Option<String>,
+    #[command(flatten)]
+    pub display: DisplayOptions,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// Its name or id [default: the last one used]
+    pub session: Option<String>,
+    /// The answer to what it asked: some text, approve or deny, retry or skip
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub answer: Option<String>,
+    #[command(flatten)]
+    pub display: DisplayOptions,
+    #[command(flatten)]
+    pub options: Options,
+}
 
 pub async fn run(arguments: Run, given: &ArgMatches, interrupt: &Interrupt) -> Result<Exit> {
     crp::stl::check_request(&arguments.request).map_err(crp::Error::from)?;
@@ -33,8 +66,11 @@ pub async fn resume(arguments: Resume, given: &ArgMatches, interrupt: &Interrupt
     let seat =
         Seat::take(arguments.session.as_deref(), true, arguments.display, given, interrupt).await?;
     let dispatch = seat.client.session(&seat.session).resume();
-    let dispatch =
-        arguments.answer.map(Resolution::answer).into_iter().fold(dispatch, Dispatch::answer);
+    let dispatch = arguments
+        .answer
+        .map(Resolution::answer)
+        .into_iter()
+        .fold(dispatch, PositionedDispatch::answer);
     let ended = seat.attend(dispatch, true).await;
     seat.leave(ended.map(|result| result.status.into())).await
 }
@@ -111,9 +147,8 @@ impl<'a> Seat<'a> {
         let options = kept.options()?;
         let client =
             interrupt.guard(options.client(&kept.folder, store.clone(), display.quiet)).await?;
-        let session = found
-            .map_or_else(|| store.open(name, jiff::Timestamp::now().as_second() as f64), Ok)
-            .map_err(crp::Error::from)?;
+        let session =
+            found.map_or_else(|| store.open(name, crp::now()), Ok).map_err(crp::Error::from)?;
         let is_unfinished = session.last_turn.as_ref().is_some_and(|turn| turn.status.is_none());
         if is_unfinished && !resumes {
             show::remark(
@@ -133,7 +168,11 @@ impl<'a> Seat<'a> {
     }
 
     /// Runs `dispatch` and shows it. `is_last` if the command ends with it.
-    async fn attend<'b>(&'b self, dispatch: Dispatch<'b>, is_last: bool) -> Result<RunResult> {
+    async fn attend<'b>(
+        &'b self,
+        dispatch: PositionedDispatch<'b>,
+        is_last: bool,
+    ) -> Result<RunResult> {
         let show = |signed: &SignedEvent| {
             self.live.lock().unwrap_or_else(PoisonError::into_inner).show(&signed.event)
         };
@@ -154,7 +193,7 @@ impl<'a> Seat<'a> {
 
     async fn leave(self, ended: Result<Exit>) -> Result<Exit> {
         // A session in which nothing was asked is only clutter.
-        let store = self.client.sessions();
+        let store = self.client.session_store();
         if let Ok(Some(SessionInfo { session_id, last_turn: None, .. })) = store.find(&self.session)
         {
             store.delete(&session_id).ok();

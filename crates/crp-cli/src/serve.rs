@@ -12,8 +12,8 @@ use tokio::net::TcpListener;
 
 use self::keys::KeyOptions;
 use crate::{
-    arguments::Options,
     exit::{Exit, Interrupt, bad_input},
+    options::Options,
     reviewer::Unattended,
     setup,
     store::{self, Store},
@@ -96,7 +96,8 @@ impl Serve {
         let builder = options.builder(toolbox, options.common.load_model(false)).await?;
         let builder =
             builder.snapshots(true).reviewer(Arc::new(Unattended(options.common.gate.approve)));
-        let builder = if keys.is_empty() { builder.sessions(store.sessions()?) } else { builder };
+        let builder =
+            if keys.is_empty() { builder.session_store(store.sessions()?) } else { builder };
         let client = builder.build().await?;
 
         let mut tenants = BTreeMap::new();
@@ -164,6 +165,6 @@ pub async fn with_knowledge(client: &Client, options: &Options, store: &Store) -
     }
     let mut toolbox = Arc::unwrap_or_clone(client.toolbox());
     toolbox.add_knowledge(knowledge)?;
-    let fabric = setup::store(embedder.filter(|_| setup::needs_ranking(&toolbox)));
+    let fabric = setup::store(embedder.filter(|_| toolbox.needs_ranking()));
     Ok(client.with_toolbox(toolbox, fabric).await?)
 }

@@ -3,19 +3,70 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use clap::Subcommand;
 use crp::{
-    SessionStore,
-    cso::{Log, Session, SessionError, SessionInfo, Turn},
-    protocol::{CallRecord, chain::Chain},
+    SessionId, SessionStore,
+    audit::Audit,
+    cso::{Log, SessionError, SessionInfo, Turn},
+    protocol::CallRecord,
 };
-use serde_json::json;
 
 use crate::{
-    arguments::SessionsCommand,
     exit::{Exit, bad_input},
     key, store,
     terminal::{self, brief},
 };
+
+#[derive(Subcommand)]
+pub enum SessionsCommand {
+    /// List the sessions, the last used first
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show a session's turns, and check its chain of events
+    Show {
+        /// Its name or id
+        session: String,
+        /// Also show every call
+        #[arg(long)]
+        calls: bool,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Delete sessions, with their results and events
+    Delete {
+        /// Their names or ids
+        #[arg(required = true, value_name = "SESSION")]
+        sessions: Vec<String>,
+    },
+}
+
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct Listed {
+    session_id: SessionId,
+    name: Option<String>,
+    updated_at: String,
+    turns: u32,
+    /// Of the last turn, as is the request.
+    status: String,
+    request: String,
+}
+
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct Shown {
+    session_id: SessionId,
+    name: Option<String>,
+    turns: Vec<Turn>,
+    calls_total: u64,
+    events_total: u64,
+    /// `VALID` or `BROKEN`.
+    chain: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls: Option<Vec<CallRecord>>,
+}
 
 pub fn execute(command: SessionsCommand) -> Result<Exit> {
     let store = store::chosen().sessions()?;
@@ -51,8 +102,15 @@ fn list(sessions: &[SessionInfo], json: bool) -> Result<Exit> {
         jiff::Timestamp::from_second(session.updated_at as i64).unwrap_or_default()
     };
     if json {
-        let row = |(session, turn): (&SessionInfo, &Turn)| json!({"session_id": session.session_id, "name": session.name, "updated_at": time(session).to_string(), "turns": turn.number, "status": status(turn), "request": turn.request});
-        terminal::json(&used.map(row).collect::<serde_json::Value>())?;
+        let row = |(session, turn): (&SessionInfo, &Turn)| Listed {
+            session_id: session.session_id.clone(),
+            name: session.name.clone(),
+            updated_at: time(session).to_string(),
+            turns: turn.number,
+            status: status(turn).into(),
+            request: turn.request.clone(),
+        };
+        terminal::json(&Vec::from_iter(used.map(row)))?;
         return Ok(Exit::Complete);
     }
     let row = |(session, turn): (&SessionInfo, &Turn)| {
@@ -90,23 +148,23 @@ fn show(
     with_calls: bool,
     json: bool,
 ) -> Result<Exit> {
-    let session = Session::new(store, info.session_id.clone());
+    let audit = Audit::open(store, &key::keyring()?, info.session_id.as_str())?;
+    let (session, chain) = (audit.session(), audit.verify()?.map(drop));
     let (events, calls) =
         (session.tail(Log::Events, u64::MAX)?, session.tail(Log::Calls, u64::MAX)?);
-    let chain =
-        session.verify(&Chain::new(&key::keyring()?, info.session_id.clone()), events.clone())?;
     let turns: Vec<Turn> = session.latest(Log::Turns, u64::MAX)?;
     let listed: Vec<CallRecord> =
         session.latest(Log::Calls, if with_calls { u64::MAX } else { 0 })?;
     if json {
-        let mut all = json!({
-            "session_id": info.session_id, "name": info.name, "turns": turns, "calls_total": calls.end,
-            "events_total": events.end, "chain": if chain.is_ok() { "VALID" } else { "BROKEN" },
-        });
-        if with_calls {
-            all["calls"] = json!(listed);
-        }
-        terminal::json(&all)?;
+        terminal::json(&Shown {
+            session_id: info.session_id.clone(),
+            name: info.name.clone(),
+            turns,
+            calls_total: calls.end,
+            events_total: events.end,
+            chain: if chain.is_ok() { "VALID" } else { "BROKEN" },
+            calls: with_calls.then_some(listed),
+        })?;
     } else {
         let turn =
             |turn: &Turn| format!("> {}\n[{}] {}\n\n", turn.request, status(turn), turn.text);

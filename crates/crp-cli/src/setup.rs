@@ -4,8 +4,8 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use crp::{
-    CapabilityProfile, Client, ClientBuilder, Embedder, Entailer, LoopGuard, Model, Provider,
-    SessionStore, SubAgent, Toolbox, folders,
+    Client, ClientBuilder, Embedder, Entailer, LoopGuard, Model, Provider, SessionStore, SubAgent,
+    Toolbox, folders,
     governor::ResourceGovernor,
     local::{FastEmbed, Hub, LocalModel, MiniLm, ModelSource, Nli},
     mcp::McpConfig,
@@ -15,13 +15,14 @@ use crp::{
 use tokio::sync::OnceCell;
 
 use crate::{
-    arguments::{
+    config,
+    exit::bad_input,
+    key,
+    options::{
         Agent, CommonOptions, EmbedderChoice, LimitOptions, ModelOptions, Options,
         RetrievalOptions, ToolOptions,
     },
-    config,
-    exit::bad_input,
-    key, terminal,
+    terminal,
 };
 
 pub fn hub() -> Hub {
@@ -66,7 +67,7 @@ impl Options {
             .try_for_each(|knowledge| toolbox.add_knowledge(knowledge.clone()))?;
         let builder = self.builder(toolbox, self.common.load_model(quiet)).await?;
         let builder = knowledge.into_iter().fold(builder, ClientBuilder::knowledge);
-        Ok(builder.sessions(sessions).build().await?)
+        Ok(builder.session_store(sessions).build().await?)
     }
 
     /// Without `usual_basics`, it has the calculator and the clock only if they were asked for.
@@ -74,7 +75,7 @@ impl Options {
         waiting_for("starting the tools", quiet);
         let mut toolbox = self.tools.fill(Toolbox::in_folder(folder), usual_basics).await?;
         for agent in &self.agent {
-            toolbox.add_agent(agent.load(self.common.entailer().await?).await?)?;
+            toolbox.add_sub_agent(agent.load(self.common.entailer().await?).await?)?;
         }
         Ok(toolbox)
     }
@@ -118,7 +119,7 @@ impl CommonOptions {
         let (compiler, entailer) = (self.context.compiler(), self.entailer().await?);
         let provider = model.await?;
         let embedder =
-            if needs_ranking(&toolbox) { self.model.retrieval.embedder().await? } else { None };
+            if toolbox.needs_ranking() { self.model.retrieval.embedder().await? } else { None };
         let builder = entailer
             .into_iter()
             .fold(self.model.client(provider, toolbox, store(embedder))?, ClientBuilder::entailer);
@@ -217,7 +218,11 @@ impl ModelOptions {
     ) -> Result<ClientBuilder> {
         let builder =
             self.capability_profile.into_iter().fold(Client::builder(), ClientBuilder::profile);
-        Ok(builder.provider(provider).toolbox(toolbox).store(store).master_key(key::keyring()?))
+        Ok(builder
+            .provider(provider)
+            .toolbox(toolbox)
+            .capability_store(store)
+            .master_key(key::keyring()?))
     }
 }
 
@@ -234,11 +239,6 @@ impl RetrievalOptions {
         };
         LOADED.get_or_try_init(load).await.cloned()
     }
-}
-
-/// Whether there are more tools than the smallest frame holds.
-pub fn needs_ranking(toolbox: &Toolbox) -> bool {
-    toolbox.descriptors().len() > CapabilityProfile::SmallLocal.max_tools()
 }
 
 pub fn store(embedder: Option<Arc<dyn Embedder>>) -> Fabric {

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 use clap::Args;
-use crp::{Knowledge, SessionStore, SqliteStore, ckf::SqliteKnowledge, folders};
+use crp::{Knowledge, SessionStore, SqliteSessions, ckf::SqliteKnowledge, folders};
 #[cfg(feature = "postgres")]
 use crp_postgres::{Database, PostgresKnowledge};
 
@@ -108,7 +108,7 @@ impl Store {
         if let Some(database) = self.database()? {
             return Ok(Arc::new(database.sessions().map_err(crp::Error::from)?));
         }
-        Ok(Arc::new(SqliteStore::open_in(&self.folder()).map_err(crp::Error::from)?))
+        Ok(Arc::new(SqliteSessions::open_in(&self.folder()).map_err(crp::Error::from)?))
     }
 
     /// A `cap` on its bytes holds from now on.

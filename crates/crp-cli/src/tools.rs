@@ -1,6 +1,9 @@
 //! `crp tools`.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
+use clap::{Args, Subcommand};
 use crp::{
     CapabilityDescriptor, CapabilityStore,
     policy::Gate,
@@ -8,27 +11,104 @@ use crp::{
     tcf::{Query, select},
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
-    arguments::{Call, List, Search},
     exit::{Exit, bad_input},
-    files, setup,
+    files,
+    options::{GateOptions, RetrievalOptions, ToolOptions},
+    setup,
     terminal::{self, brief, output},
 };
+
+#[derive(Subcommand)]
+pub enum ToolsCommand {
+    /// List the tools, with their safety classes
+    List(List),
+    /// Call one tool through the gate, and print its result
+    Call(Call),
+    /// Rank the tools for a query
+    Search(Search),
+}
+
+#[derive(Args)]
+pub struct List {
+    /// Print a JSON array
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub tools: ToolOptions,
+}
+
+#[derive(Args)]
+pub struct Call {
+    /// The tool's id, or its name if no other tool has that
+    pub id: String,
+    /// Its arguments, as a JSON object
+    #[arg(default_value = "{}", value_name = "ARGS_JSON")]
+    pub arguments: String,
+    /// Print the result as {"text", "structured"}
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub tools: ToolOptions,
+    #[command(flatten)]
+    pub gate: GateOptions,
+}
+
+#[derive(Args)]
+pub struct Search {
+    /// What a tool is wanted for
+    #[arg(required_unless_present = "queries", conflicts_with = "queries")]
+    pub query: Option<String>,
+    /// A JSON Lines file with a "query" on each line
+    #[arg(long, value_name = "FILE")]
+    pub queries: Option<PathBuf>,
+    /// Search a saved tools/list reply instead of live tools
+    #[arg(long = "tools", value_name = "FILE", conflicts_with_all = ["mcp", "dir"])]
+    pub catalogue: Option<PathBuf>,
+    /// How many tools to give for each query
+    #[arg(short, default_value_t = 5, value_name = "N")]
+    pub k: usize,
+    /// Print one JSON array of names for each query
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub retrieval: RetrievalOptions,
+    #[command(flatten)]
+    pub tools: ToolOptions,
+}
+
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct Listed<'a> {
+    id: &'a crp::CapabilityId,
+    server: Option<&'a str>,
+    /// The server's own.
+    name: &'a str,
+    safety_class: crp::SafetyClass,
+    description: &'a str,
+    input_schema: &'a Value,
+}
+
+impl<'a> Listed<'a> {
+    fn of(tool: &'a CapabilityDescriptor) -> Self {
+        Self {
+            id: &tool.capability_id,
+            server: tool.server(),
+            name: tool.name(),
+            safety_class: tool.safety_class(),
+            description: tool.description(),
+            input_schema: &tool.input_schema,
+        }
+    }
+}
 
 pub async fn list(arguments: List) -> Result<Exit> {
     let toolbox = arguments.tools.toolbox().await?;
     let tools = toolbox.descriptors().to_vec();
     toolbox.shut_down().await;
     if arguments.json {
-        let row = |tool: &CapabilityDescriptor| {
-            json!({
-                "id": tool.capability_id, "server": tool.server(), "name": tool.name(), "safety_class": tool.safety_class(),
-                "description": tool.description(), "input_schema": tool.input_schema,
-            })
-        };
-        terminal::json(&tools.iter().map(row).collect::<Value>())?;
+        terminal::json(&Vec::from_iter(tools.iter().map(Listed::of)))?;
     } else {
         let width = tools.iter().map(|tool| tool.capability_id.as_str().len()).max().unwrap_or(0);
         for tool in &tools {

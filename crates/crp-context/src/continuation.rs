@@ -133,7 +133,7 @@ impl Continuation {
 
     /// Takes at most this many windows, whatever the task. With one, it is a single ordinary call.
     #[must_use]
-    pub fn capped(self, max_windows: usize) -> Self {
+    pub fn with_max_windows(self, max_windows: usize) -> Self {
         match max_windows {
             ..=1 => Self { max_windows, sections: 0, text: String::new(), body: 0, ..self },
             _ => Self { max_windows, ..self },

@@ -125,6 +125,7 @@ pub struct Output {
 
 /// `sha256:` and the hash of canonical JSON.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Fingerprint {
     /// Of the input.
     pub input: String,
@@ -211,7 +212,7 @@ impl Unit {
 
 impl Budget {
     /// What a simple turn aims at.
-    pub const SIMPLE_TURN: usize = 500;
+    pub(crate) const SIMPLE_TURN: usize = 500;
 
     /// For a simple turn.
     pub fn new(limit: usize) -> Self {

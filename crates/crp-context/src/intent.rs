@@ -52,6 +52,7 @@ pub enum OutputType {
 /// How the knowledge base is used.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum GroundingMode {
     /// The model is not asked unless something in it bears on the task.
     ContextStrict,

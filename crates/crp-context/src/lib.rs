@@ -16,6 +16,7 @@ pub mod envelope;
 mod grams;
 mod intent;
 mod outline;
+#[doc(hidden)]
 pub mod rank;
 mod stitch;
 mod symbolic;
@@ -24,14 +25,12 @@ pub use built_in::BuiltIn;
 pub use compiler::{CompileError, ContextCompiler, compile};
 pub use continuation::{Continuation, Cue, Stop};
 pub use contract::{Budget, Fingerprint, Input, Output, Part, Rejected, Selection, Unit};
+pub use crp_core as protocol;
+use crp_core::text::pattern;
 pub use dag::{Dag, DagError, Node, Pattern};
 pub use intent::{GroundingMode, IntentError, OutputType, TaskIntent};
 pub use stitch::stitch;
 pub use symbolic::{Symbolic, SymbolicConfig};
-
-fn pattern(text: &str) -> regex::Regex {
-    regex::Regex::new(text).expect("the pattern is valid")
-}
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

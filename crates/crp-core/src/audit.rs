@@ -12,11 +12,11 @@ use crate::{
 };
 
 /// The `event_type` of a trail's last line.
-pub const SEAL: &str = "trail_sealed";
+pub(crate) const SEAL: &str = "trail_sealed";
 const SCHEMA_VERSION: &str = "1.0.0";
 
 /// One line of a trail.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Entry {

@@ -2,13 +2,13 @@
 
 use std::str::FromStr;
 
-use crate::{chain::sha256_hex, text::shorten};
+use crate::{chain::text_hash, text::shorten};
 
 /// The ETag of facts, each given as its id and the hash of its content, in any order.
 pub fn etag<'a>(facts: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let mut lines: Vec<_> = facts.into_iter().map(|(id, hash)| format!("{id}:{hash}")).collect();
     lines.sort();
-    format!("sha256:{}", sha256_hex(&lines.join("\n")))
+    text_hash(&lines.join("\n"))
 }
 
 /// The value of `CRP-Context-Cache`.

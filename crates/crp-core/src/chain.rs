@@ -153,9 +153,15 @@ pub fn sha256_hex(text: &str) -> String {
     hex::encode(Sha256::digest(text))
 }
 
+/// `sha256:` and the hash of `text`, as the protocol writes one.
+pub fn text_hash(text: &str) -> String {
+    format!("sha256:{}", sha256_hex(text))
+}
+
 /// `sha256:` and the hash of `value` in the protocol's canonical JSON.
+#[doc(hidden)]
 pub fn hash_of(value: &impl Serialize) -> String {
-    format!("sha256:{}", sha256_hex(&canonical::to_string(json!(value))))
+    text_hash(&canonical::to_string(json!(value)))
 }
 
 #[cfg(test)]

@@ -85,6 +85,7 @@ fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 /// What is behind a capability.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum CapabilityKind {
     /// A function in this process.
     Tool,
@@ -126,6 +127,7 @@ pub struct CostProfile {
     EnumString,
     VariantNames,
 )]
+#[strum(parse_err_ty = crate::UnknownName, parse_err_fn = crate::UnknownName::new)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum SafetyClass {

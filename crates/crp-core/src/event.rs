@@ -29,6 +29,8 @@ pub struct Event {
 
 /// The particulars of an event. The first eight each enter the state of the same name; the rest
 /// happen within a state.
+///
+/// A chain is verified by serialising its events again, so a variant never gains a field: a new one is added instead.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema, IntoStaticStr)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

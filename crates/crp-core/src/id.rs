@@ -110,6 +110,7 @@ impl fmt::Display for SessionId {
 }
 
 /// `prefix` followed by `bytes` random bytes in hex.
+#[doc(hidden)]
 pub fn random_id(prefix: &str, bytes: usize) -> String {
     let mut random = vec![0; bytes];
     fill_random(&mut random);

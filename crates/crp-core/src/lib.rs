@@ -2,7 +2,8 @@
 //! capability descriptors, events and their HMAC chain (CRP-SPEC-011), tokens, risk, headers and
 //! limits, and the [`Provider`], [`Tool`], [`Embedder`], [`Entailer`] and [`Recogniser`] seams.
 //!
-//! Nothing here reads a file, a socket or the clock.
+//! Nothing here reads a file, a socket or the clock. In every crate, what is hidden from the documentation is there
+//! for its siblings, and may change.
 
 pub mod audit;
 mod budget;
@@ -13,26 +14,33 @@ mod effect;
 mod embedder;
 mod entailer;
 mod event;
+#[doc(hidden)]
 pub mod gbnf;
 mod halt;
 pub mod headers;
+#[doc(hidden)]
 pub mod host;
 mod id;
 mod ledger;
 pub mod limits;
+#[doc(hidden)]
 pub mod mention;
 mod mode;
+mod name;
 mod native;
 mod operation;
 mod profile;
 mod provider;
 mod recogniser;
+#[doc(hidden)]
 pub mod recovery;
 mod risk;
+#[doc(hidden)]
 pub mod schema;
 mod selection;
 pub mod sensitive;
 mod state;
+#[doc(hidden)]
 pub mod text;
 pub mod token;
 mod tool;
@@ -50,6 +58,7 @@ pub use halt::{Halt, ProblematicFrame};
 pub use id::{CapabilityId, SessionId, SessionIdError, random_id};
 pub use ledger::{Fallback, Ledger, LedgerLine, LedgerState};
 pub use mode::ExecutionMode;
+pub use name::UnknownName;
 pub use native::{NamedCall, ReplyFault, ToolChoice, ToolSpec};
 pub use operation::{Depth, Operation, PlanStep};
 pub use profile::CapabilityProfile;
@@ -63,6 +72,7 @@ pub use selection::{Choice, ChoiceReason, Rejection, RejectionReason};
 pub use state::State;
 pub use tool::{CallRecord, CallStatus, FnTool, ServerInfo, Tool, ToolCall, ToolError, ToolOutput};
 pub use violation::{AnswerFault, Breach, Concern, Violation};
+pub use {async_trait::async_trait, schemars, serde_json};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

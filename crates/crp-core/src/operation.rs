@@ -24,6 +24,7 @@ use strum::{Display, EnumString, VariantArray};
     EnumString,
     VariantArray,
 )]
+#[strum(parse_err_ty = crate::UnknownName, parse_err_fn = crate::UnknownName::new)]
 #[serde(rename_all = "UPPERCASE")]
 #[strum(serialize_all = "UPPERCASE", ascii_case_insensitive)]
 pub enum Operation {

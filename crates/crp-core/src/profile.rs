@@ -21,6 +21,7 @@ use strum::{Display, EnumString, VariantNames};
     EnumString,
     VariantNames,
 )]
+#[strum(parse_err_ty = crate::UnknownName, parse_err_fn = crate::UnknownName::new)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum CapabilityProfile {

@@ -2,16 +2,13 @@
 //!
 //! Nothing is ever completed or guessed. A reply in which any call is broken gives none.
 
+use crate::text::pattern;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use crate::{FinishReason, ModelReply, NamedCall, ReplyFault, ToolSpec, schema};
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
 
 /// A call whose name is outside its arguments, as Qwen, Llama, Claude, GLM and Mistral write it.
 static OPENER: LazyLock<Regex> = LazyLock::new(|| {

@@ -11,6 +11,7 @@ macro_rules! scale {
         $(#[$about])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(Serialize, Deserialize, JsonSchema, Display, EnumString, VariantNames)]
+#[strum(parse_err_ty = crate::UnknownName, parse_err_fn = crate::UnknownName::new)]
         #[serde(rename_all = "UPPERCASE")]
         #[strum(serialize_all = "UPPERCASE", ascii_case_insensitive)]
         pub enum $name { $($(#[$doc])* $step,)* }

@@ -51,7 +51,7 @@ pub fn allows(schema: &Value, kind: &str) -> bool {
 }
 
 /// The JSON Schema type of `value`.
-pub fn kind_of(value: &Value) -> &'static str {
+pub(crate) fn kind_of(value: &Value) -> &'static str {
     match value {
         Value::Null => "null",
         Value::Bool(_) => "boolean",

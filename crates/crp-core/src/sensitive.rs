@@ -101,6 +101,7 @@ pub fn kinds(text: &str) -> Vec<Sensitive> {
 }
 
 /// The keys, texts and numbers of `value`, a line each and without JSON's escapes, to search in.
+#[doc(hidden)]
 pub fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),

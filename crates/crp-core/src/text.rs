@@ -40,6 +40,16 @@ pub fn is_stop_word(word: &str) -> bool {
     SET.contains(word)
 }
 
+/// Whether `text` has any of the words of `list`.
+pub fn says(text: &str, list: &str) -> bool {
+    words(text).any(|word| listed(list, &word))
+}
+
+/// A regular expression that is written in the source, and so known to be valid.
+pub fn pattern(source: &str) -> regex::Regex {
+    regex::Regex::new(source).expect("the pattern is valid")
+}
+
 /// Whether `word` is one of the space-separated words of `list`.
 pub fn listed(list: &str, word: &str) -> bool {
     // Most words are in no list, and a search for a substring says so soonest.

@@ -17,7 +17,7 @@ const HEADER: &str = "eyJhbGciOiJIUzI1NiIsInR5cCI6IkNSUCJ9";
 pub const LIFETIME: u64 = 3600;
 
 /// What a token says. A field that is `None` is left out, and unknown ones are ignored.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Claims {
     /// The protocol's version on the wire.

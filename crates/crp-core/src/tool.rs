@@ -29,7 +29,7 @@ pub struct ToolCall {
 }
 
 /// What a tool returned.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct ToolOutput {
     /// The result as a model or a person would read it.
@@ -105,7 +105,7 @@ impl CallRecord {
 }
 
 /// What is known about a group of tools without calling any.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct ServerInfo {
     /// The `provider` in its tools' descriptors.

@@ -94,7 +94,7 @@ impl<'a> Document<'a> {
     }
 
     /// The whole result if it is short; or else its shape and beginning.
-    pub fn digest(&self, max_bytes: usize) -> String {
+    pub(crate) fn digest(&self, max_bytes: usize) -> String {
         if self.readable.len() <= max_bytes {
             return self.readable.to_string();
         }

@@ -16,6 +16,7 @@ mod sqlite;
 mod state;
 mod store;
 
+pub use crp_core as protocol;
 pub use document::{Document, Excerpt, Reading, excerpt, inline};
 pub use inquiry::{Comparison, Filter, Inquiry, Measure};
 pub use item::{Item, ItemEnding};
@@ -23,7 +24,7 @@ pub use observation::{Observation, ObservationProvenance, iso_time};
 pub use record::{Log, Record, Slot, Snapshot};
 pub use scratch::{Freshness, Persistence, ScratchEntry};
 pub use session::Session;
-pub use sqlite::SqliteStore;
+pub use sqlite::SqliteSessions;
 pub use state::{
     Cso, Decision, Dependency, Exchange, Fact, GoalMode, GoalState, NEEDS_REVISION, Provenance,
 };

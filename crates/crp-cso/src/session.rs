@@ -37,6 +37,12 @@ impl Session {
         Self { store, id }
     }
 
+    /// The session of `store` with this name or id, which is made at `now` if there is none.
+    pub fn open(store: Arc<dyn SessionStore>, name: &str, now: f64) -> Result<Self, SessionError> {
+        let id = store.open(Some(name), now)?.session_id;
+        Ok(Self::new(store, id))
+    }
+
     /// Its id.
     pub fn id(&self) -> &SessionId {
         &self.id
@@ -58,7 +64,7 @@ impl Session {
         for record in &records {
             let Record::Result(entry, _) = record else { continue };
             if entry.freshness != Freshness::Static
-                && let Some(earlier) = self.store.latest(&self.id, &entry.call_key())?
+                && let Some(earlier) = self.store.latest_result(&self.id, &entry.call_key())?
             {
                 if earlier.provenance_hash != entry.provenance_hash {
                     consequences.extend(earlier.referenced_by.into_iter().map(Record::Invalidate));
@@ -68,6 +74,11 @@ impl Session {
         }
         records.extend(consequences);
         self.store.commit(&self.id, &records, durability)
+    }
+
+    /// The valid facts and current results that best match the words of `query`.
+    pub fn recall(&self, query: &str, limit: usize) -> Result<Vec<crate::Memory>, SessionError> {
+        self.store.search(&self.id, &Vec::from_iter(crp_core::text::terms(query)), limit)
     }
 
     /// The positions of the last `count` entries of `log`.
@@ -83,11 +94,16 @@ impl Session {
         range: Range<u64>,
     ) -> impl Iterator<Item = Result<T, SessionError>> {
         let end = range.end;
-        range.step_by(PAGE as usize).flat_map(move |start| {
-            match self.store.read(&self.id, log, start..end.min(start.saturating_add(PAGE))) {
-                Ok(page) => page.iter().map(|entry| Ok(serde_json::from_str(entry)?)).collect(),
-                Err(error) => vec![Err(error)],
-            }
+        let pages = range.step_by(PAGE as usize).scan(true, move |has_more, start| {
+            let page = has_more.then(|| {
+                self.store.read(&self.id, log, start..end.min(start.saturating_add(PAGE)))
+            })?;
+            *has_more = page.as_ref().is_ok_and(|page| page.len() as u64 == PAGE);
+            Some(page)
+        });
+        pages.flat_map(|page| match page {
+            Ok(page) => page.iter().map(|entry| Ok(serde_json::from_str(entry)?)).collect(),
+            Err(error) => vec![Err(error)],
         })
     }
 
@@ -165,7 +181,7 @@ impl Session {
         let valid: Vec<_> =
             prior.established_facts.iter().filter(|fact| !fact.invalidated).collect();
         for &fact in &valid {
-            if !self.store.contains(&self.id, &fact.fact_id)? {
+            if !self.store.has_fact_or_decision(&self.id, &fact.fact_id)? {
                 let observed =
                     prior.tool_observations.iter().find(|seen| seen.fact_id == fact.fact_id);
                 records.extend(observed.into_iter().flat_map(|seen| restore(seen, now)));
@@ -175,7 +191,7 @@ impl Session {
         }
         let preservation = 1.0 - restored.len() as f64 / valid.len().max(1) as f64;
         for decision in prior.decisions.iter().filter(|decision| decision.revised_by.is_none()) {
-            if !self.store.contains(&self.id, &decision.decision_id)? {
+            if !self.store.has_fact_or_decision(&self.id, &decision.decision_id)? {
                 records.push(Record::Decision(decision.clone()));
                 restored.push(&decision.decision_id);
             }

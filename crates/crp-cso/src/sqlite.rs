@@ -29,12 +29,12 @@ const INFO: &str = "SELECT json_object('session_id', session_id, 'name', name, '
     FROM sessions";
 
 /// The default [`SessionStore`].
-pub struct SqliteStore {
+pub struct SqliteSessions {
     connection: Mutex<Connection>,
     claims: Claims,
 }
 
-impl SqliteStore {
+impl SqliteSessions {
     /// The version of the stored format, which covers the tables and the JSON in them.
     pub const FORMAT: u32 = 1;
 
@@ -63,30 +63,13 @@ impl SqliteStore {
     pub fn temporary() -> Result<Self, SessionError> {
         let store = Self::start(Path::new(""), Claims::default())?;
         // Nothing of it outlives a crash, so a commit need touch no file.
-        store.connection().pragma_update(None, "journal_mode", "MEMORY")?;
+        store.connection().pragma_update(None, "journal_mode", "MEMORY").map_err(storage)?;
         Ok(store)
     }
 
     fn start(path: &Path, claims: Claims) -> Result<Self, SessionError> {
-        let mut connection = Connection::open(path)?;
-        connection.busy_timeout(PATIENCE)?;
-        connection.set_prepared_statement_cache_capacity(64);
-        match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
-            0 => {
-                connection.execute_batch("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")?;
-                let creation = connection.transaction()?;
-                creation.execute_batch(include_str!("sqlite/schema.sql"))?;
-                creation.pragma_update(None, "user_version", Self::FORMAT)?;
-                creation.commit()?;
-            }
-            Self::FORMAT => {}
-            found => return Err(SessionError::Format { found, known: Self::FORMAT }),
-        }
-        // A checkpoint waits for the disk, and every session waits for it, so it comes only after 32 MiB.
-        connection.execute_batch(
-            "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL;
-            PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 41943040",
-        )?;
+        let refused = |found| SessionError::Format { found, known: Self::FORMAT };
+        let connection = connect(path, Self::FORMAT).map_err(storage)?.map_err(refused)?;
         Ok(Self { connection: Mutex::new(connection), claims })
     }
 
@@ -109,8 +92,13 @@ impl SqliteStore {
         params: impl Params,
     ) -> Result<Vec<T>, SessionError> {
         let connection = self.connection();
-        let mut statement = connection.prepare_cached(sql)?;
-        Ok(statement.query_map(params, |row| row.get(0))?.collect::<Result<_, _>>()?)
+        let rows = || {
+            connection
+                .prepare_cached(sql)?
+                .query_map(params, |row| row.get(0))?
+                .collect::<Result<_, _>>()
+        };
+        rows().map_err(storage)
     }
 
     fn parsed<T: DeserializeOwned>(
@@ -125,7 +113,7 @@ impl SqliteStore {
     }
 }
 
-impl SessionStore for SqliteStore {
+impl SessionStore for SqliteSessions {
     fn open(&self, name: Option<&str>, now: f64) -> Result<SessionInfo, SessionError> {
         if let Some(found) = name.map(|name| self.find(name)).transpose()?.flatten() {
             return Ok(found);
@@ -136,8 +124,9 @@ impl SessionStore for SqliteStore {
         self.connection()
             .prepare_cached(
                 "INSERT OR IGNORE INTO sessions (session_id, name, updated_at) VALUES (?, ?, ?)",
-            )?
-            .execute(params![id.as_str(), name, now])?;
+            )
+            .and_then(|mut insert| insert.execute(params![id.as_str(), name, now]))
+            .map_err(storage)?;
         let name = name.unwrap_or(id.as_str());
         self.find(name)?.ok_or_else(|| SessionError::NotFound(name.into()))
     }
@@ -162,16 +151,20 @@ impl SessionStore for SqliteStore {
     fn delete(&self, session: &SessionId) -> Result<(), SessionError> {
         let (_claim, key) = (self.claim(session)?, self.key(session)?);
         let mut connection = self.connection();
-        connection.pragma_update(None, "secure_delete", true)?;
-        let deletion = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        deletion
-            .execute("DELETE FROM memories WHERE memories MATCH ?", [format!("session: {key}")])?;
-        // The index keeps deleted words until it is merged.
-        deletion.execute("INSERT INTO memories (memories) VALUES ('optimize')", [])?;
-        deletion.execute("DELETE FROM sessions WHERE id = ?", [key])?;
-        deletion.commit()?;
-        connection.pragma_update(None, "secure_delete", false)?;
-        Ok(())
+        let mut erase = || {
+            connection.pragma_update(None, "secure_delete", true)?;
+            let deletion = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            deletion.execute(
+                "DELETE FROM memories WHERE memories MATCH ?",
+                [format!("session: {key}")],
+            )?;
+            // The index keeps deleted words until it is merged.
+            deletion.execute("INSERT INTO memories (memories) VALUES ('optimize')", [])?;
+            deletion.execute("DELETE FROM sessions WHERE id = ?", [key])?;
+            deletion.commit()?;
+            connection.pragma_update(None, "secure_delete", false)
+        };
+        erase().map_err(storage)
     }
 
     fn claim(&self, session: &SessionId) -> Result<Claim, SessionError> {
@@ -193,11 +186,11 @@ impl SessionStore for SqliteStore {
             change.commit()
         };
         if durability == Durability::Process {
-            return Ok(write(&mut connection)?);
+            return write(&mut connection).map_err(storage);
         }
-        connection.pragma_update(None, "synchronous", "FULL")?;
+        connection.pragma_update(None, "synchronous", "FULL").map_err(storage)?;
         let written = write(&mut connection);
-        Ok(written.and(connection.pragma_update(None, "synchronous", "NORMAL"))?)
+        written.and(connection.pragma_update(None, "synchronous", "NORMAL")).map_err(storage)
     }
 
     fn slot(&self, session: &SessionId, slot: Slot) -> Result<Option<String>, SessionError> {
@@ -223,7 +216,7 @@ impl SessionStore for SqliteStore {
         )
     }
 
-    fn contains(&self, session: &SessionId, id: &str) -> Result<bool, SessionError> {
+    fn has_fact_or_decision(&self, session: &SessionId, id: &str) -> Result<bool, SessionError> {
         let sql = "SELECT id FROM entries WHERE session = ? AND subject = ? AND log IN ('facts', 'decisions')";
         Ok(!self.column::<i64>(sql, params![self.key(session)?, id])?.is_empty())
     }
@@ -270,13 +263,13 @@ impl SessionStore for SqliteStore {
         let key = self.key(session)?;
         let row: Option<(String, _)> = self
             .connection()
-            .prepare_cached("SELECT body, text FROM results LEFT JOIN texts ON result = id WHERE session = ? AND scratch_id = ?")?
-            .query_row(params![key, scratch_id], |row| Ok((row.get(0)?, row.get(1)?)))
-            .optional()?;
+            .prepare_cached("SELECT body, text FROM results LEFT JOIN texts ON result = id WHERE session = ? AND scratch_id = ?")
+            .and_then(|mut select| select.query_row(params![key, scratch_id], |row| Ok((row.get(0)?, row.get(1)?))))
+            .optional().map_err(storage)?;
         row.map(|(body, text)| Ok((serde_json::from_str(&body)?, text))).transpose()
     }
 
-    fn latest(
+    fn latest_result(
         &self,
         session: &SessionId,
         call_key: &str,
@@ -299,8 +292,30 @@ impl SessionStore for SqliteStore {
     }
 }
 
-impl From<rusqlite::Error> for SessionError {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::Storage(error.to_string())
+/// A connection to a file in `format`, or else the format that it is in.
+fn connect(path: &Path, format: u32) -> rusqlite::Result<Result<Connection, u32>> {
+    let mut connection = Connection::open(path)?;
+    connection.busy_timeout(PATIENCE)?;
+    connection.set_prepared_statement_cache_capacity(64);
+    match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
+        0 => {
+            connection.execute_batch("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")?;
+            let creation = connection.transaction()?;
+            creation.execute_batch(include_str!("sqlite/schema.sql"))?;
+            creation.pragma_update(None, "user_version", format)?;
+            creation.commit()?;
+        }
+        found if found == format => {}
+        found => return Ok(Err(found)),
     }
+    // A checkpoint waits for the disk, and every session waits for it, so it comes only after 32 MiB.
+    connection.execute_batch(
+        "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL;
+            PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 41943040",
+    )?;
+    Ok(Ok(connection))
+}
+
+fn storage(error: rusqlite::Error) -> SessionError {
+    SessionError::Storage(error.to_string())
 }

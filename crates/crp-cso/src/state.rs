@@ -119,6 +119,7 @@ pub struct Fact {
 /// Where a fact or decision came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
+#[non_exhaustive]
 pub enum Provenance {
     /// The knowledge base.
     Ckf,
@@ -186,6 +187,7 @@ pub struct GoalState {
 /// The kind of job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
+#[non_exhaustive]
 pub enum GoalMode {
     /// Writing a long text.
     Document,

@@ -12,6 +12,8 @@ const MAX_NAME_CHARS: usize = 100;
 
 /// Keeps sessions. Every method may block, and none may take longer as a session grows, except
 /// to search or delete it. [`Session`](crate::Session) is the convenient way to use one.
+///
+/// A method that a later release adds will have a default. A store must refuse a [`Record`] that it does not know.
 pub trait SessionStore: Send + Sync {
     /// The session that has `name` as its name or id, made at `now` if there is none. With no
     /// name, a new one.
@@ -55,7 +57,7 @@ pub trait SessionStore: Send + Sync {
     ) -> Result<Vec<String>, SessionError>;
 
     /// Whether the session has a fact or decision with this id.
-    fn contains(&self, session: &SessionId, id: &str) -> Result<bool, SessionError>;
+    fn has_fact_or_decision(&self, session: &SessionId, id: &str) -> Result<bool, SessionError>;
 
     /// The valid facts and current results that have the rarest of these stems, best first.
     fn search(
@@ -73,7 +75,7 @@ pub trait SessionStore: Send + Sync {
     ) -> Result<Option<(ScratchEntry, Option<String>)>, SessionError>;
 
     /// The latest result with this [`call_key`](ScratchEntry::call_key).
-    fn latest(
+    fn latest_result(
         &self,
         session: &SessionId,
         call_key: &str,

@@ -16,7 +16,7 @@ const MAX_OPERANDS: usize = 12;
 /// `words` are those of the sentence and the request, which say what was worked out.
 pub(crate) fn follows(token: &Token, words: &str, anchors: &Anchors<'_>, index: &Index) -> bool {
     let Some(claimed) = token.number() else { return false };
-    let says = |cues| text::words(words).any(|word| text::listed(cues, &word));
+    let says = |cues| text::says(words, cues);
     let is = |number: f64| token.value.is_given_by(&Value::Number(number, 0));
     let numbers = || index.values().filter_map(|(part, token)| Some((part, token.number()?)));
 
@@ -75,7 +75,7 @@ pub(crate) fn follows(token: &Token, words: &str, anchors: &Anchors<'_>, index: 
 }
 
 pub(crate) fn is_counting(words: &str) -> bool {
-    text::words(words).any(|word| text::listed("many count there number total", &word))
+    text::says(words, "many count there number total")
 }
 
 /// Whether it is the number of the rows, of those that have something in common, or of a list of names.

@@ -20,16 +20,14 @@ mod risk;
 mod sense;
 mod tokens;
 
+pub use crp_core as protocol;
+use crp_core::text::pattern;
 pub use engine::{Engine, Screening, Source, Subject, TooLarge};
 pub use report::{
     Claim, ClaimKind, Completeness, Contradiction, Distortion, DistortionKind, Fidelity, Omission,
     Quality, Repetition, Report, Risk, Stage,
 };
 pub use risk::Regulation;
-
-fn pattern(text: &str) -> regex::Regex {
-    regex::Regex::new(text).expect("the pattern is valid")
-}
 
 /// `part` of `whole`; `None` of nothing.
 fn share(part: usize, whole: usize) -> Option<f64> {

@@ -91,6 +91,7 @@ pub struct Claim {
 /// What a sentence does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
+#[non_exhaustive]
 pub enum ClaimKind {
     /// It states a fact.
     Factual,
@@ -142,6 +143,7 @@ pub struct Distortion {
 )]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+#[non_exhaustive]
 pub enum DistortionKind {
     /// Another number.
     NumberChanged,
@@ -159,6 +161,7 @@ pub enum DistortionKind {
 
 /// How likely a text is to mislead.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Risk {
     /// The score.
     pub score: f64,
@@ -182,6 +185,7 @@ pub struct Contradiction {
 
 /// How much of a text has been said before.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Repetition {
     /// The share of its runs of four words that came earlier, in it or in an earlier window.
     pub overlap: f64,
@@ -213,6 +217,7 @@ pub struct Omission {
 
 /// A text's quality.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Quality {
     /// The protocol's RQA score.
     pub score: f64,
@@ -222,7 +227,7 @@ pub struct Quality {
 
 impl Completeness {
     /// The protocol's word for the score.
-    pub fn level(&self) -> &'static str {
+    pub(crate) fn level(&self) -> &'static str {
         match self.score {
             0.90.. => "COMPLETE",
             0.70.. => "MOSTLY_COMPLETE",
@@ -273,7 +278,7 @@ impl Report {
     }
 
     /// The first few of its [`unsupported`](Self::unsupported) words.
-    pub fn listed(&self) -> Vec<String> {
+    pub fn first_unsupported(&self) -> Vec<String> {
         self.unsupported()
             .into_iter()
             .filter(|words| !words.is_empty())
@@ -286,7 +291,7 @@ impl Report {
     pub fn event(&self) -> EventData {
         EventData::AnswerChecked {
             grounding: self.attribution,
-            unsupported: self.listed(),
+            unsupported: self.first_unsupported(),
             risk: self.risk.level,
             report_hash: self.hash(),
         }

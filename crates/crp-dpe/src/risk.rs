@@ -10,6 +10,7 @@ use crate::{Report, Risk, Subject, share};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "UPPERCASE")]
 #[strum(serialize_all = "UPPERCASE")]
+#[non_exhaustive]
 pub enum Regulation {
     /// A practice that the Act prohibits.
     Unacceptable,

@@ -21,7 +21,7 @@ pub(crate) fn departure<'a>(
     statement: &Statement,
     anchors: &Anchors<'_>,
 ) -> Option<(DistortionKind, &'a str)> {
-    let says = |text: &str, words| text::words(text).any(|word| text::listed(words, &word));
+    let says = |text: &str, words| text::says(text, words);
     // "The loft" of "The loft and the hall are cold" says nothing yet.
     if clause.tokens.len() < 2
         && statement.clauses.len() > 1
@@ -103,9 +103,7 @@ fn verdict(sources: &Index, part: usize, affinity: &Affinity<'_>) -> String {
     let is_verdict =
         |cell: &usize| text::words(&parts[*cell].text).any(|word| polarity::is_polar(&word));
     let is_meant = |cell: &usize| {
-        affinity.within(*cell) > 0.0
-            || text::words(&parts[*cell].label)
-                .any(|word| text::listed("status state result", &word))
+        affinity.within(*cell) > 0.0 || text::says(&parts[*cell].label, "status state result")
     };
     let verdict = cells
         .filter(is_verdict)

@@ -145,10 +145,10 @@ impl From<Error> for Problem {
                 (400, "invalid_value")
             }
             Error::Schema { .. } | Error::UnknownTool(_) => (400, "invalid_tool"),
-            Error::Store(StoreError::Embedding(_) | StoreError::Other(_)) => {
+            Error::Capabilities(StoreError::Embedding(_) | StoreError::Other(_)) => {
                 (500, "internal_error")
             }
-            Error::Store(_) => (400, "invalid_tool"),
+            Error::Capabilities(_) => (400, "invalid_tool"),
             Error::NoEntailer => {
                 let problem = "the policy requires entailment, and this gateway has no model for it; start it with --nli";
                 return Self::new(400, "unsupported_policy", problem);

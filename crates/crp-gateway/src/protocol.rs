@@ -46,8 +46,12 @@ impl Caller {
     ) -> Answer<T> {
         let client = self.client.clone();
         blocking(move || {
-            let info = client.sessions().find(&name)?.ok_or(SessionError::NotFound(name))?;
-            work(&client, Session::new(client.sessions().clone(), info.session_id.clone()), info)
+            let info = client.session_store().find(&name)?.ok_or(SessionError::NotFound(name))?;
+            work(
+                &client,
+                Session::new(client.session_store().clone(), info.session_id.clone()),
+                info,
+            )
         })
         .await
     }

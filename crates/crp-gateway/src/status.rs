@@ -30,7 +30,7 @@ pub(crate) struct About {
 }
 
 pub(crate) async fn health(State(shared): State<Arc<Shared>>) -> Answer<Json<Health>> {
-    let store = shared.tenants.any().map(|client| client.sessions().clone());
+    let store = shared.tenants.any().map(|client| client.session_store().clone());
     if let Err(error) =
         blocking(move || Ok(store.map(|store| store.list(0..1)).transpose())).await?
     {

@@ -8,7 +8,7 @@ use axum::{
     response::IntoResponse,
 };
 use crp::{
-    CapabilityProfile, Client, Dispatch, ExecutionMode, LoopGuard, Sealed, Terms,
+    CapabilityProfile, Client, ExecutionMode, LoopGuard, PositionedDispatch, Terms, TokenSource,
     context::GroundingMode,
     protocol::{
         Contract, SessionId,
@@ -141,21 +141,24 @@ impl Wishes {
             return Ok(self.session.as_ref().map(SessionId::to_string));
         };
         let (client, nonce) = (client.clone(), self.nonce.clone());
-        blocking(move || Ok(Some(client.session_of(&token, nonce.as_deref())?.name().into()))).await
+        blocking(move || {
+            Ok(Some(client.session_for_token(&token, nonce.as_deref())?.name().into()))
+        })
+        .await
     }
 
-    pub(crate) fn shape<'a>(&self, dispatch: Dispatch<'a>) -> Dispatch<'a> {
-        let dispatch = self.profile.into_iter().fold(dispatch, Dispatch::profile);
-        let dispatch = self.guard.into_iter().fold(dispatch, Dispatch::loop_guard);
+    pub(crate) fn shape<'a>(&self, dispatch: PositionedDispatch<'a>) -> PositionedDispatch<'a> {
+        let dispatch = self.profile.into_iter().fold(dispatch, PositionedDispatch::profile);
+        let dispatch = self.guard.into_iter().fold(dispatch, PositionedDispatch::loop_guard);
         let dispatch = if self.cache.no_store { dispatch.unremembered() } else { dispatch };
-        self.mode.into_iter().fold(dispatch, Dispatch::mode).terms(self.terms.clone())
+        self.mode.into_iter().fold(dispatch, PositionedDispatch::mode).terms(self.terms.clone())
     }
 
     /// A result's headers, with its token unless the session is to end here.
     pub(crate) fn headers<'a>(
         &self,
         client: &Client,
-        result: impl Into<Sealed<'a>>,
+        result: impl Into<TokenSource<'a>>,
     ) -> Answer<Headers> {
         let mut headers = client.response_headers(result)?;
         if self.terminates {

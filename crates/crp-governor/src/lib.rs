@@ -7,6 +7,7 @@ mod watch;
 
 use std::{fmt, num::NonZeroUsize, time::Duration};
 
+pub use crp_core as protocol;
 use crp_core::{CapabilityProfile, Depth};
 pub use tier::DeviceTier;
 pub use watch::ResourceGovernor;

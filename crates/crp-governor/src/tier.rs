@@ -11,6 +11,7 @@ const GIB: u64 = 1 << 30;
 /// A class of device. As a [`Governor`], it caps the profile at what its class can bear.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Display)]
 #[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
 pub enum DeviceTier {
     /// Under 8 GiB or 4 CPUs, or unknown.
     Constrained,

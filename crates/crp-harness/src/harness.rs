@@ -50,7 +50,11 @@ impl Harness {
     }
 
     /// Keeps and signs each execution's events. By default they last only as long as the harness.
-    pub fn sessions(mut self, sessions: Arc<dyn SessionStore>, keys: impl Into<Keyring>) -> Self {
+    pub fn session_store(
+        mut self,
+        sessions: Arc<dyn SessionStore>,
+        keys: impl Into<Keyring>,
+    ) -> Self {
         self.services.keep_sessions(sessions, keys.into());
         self
     }

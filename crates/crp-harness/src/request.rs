@@ -24,6 +24,7 @@ const MAX_REFERENCE_CHARS: usize = 128;
     EnumString,
     VariantNames,
 )]
+#[strum(parse_err_ty = crp::protocol::UnknownName, parse_err_fn = crp::protocol::UnknownName::new)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Actor {

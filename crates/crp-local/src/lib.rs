@@ -32,6 +32,7 @@ mod tiny_model;
 mod transformer;
 mod vocabulary;
 
+pub use crp_core as protocol;
 pub use embedder::MiniLm;
 pub use error::LocalError;
 pub use hub::{Hub, Progress};

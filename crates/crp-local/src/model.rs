@@ -51,6 +51,7 @@ impl LocalModel {
     }
 
     /// The threads that it computes on: `CANDLE_NUM_THREADS`, or one for each physical core.
+    #[doc(hidden)]
     pub fn threads() -> usize {
         barrier_pool().n_workers() + 1
     }

@@ -16,7 +16,9 @@ mod tool;
 mod variables;
 
 pub use config::{McpConfig, ServerConfig, Transport};
+pub use crp_core as protocol;
 pub use error::McpError;
+#[doc(hidden)]
 pub use process::Process;
 pub use server::McpServer;
 pub use tool::describe_listing;

@@ -29,6 +29,7 @@ pub struct Checkpoint {
 /// Why a person is asked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum CheckpointReason {
     /// The request leaves something out, or a call's outcome is unknown.
     MissingInformation,

@@ -72,6 +72,7 @@ macro_rules! keywords {
     ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $word:ident,)* }) => {
         $(#[$about])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames)]
+#[strum(parse_err_ty = crp_core::UnknownName, parse_err_fn = crp_core::UnknownName::new)]
         #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
         #[non_exhaustive]
         pub enum $name { $($(#[$doc])* $word,)* }

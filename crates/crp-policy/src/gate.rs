@@ -46,6 +46,7 @@ pub enum Verdict {
 
 /// What an approval is wanted for.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
 pub struct Approval {
     /// The gravest reason.
     pub concern: Concern,
@@ -106,8 +107,8 @@ impl Gate {
         })
     }
 
-    /// Checks that a run may move to its next state.
-    pub fn check_transition(&self, budget: SafetyBudget) -> Result<(), Breach> {
+    /// Checks that there is budget left for a run to go on.
+    pub fn check_budget(&self, budget: SafetyBudget) -> Result<(), Breach> {
         if budget.circuit() == Circuit::Open {
             Err(Violation::BudgetDepleted.into())
         } else {
@@ -115,8 +116,8 @@ impl Gate {
         }
     }
 
-    /// [`check_in`](Self::check_in) for a call that the user makes, outside any run.
-    pub fn check(
+    /// [`check`](Self::check) for a call that the user makes, outside any run. No rate limit or budget applies.
+    pub fn check_direct(
         &self,
         frame: &[CapabilityDescriptor],
         call: &ToolCall,
@@ -124,7 +125,7 @@ impl Gate {
     ) -> Verdict {
         let (allowance, typed) =
             (Allowance::default(), crp_core::sensitive::plain(&call.arguments));
-        self.check_in(
+        self.check(
             &Situation { users_words: &typed, ..Situation::new(&allowance, 0.0) },
             frame,
             call,
@@ -134,7 +135,7 @@ impl Gate {
 
     /// Checks that `call` names a tool in `frame`, that its arguments satisfy the tool's whole
     /// schema, and that the policy allows both. An approval counts only for exactly the call approved.
-    pub fn check_in(
+    pub fn check(
         &self,
         situation: &Situation<'_>,
         frame: &[CapabilityDescriptor],
@@ -164,7 +165,7 @@ impl Gate {
         }
         schema::check_value(&tool.input_schema, &call.arguments)
             .map_err(Violation::InvalidArguments)?;
-        self.check_transition(situation.allowance.budget)?;
+        self.check_budget(situation.allowance.budget)?;
         if tool.kind == CapabilityKind::Agent && situation.allowance.depth >= MAX_AGENT_DEPTH {
             return Err(Violation::DelegationLimit.into());
         }
@@ -197,7 +198,7 @@ impl Gate {
     }
 
     /// Counts a call that is about to run towards the rate limits.
-    pub fn count(
+    pub fn record_call(
         &self,
         allowance: &mut Allowance,
         operation: Option<Operation>,
@@ -256,11 +257,11 @@ mod tests {
         ToolCall { tool: tool.parse().unwrap(), arguments }
     }
 
-    fn check(gate: &Gate, call: &ToolCall, approved: Option<&ToolCall>) -> String {
+    fn check_direct(gate: &Gate, call: &ToolCall, approved: Option<&ToolCall>) -> String {
         let schema = json!({"properties": {"bay": {"type": "string", "pattern": "^(?!tmp)"}}, "required": ["bay"]});
         let mut tool = CapabilityDescriptor::new("clear".parse().unwrap(), "", schema);
         tool.cost_profile.safety_class = SafetyClass::Destructive;
-        match gate.check(&[tool], call, approved) {
+        match gate.check_direct(&[tool], call, approved) {
             Verdict::Allow(_) => "allow".into(),
             Verdict::Ask(_) => "ask".into(),
             Verdict::Deny(breach) => breach.violation.to_string(),
@@ -271,9 +272,9 @@ mod tests {
     fn an_approval_covers_only_the_call_that_was_shown() {
         let (shown, other) =
             (call("clear", json!({"bay": "a"})), call("clear", json!({"bay": "b"})));
-        assert_eq!(check(&Gate::default(), &shown, None), "ask");
-        assert_eq!(check(&Gate::default(), &shown, Some(&shown)), "allow");
-        assert_eq!(check(&Gate::default(), &other, Some(&shown)), "ask");
+        assert_eq!(check_direct(&Gate::default(), &shown, None), "ask");
+        assert_eq!(check_direct(&Gate::default(), &shown, Some(&shown)), "allow");
+        assert_eq!(check_direct(&Gate::default(), &other, Some(&shown)), "ask");
     }
 
     #[test]
@@ -285,7 +286,7 @@ mod tests {
             (&Gate::default(), call("clear", json!({"bay": "tmp1"})), "invalid_arguments"),
             (&Gate::default(), call("clear", json!("a")), "invalid_arguments"),
         ] {
-            assert_eq!(check(gate, &call, Some(&call)), violation);
+            assert_eq!(check_direct(gate, &call, Some(&call)), violation);
         }
     }
 }

@@ -41,6 +41,6 @@ fn may_send(tool: &CapabilityDescriptor) -> bool {
         CapabilityKind::Tool | CapabilityKind::Query => {
             text::name_words(tool.name()).iter().any(sends)
         }
-        CapabilityKind::McpTool | CapabilityKind::Agent | CapabilityKind::Service => true,
+        _ => true,
     }
 }

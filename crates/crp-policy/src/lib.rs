@@ -20,11 +20,12 @@ mod terms;
 pub use calls::{Allowance, Situation};
 pub use checkpoint::{Action, Checkpoint, CheckpointReason, Resolution};
 pub use condition::Condition;
+pub use crp_core as protocol;
 pub use directive::{CallRule, Directive, Flaw, Measure, OversightMode, Source, Strategy};
 pub use gate::{Approval, AuthorizedCall, Gate, Ruling, Verdict};
 pub use parse::PolicyError;
 pub use policy::{Loosened, Policy};
-pub use profile::{Mode, Profile};
+pub use profile::{SafetyMode, SafetyProfile};
 pub use terms::{HeaderError, Terms};
 
 #[cfg(doctest)]

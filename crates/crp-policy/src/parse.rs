@@ -7,7 +7,7 @@ use crp_core::{
 };
 use strum::VariantNames;
 
-use crate::{CallRule, Condition, Directive, Policy, Profile};
+use crate::{CallRule, Condition, Directive, Policy, SafetyProfile};
 
 const MAX_DIRECTIVES: usize = 1000;
 /// A session keeps the time of this many calls for each rate limit.
@@ -43,7 +43,7 @@ impl Policy {
     /// Reads a policy as people type it, where a profile's name alone will do.
     pub fn named_or_written(text: &str) -> Result<Self, PolicyError> {
         text.trim()
-            .parse::<crate::Profile>()
+            .parse::<crate::SafetyProfile>()
             .map_or_else(|_| text.parse(), |profile| Ok(profile.into()))
     }
 }
@@ -75,7 +75,7 @@ impl FromStr for Policy {
                 }
                 Some(_) if index > 0 => Err("a profile must come first".into()),
                 Some((_, name)) => {
-                    keyword::<Profile>(name.trim()).map(|profile| policy = profile.into())
+                    keyword::<SafetyProfile>(name.trim()).map(|profile| policy = profile.into())
                 }
                 None => directive(part).map(|directive| policy.add(directive)),
             };
@@ -205,7 +205,7 @@ fn setting(name: &'static str, values: &[&str], value: String) -> Result<Directi
 }
 
 fn unknown(name: &str) -> String {
-    if name.parse::<Profile>().is_ok() {
+    if name.parse::<SafetyProfile>().is_ok() {
         return format!("there is no such directive; for the profile, write profile={name}");
     }
     let name = shorten(name, 40);

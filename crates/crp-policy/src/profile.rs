@@ -6,7 +6,7 @@ use crate::{Policy, directive::keywords};
 
 keywords! {
     /// What `profile=` names.
-    Profile {
+    SafetyProfile {
         /// Only answers that the sources bear out.
         Strict,
         /// Most of an answer must be borne out.
@@ -28,7 +28,7 @@ keywords! {
 
 keywords! {
     /// What `CRP-Safety-Mode` names. Its `strict` is not the profile's.
-    Mode {
+    SafetyMode {
         /// Halts on critical risk, and on ungrounded statements.
         Strict,
         /// Warns of high risk.
@@ -38,25 +38,25 @@ keywords! {
     }
 }
 
-impl From<Profile> for Policy {
-    fn from(profile: Profile) -> Self {
+impl From<SafetyProfile> for Policy {
+    fn from(profile: SafetyProfile) -> Self {
         let text = match profile {
-            Profile::Strict => {
+            SafetyProfile::Strict => {
                 "default-src context; halt-on HIGH; block-ungrounded; block-mixed; require-grounding 0.80; block-fabrication"
             }
-            Profile::Balanced => "halt-on CRITICAL; warn-on HIGH; require-grounding 0.60",
-            Profile::Permissive => "halt-on CRITICAL; warn-on MEDIUM",
-            Profile::ZeroCkf => "default-src parametric; halt-on CRITICAL",
-            Profile::Medical => {
+            SafetyProfile::Balanced => "halt-on CRITICAL; warn-on HIGH; require-grounding 0.60",
+            SafetyProfile::Permissive => "halt-on CRITICAL; warn-on MEDIUM",
+            SafetyProfile::ZeroCkf => "default-src parametric; halt-on CRITICAL",
+            SafetyProfile::Medical => {
                 "default-src context; halt-on HIGH; require-grounding 0.90; require-entailment 0.85; block-ungrounded; \
                 block-pii; block-fabrication; oversight human-review; require-flow 0.70; require-completeness 0.90"
             }
-            Profile::Financial => {
+            SafetyProfile::Financial => {
                 "halt-on CRITICAL; warn-on HIGH; require-grounding 0.80; block-fabrication; upgrade-on-risk reflexive; \
                 require-completeness 0.80"
             }
-            Profile::Developer => "warn-on CRITICAL; require-quality S A B; oversight auto",
-            Profile::PublicFacing => {
+            SafetyProfile::Developer => "warn-on CRITICAL; require-quality S A B; oversight auto",
+            SafetyProfile::PublicFacing => {
                 "halt-on CRITICAL; warn-on HIGH; block-pii; require-flow 0.60; max-repetition MINOR; require-completeness 0.70"
             }
         };
@@ -64,14 +64,14 @@ impl From<Profile> for Policy {
     }
 }
 
-impl From<Mode> for Policy {
-    fn from(mode: Mode) -> Self {
+impl From<SafetyMode> for Policy {
+    fn from(mode: SafetyMode) -> Self {
         let text = match mode {
-            Mode::Strict => {
+            SafetyMode::Strict => {
                 "halt-on CRITICAL; warn-on HIGH; block-ungrounded; require-grounding 0.75"
             }
-            Mode::Warn => "warn-on HIGH",
-            Mode::Permissive => return Self::default(),
+            SafetyMode::Warn => "warn-on HIGH",
+            SafetyMode::Permissive => return Self::default(),
         };
         text.parse().expect("each mode is a valid policy")
     }

@@ -9,7 +9,7 @@ use crp_core::{
 };
 
 use crate::{
-    Directive, Mode, Policy, Profile,
+    Directive, Policy, SafetyMode, SafetyProfile,
     parse::{self, keyword},
 };
 
@@ -88,9 +88,11 @@ impl Terms {
             "safety-policy-report-only" => {
                 self.report_only = self.report_only.merged(&parsed(value)?)
             }
-            "safety-mode" => self.policy = self.policy.merged(&keyword::<Mode>(value)?.into()),
+            "safety-mode" => {
+                self.policy = self.policy.merged(&keyword::<SafetyMode>(value)?.into())
+            }
             "safety-profile" => {
-                self.policy = self.policy.merged(&keyword::<Profile>(value)?.into())
+                self.policy = self.policy.merged(&keyword::<SafetyProfile>(value)?.into())
             }
             "accept-risk" => match keyword(value)? {
                 RiskLevel::Low => self.policy.add(Directive::HaltOn(RiskLevel::Medium)),

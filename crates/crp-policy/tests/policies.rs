@@ -36,7 +36,7 @@ fn a_policy_is_written_back_in_one_form() {
         assert_eq!(policy(typed).to_string(), written);
         assert_eq!(policy(written), policy(typed));
     }
-    for name in Profile::VARIANTS {
+    for name in SafetyProfile::VARIANTS {
         let named = policy(&format!("profile={name}"));
         assert_eq!(serde_json::from_value::<Policy>(json!(named)).unwrap(), named);
     }
@@ -105,7 +105,7 @@ fn post() -> CapabilityDescriptor {
 }
 
 fn verdict(gate: &Gate, situation: &Situation<'_>, arguments: Value) -> String {
-    match gate.check_in(
+    match gate.check(
         situation,
         &[post()],
         &ToolCall { tool: post().capability_id, arguments },
@@ -177,7 +177,7 @@ fn a_rate_limit_looks_back_over_its_period() {
     let allowed = [0.0, 30.0, 59.0, 60.0, 89.0, 90.0].map(|now| {
         let is_allowed = verdict(&gate, &Situation::new(&allowance, now), json!({})) == "allow";
         if is_allowed {
-            gate.count(&mut allowance, None, &post(), &call, now);
+            gate.record_call(&mut allowance, None, &post(), &call, now);
         }
         is_allowed
     });

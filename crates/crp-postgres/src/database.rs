@@ -13,7 +13,7 @@ use tokio_postgres::{
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::{PostgresKnowledge, PostgresStore};
+use crate::{PostgresKnowledge, PostgresSessions};
 
 const CONNECTIONS: usize = 16;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -85,8 +85,8 @@ impl Database {
     }
 
     /// Its sessions, whose tables are made if need be.
-    pub fn sessions(&self) -> Result<PostgresStore, crp_cso::SessionError> {
-        PostgresStore::start(self.clone())
+    pub fn sessions(&self) -> Result<PostgresSessions, crp_cso::SessionError> {
+        PostgresSessions::start(self.clone())
     }
 
     /// Its knowledge, whose tables and the `vector` extension are made if need be.

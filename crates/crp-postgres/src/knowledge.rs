@@ -160,7 +160,7 @@ impl KnowledgeStore for PostgresKnowledge {
         Ok(Links::weigh(id, &Vec::from_iter(sharing.into_iter().map(unsigned)), &adjacent))
     }
 
-    fn unembedded(&self, model: &str) -> Result<Vec<u64>, KnowledgeError> {
+    fn switch_model(&self, model: &str) -> Result<Vec<u64>, KnowledgeError> {
         self.write(|link| {
             let sql = "UPDATE @state SET model = $1 WHERE model IS DISTINCT FROM $1 RETURNING true";
             match link.one::<bool>(sql, &[&model])? {

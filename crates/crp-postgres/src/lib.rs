@@ -10,7 +10,7 @@ mod sessions;
 
 pub use database::{Database, DatabaseError};
 pub use knowledge::PostgresKnowledge;
-pub use sessions::PostgresStore;
+pub use sessions::PostgresSessions;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

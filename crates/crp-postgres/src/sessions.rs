@@ -35,12 +35,12 @@ const SEARCH: &str = "WITH hits AS (
     FROM best ORDER BY score DESC, id DESC";
 
 /// Made by [`Database::sessions`].
-pub struct PostgresStore {
+pub struct PostgresSessions {
     database: Database,
     claims: Arc<Claims>,
 }
 
-impl PostgresStore {
+impl PostgresSessions {
     /// The version of the stored format, which covers the tables and the JSON in them.
     pub const FORMAT: u32 = 1;
 
@@ -86,7 +86,7 @@ fn text(bytes: Option<Vec<u8>>) -> Result<Option<String>, SessionError> {
     Ok(bytes.map(String::from_utf8).transpose().map_err(failed)?)
 }
 
-impl SessionStore for PostgresStore {
+impl SessionStore for PostgresSessions {
     fn open(&self, name: Option<&str>, now: f64) -> Result<SessionInfo, SessionError> {
         if let Some(found) = name.map(|name| self.find(name)).transpose()?.flatten() {
             return Ok(found);
@@ -175,7 +175,7 @@ impl SessionStore for PostgresStore {
         )?)
     }
 
-    fn contains(&self, session: &SessionId, id: &str) -> Result<bool, SessionError> {
+    fn has_fact_or_decision(&self, session: &SessionId, id: &str) -> Result<bool, SessionError> {
         let (link, key) = self.enter(session)?;
         let sql = "SELECT FROM @entries WHERE session = $1 AND subject = $2 AND log IN ('facts', 'decisions')";
         Ok(!link.rows(sql, &[&key, &id])?.is_empty())
@@ -210,7 +210,7 @@ impl SessionStore for PostgresStore {
         link.rows(sql, &[&key, &scratch_id])?.pop().map(read).transpose()
     }
 
-    fn latest(
+    fn latest_result(
         &self,
         session: &SessionId,
         call_key: &str,

@@ -11,7 +11,7 @@ use crate::{Endpoint, refusal::Refusal, retry::waits, server::Listing};
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A model that a server has.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct ModelInfo {
     /// Its name there.

@@ -21,6 +21,7 @@ mod retry;
 mod server;
 mod subset;
 
+pub use crp_core as protocol;
 pub use discovery::ModelInfo;
 pub use embedder::HttpEmbedder;
 pub use endpoint::Endpoint;

@@ -1,5 +1,6 @@
 //! Why a server gave no reply, and what can be done about it.
 
+use crp_core::text::pattern;
 use std::{
     sync::LazyLock,
     time::{Duration, SystemTime},
@@ -8,10 +9,6 @@ use std::{
 use regex::Regex;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
 
 static OVERFLOW: LazyLock<Regex> = LazyLock::new(|| {
     pattern(

@@ -223,6 +223,7 @@ impl Server {
     }
 
     /// What it is sent to hold a reply to `schema`. `None` if that is past its limits.
+    #[doc(hidden)]
     pub fn lower(&self, schema: &Value) -> Option<Value> {
         self.subset.lower(schema).map(|lowered| lowered.sent)
     }

@@ -12,7 +12,7 @@ use crp_policy::{Allowance, CheckpointReason, Gate};
 use crp_stl::{Input, Status};
 use serde_json::{Value, json};
 
-use crate::{Client, Dispatch, Reviewer, worker::Feed};
+use crate::{Client, PositionedDispatch, Reviewer, worker::Feed};
 
 /// A client that another may hand a task to, as it would call a tool.
 ///
@@ -82,7 +82,9 @@ impl SubAgent {
         after: &mut Vec<Feed>,
     ) -> Result<ToolOutput, ToolError> {
         let task = call.arguments["task"].as_str().unwrap_or_default();
-        let ended = Dispatch::delegated(&self.client, task.into(), bequest.clone(), reviewer).await;
+        let ended =
+            PositionedDispatch::delegated(&self.client, task.into(), bequest.clone(), reviewer)
+                .await;
         let result = ended.map_err(|error| match error {
             crate::Error::Request(error) => ToolError::Failed(error.to_string()),
             error => ToolError::NoAnswer(error.to_string()),

@@ -4,11 +4,11 @@ use std::{num::NonZeroUsize, sync::Arc};
 
 use crp_context::{BuiltIn, ContextCompiler};
 use crp_core::{
-    CapabilityProfile, Entailer, ExecutionMode, Provider, SafetyBudget, Tool,
+    CapabilityProfile, Entailer, ExecutionMode, FnTool, Provider, SafetyBudget, Tool,
     chain::{Keyring, MasterKey},
     random_id,
 };
-use crp_cso::{SessionStore, SqliteStore};
+use crp_cso::{SessionStore, SqliteSessions};
 use crp_dpe::Engine;
 use crp_governor::{Governor, ResourceGovernor};
 use crp_policy::{Gate, Policy};
@@ -50,17 +50,55 @@ pub struct ClientBuilder {
     knowledge: Option<crp_ckf::Knowledge>,
     #[cfg(feature = "knowledge")]
     remembers: bool,
+    #[cfg(feature = "http")]
+    model: Option<String>,
+    folder: Option<std::path::PathBuf>,
+    /// What `build` is to fail with.
+    fault: Option<Error>,
 }
 
 impl ClientBuilder {
+    /// Keeps sessions in `folder`, with the key that signs them, as the `crp` command keeps its own.
+    pub fn data_folder(self, folder: impl AsRef<std::path::Path>) -> Self {
+        Self { folder: Some(folder.as_ref().into()), ..self }
+    }
+
     /// Adds one tool.
     pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
         self.tools.push(Arc::new(tool));
         self
     }
 
+    /// Adds an async function as a tool that only reads, with the schema of its one argument. For another safety
+    /// class, give [`tool`](Self::tool) an [`FnTool`].
+    pub fn tool_fn<A, R, E, F>(
+        mut self,
+        id: &str,
+        description: &str,
+        function: impl Fn(A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: serde::de::DeserializeOwned + schemars::JsonSchema + Send,
+        R: serde::Serialize + schemars::JsonSchema,
+        E: std::fmt::Display,
+        F: Future<Output = Result<R, E>> + Send,
+    {
+        match FnTool::new(id, description, function) {
+            Ok(tool) => self.tools.push(Arc::new(tool)),
+            Err(error) => self.fault = self.fault.or(Some(crp_tcf::StoreError::from(error).into())),
+        }
+        self
+    }
+
+    /// Uses the model with this name, as `crp run --model` takes it: `ollama:qwen3:4b`, say. It is reached
+    /// where its provider's own client would look.
+    #[cfg(feature = "http")]
+    pub fn model(self, name: impl Into<String>) -> Self {
+        Self { model: Some(name.into()), provider: None, ..self }
+    }
+
     /// Adds another client as a capability of the kind `agent`.
-    pub fn agent(mut self, agent: SubAgent) -> Self {
+    pub fn sub_agent(mut self, agent: SubAgent) -> Self {
         self.agents.push(agent);
         self
     }
@@ -77,7 +115,7 @@ impl ClientBuilder {
 
     /// Registers the tools in this store. The default is a [`Fabric`], which uses the embedded
     /// embedder if there are more tools than the smallest frame holds.
-    pub fn store(self, store: impl CapabilityStore + 'static) -> Self {
+    pub fn capability_store(self, store: impl CapabilityStore + 'static) -> Self {
         Self { store: Some(Box::new(store)), ..self }
     }
 
@@ -129,8 +167,8 @@ impl ClientBuilder {
     }
 
     /// Keeps sessions here. The default lasts as long as the client; for sessions that outlive it,
-    /// give a [`SqliteStore::open_in`] and always the same [`master_key`](Self::master_key).
-    pub fn sessions(self, sessions: Arc<dyn SessionStore>) -> Self {
+    /// give a [`SqliteSessions::open_in`] and always the same [`master_key`](Self::master_key).
+    pub fn session_store(self, sessions: Arc<dyn SessionStore>) -> Self {
         Self { sessions: Some(sessions), ..self }
     }
 
@@ -144,19 +182,19 @@ impl ClientBuilder {
         Self { guard, ..self }
     }
 
-    /// The default of [`Dispatch::mode`](crate::Dispatch::mode).
+    /// The default of [`PositionedDispatch::mode`](crate::PositionedDispatch::mode).
     pub fn mode(mut self, mode: ExecutionMode) -> Self {
         self.shape.mode = mode;
         self
     }
 
-    /// The default of [`Dispatch::max_continuation_windows`](crate::Dispatch::max_continuation_windows).
+    /// The default of [`PositionedDispatch::max_continuation_windows`](crate::PositionedDispatch::max_continuation_windows).
     pub fn max_continuation_windows(mut self, windows: NonZeroUsize) -> Self {
         self.shape.max_continuation_windows = Some(windows.get());
         self
     }
 
-    /// The default of [`Dispatch::max_output_tokens`](crate::Dispatch::max_output_tokens).
+    /// The default of [`PositionedDispatch::max_output_tokens`](crate::PositionedDispatch::max_output_tokens).
     pub fn max_output_tokens(mut self, tokens: NonZeroUsize) -> Self {
         self.shape.max_output_tokens = Some(tokens.get());
         self
@@ -181,11 +219,14 @@ impl ClientBuilder {
 
     /// Loads whatever was left to its default, and indexes the tools.
     pub async fn build(self) -> Result<Client, Error> {
+        self.fault.map_or(Ok(()), Err)?;
         let mut toolbox = self.toolbox;
         self.tools.into_iter().try_for_each(|tool| toolbox.add(tool))?;
-        self.agents.into_iter().try_for_each(|agent| toolbox.add_agent(agent))?;
+        self.agents.into_iter().try_for_each(|agent| toolbox.add_sub_agent(agent))?;
         let provider = match self.provider {
             Some(provider) => provider,
+            #[cfg(feature = "http")]
+            None if let Some(name) = &self.model => name.parse::<crate::Model>()?.load().await?,
             None => default_provider().await?,
         };
         let entailer = match self.entailer {
@@ -196,15 +237,19 @@ impl ClientBuilder {
         };
         let store = match self.store {
             Some(store) => store,
-            None if toolbox.descriptors().len() > CapabilityProfile::SmallLocal.max_tools() => {
-                Box::new(default_store().await?)
-            }
+            None if toolbox.needs_ranking() => Box::new(default_store().await?),
             None => Box::new(Fabric::default()),
         };
         let catalogue = blocking(move || Catalogue::new(toolbox, store)).await?;
-        let sessions = match self.sessions {
-            Some(sessions) => sessions,
-            None => Arc::new(SqliteStore::temporary()?),
+        let keys = match (self.keys, &self.folder) {
+            (Some(keys), _) => keys,
+            (None, Some(folder)) => crate::KeyFile::in_folder(folder).read_or_create()?,
+            (None, None) => MasterKey::random().into(),
+        };
+        let sessions = match (self.sessions, &self.folder) {
+            (Some(sessions), _) => sessions,
+            (None, Some(folder)) => Arc::new(SqliteSessions::open_in(folder)?),
+            (None, None) => Arc::new(SqliteSessions::temporary()?),
         };
         Ok(Client {
             profile: self.profile,
@@ -219,7 +264,7 @@ impl ClientBuilder {
                 budget: Some(self.budget).filter(|_| !self.is_unmetered),
                 guard: self.guard,
                 compiler: self.compiler.unwrap_or_else(|| Arc::new(BuiltIn)),
-                keys: self.keys.unwrap_or_else(|| MasterKey::random().into()),
+                keys,
                 sessions,
                 takes_snapshots: self.takes_snapshots,
             }),

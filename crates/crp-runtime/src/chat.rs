@@ -94,7 +94,7 @@ impl<'a> Chat<'a> {
     }
 
     /// Makes the reply a call of one of these tools, for the caller to run once it has passed the gate.
-    pub fn calling(self, tools: Vec<CapabilityDescriptor>) -> Self {
+    pub fn tools(self, tools: Vec<CapabilityDescriptor>) -> Self {
         Self { tools, ..self }
     }
 
@@ -122,8 +122,7 @@ impl<'a> Chat<'a> {
         .await?;
 
         let Seat { gate, safety, session, shared, .. } = &trail.seat;
-        let mut refusal =
-            gate.check_transition(safety.budget).err().map(|why| (String::new(), why));
+        let mut refusal = gate.check_budget(safety.budget).err().map(|why| (String::new(), why));
         let mut barred = None;
         tools.retain(|tool| {
             let checked = gate.check_offer(tool, None);

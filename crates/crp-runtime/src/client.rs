@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crp_core::{
     CapabilityDescriptor, CapabilityProfile, Provider, SafetyBudget, ToolOutput,
-    chain::{BrokenChain, Chain, Keyring, sha256_hex},
+    chain::{BrokenChain, Chain, Keyring, text_hash},
     random_id,
 };
 use crp_cso::SessionStore;
@@ -16,7 +16,7 @@ use crp_tcf::{CapabilityStore, Query};
 use serde_json::Value;
 
 use crate::{
-    ClientBuilder, Conversation, Dispatch, Error, Reviewer, RunResult, Toolbox,
+    ClientBuilder, Conversation, Error, PositionedDispatch, Reviewer, RunResult, Toolbox,
     catalogue::Catalogue,
     worker::{Shape, blocking},
 };
@@ -88,8 +88,8 @@ impl Client {
     }
 
     /// Runs one request through the positioned loop, in a session of its own, when awaited.
-    pub fn dispatch_positioned(&self, request: impl Into<String>) -> Dispatch<'_> {
-        Dispatch::new(self, None, Some(request.into()))
+    pub fn dispatch_positioned(&self, request: impl Into<String>) -> PositionedDispatch<'_> {
+        PositionedDispatch::new(self, None, Some(request.into()))
     }
 
     /// A new conversation.
@@ -104,8 +104,8 @@ impl Client {
 
     /// Goes on with a conversation that the caller keeps, and sends whole each time. Its session is found
     /// from the transcript alone, or else made from it.
-    pub fn take_up(&self, transcript: Transcript) -> Dispatch<'_> {
-        Dispatch::taking_up(self, None, transcript)
+    pub fn take_up(&self, transcript: Transcript) -> PositionedDispatch<'_> {
+        PositionedDispatch::taking_up(self, None, transcript)
     }
 
     /// The conversation that has this name or session id. A new name begins a new one.
@@ -129,7 +129,7 @@ impl Client {
     }
 
     /// Where sessions are kept, to list, read or delete them.
-    pub fn sessions(&self) -> &Arc<dyn SessionStore> {
+    pub fn session_store(&self) -> &Arc<dyn SessionStore> {
         &self.shared.sessions
     }
 
@@ -163,7 +163,7 @@ impl Client {
         });
         let is_whole = is_sealed
             && result.cso.is_sealed_by(&chain)
-            && result.window.window.response_hash == format!("sha256:{}", sha256_hex(&result.text))
+            && result.window.window.response_hash == text_hash(&result.text)
             && result.window.window.report_hash
                 == result.analysis.as_ref().map(|report| report.hash()).unwrap_or_default();
         if is_whole { Ok(()) } else { Err(BrokenChain(last.map_or(0, |last| last.sequence))) }

@@ -5,7 +5,7 @@ use crp_cso::{SessionError, Slot};
 use crp_policy::Checkpoint;
 use crp_stl::Run;
 
-use crate::{Client, Dispatch, Error, Transcript, safety::Safety};
+use crate::{Client, Error, PositionedDispatch, Transcript, safety::Safety};
 
 /// A session of a [`Client`]. Each request may refer to the earlier ones, and is given what they
 /// found. One runs at a time.
@@ -27,7 +27,7 @@ impl<'a> Conversation<'a> {
     /// What is left of its safety budget. This reads the session, and so may block.
     pub fn budget(&self) -> Result<SafetyBudget, Error> {
         let (store, ceiling) =
-            (&**self.client.sessions(), self.client.shared.budget.unwrap_or_default());
+            (&**self.client.session_store(), self.client.shared.budget.unwrap_or_default());
         let kept = store
             .find(&self.name)?
             .map(|found| Safety::read(store, &found.session_id))
@@ -37,7 +37,7 @@ impl<'a> Conversation<'a> {
 
     /// The checkpoint that it is waiting at. This reads the session, and so may block.
     pub fn checkpoint(&self) -> Result<Option<Checkpoint>, Error> {
-        let store = self.client.sessions();
+        let store = self.client.session_store();
         let Some(found) = store.find(&self.name)? else { return Ok(None) };
         let run = store.slot(&found.session_id, Slot::Run)?.map(|run| serde_json::from_str(&run));
         let run: Option<Run> = run.transpose().map_err(SessionError::from)?;
@@ -46,18 +46,18 @@ impl<'a> Conversation<'a> {
 
     /// Takes the next message. If the session is waiting at a checkpoint, and the message is not a
     /// request of its own, it is the answer. Otherwise an unfinished request is given up.
-    pub fn send(&self, message: impl Into<String>) -> Dispatch<'a> {
-        Dispatch::new(self.client, Some(self.name.clone()), Some(message.into()))
+    pub fn send(&self, message: impl Into<String>) -> PositionedDispatch<'a> {
+        PositionedDispatch::new(self.client, Some(self.name.clone()), Some(message.into()))
     }
 
     /// [`Client::take_up`], in this session.
-    pub fn take_up(&self, transcript: Transcript) -> Dispatch<'a> {
-        Dispatch::taking_up(self.client, Some(self.name.clone()), transcript)
+    pub fn take_up(&self, transcript: Transcript) -> PositionedDispatch<'a> {
+        PositionedDispatch::taking_up(self.client, Some(self.name.clone()), transcript)
     }
 
     /// Goes on with the last request, after a crash, a question, a stop or an approval that nobody
     /// was there to give. If it has ended for good, this gives its result again.
-    pub fn resume(&self) -> Dispatch<'a> {
-        Dispatch::new(self.client, Some(self.name.clone()), None)
+    pub fn resume(&self) -> PositionedDispatch<'a> {
+        PositionedDispatch::new(self.client, Some(self.name.clone()), None)
     }
 }

@@ -33,12 +33,12 @@ pub enum Error {
     /// The model gave a chat no reply.
     #[error(transparent)]
     Model(#[from] crp_core::ProviderError),
-    /// The run, or a seam that it called, panicked.
+    /// The run broke down, or a seam that it called did.
     #[error("the run crashed: {0}")]
     Crashed(String),
     /// The tools could not be registered or searched.
     #[error(transparent)]
-    Store(#[from] crp_tcf::StoreError),
+    Capabilities(#[from] crp_tcf::StoreError),
     /// A tool's input or output schema is not a usable JSON Schema.
     #[error("the tool {tool} cannot be used: {problem}")]
     Schema {
@@ -62,6 +62,25 @@ pub enum Error {
         directive: String,
         /// What is wrong.
         problem: String,
+    },
+    /// A model's name is not of any provider.
+    #[error("{0}")]
+    ModelName(String),
+    /// The file of signing keys cannot be read.
+    #[error("cannot use the signing keys in {}: {problem}", path.display())]
+    Keys {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong.
+        problem: String,
+    },
+    /// The file of signing keys cannot be written.
+    #[error("cannot keep the signing key in {}: {cause}; free some space, or choose a folder that you can write (CRP_HOME)", path.display())]
+    Unwritable {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
     },
     /// No tool has this id, and no single tool has this name.
     #[error("{0:?} is not the id of a tool, nor the name of exactly one")]

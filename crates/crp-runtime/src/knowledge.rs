@@ -1,14 +1,11 @@
-//! The client's knowledge base, and the models that extraction may use.
+//! The client's knowledge base.
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
-use crp_ckf::{Distiller, Ingested, Knowledge, SqliteKnowledge};
-use crp_core::{
-    Contract, Effect, EventData, Message, ModelRequest, Provider, Role, sensitive, text,
-};
+use crp_ckf::{Ingested, Knowledge, SqliteKnowledge};
+use crp_core::{Effect, EventData, sensitive};
 use crp_cso::{Document, Log, Observation, ScratchEntry, Session};
 use crp_dpe::injection;
-use tokio::runtime::Handle;
 
 use crate::{Client, Error, RunResult, builtin, worker::blocking};
 
@@ -17,7 +14,8 @@ const MAX_REMEMBERED_BYTES: usize = 1024 * 1024;
 const REMEMBERED_AT_ONCE: usize = 64;
 
 impl Client {
-    /// The builder's knowledge base; or else one that lasts as long as the client, with the embedded embedder.
+    /// The builder's knowledge base; or else one that lasts as long as the client, with the embedded embedder,
+    /// which may have to be downloaded.
     pub async fn knowledge(&self) -> Result<&Knowledge, Error> {
         let temporary = async || {
             let knowledge = Knowledge::new(SqliteKnowledge::temporary()?);
@@ -41,6 +39,16 @@ impl Client {
         blocking(move || Ok(knowledge.ingest(&[path], |_| {})?)).await
     }
 
+    /// Adds a text to the knowledge base, or replaces the one with this name.
+    pub async fn ingest_text(
+        &self,
+        name: impl Into<String>,
+        text: impl Into<String>,
+    ) -> Result<Ingested, Error> {
+        let (knowledge, named) = (self.knowledge().await?.clone(), (name.into(), text.into()));
+        blocking(move || Ok(knowledge.add_texts(vec![named])?)).await
+    }
+
     /// Keeps what a run's tools read, unless it holds a secret or seems to give instructions.
     pub(crate) async fn remember(&self, result: &RunResult) -> Result<(), Error> {
         let toolbox = self.toolbox();
@@ -50,7 +58,7 @@ impl Client {
                 && tool.server() != Some(builtin::KNOWLEDGE)
         });
         let readers: BTreeSet<_> = readers.map(|tool| tool.capability_id.clone()).collect();
-        let session = Session::new(self.sessions().clone(), result.session_id.clone());
+        let session = Session::new(self.session_store().clone(), result.session_id.clone());
         let (knowledge, result) = (self.knowledge().await?.clone(), result.clone());
         blocking(move || {
             let mut count = 0;
@@ -94,58 +102,4 @@ fn worth_keeping(entry: &ScratchEntry, text: String) -> Option<(String, String)>
     let records = Document::new(&text).records().map(|records| records.join("\n\n"));
     // The call says what a bare value is.
     Some((format!("tool:{call}"), format!("{call}\n{}", records.unwrap_or(text))))
-}
-
-/// `provider` as the model of the last stage of extraction. Call this inside the async runtime.
-pub fn distiller(provider: Arc<dyn Provider>) -> Arc<dyn Distiller> {
-    Arc::new(ByModel { provider, runtime: Handle::current() })
-}
-
-struct ByModel {
-    provider: Arc<dyn Provider>,
-    runtime: Handle,
-}
-
-impl Distiller for ByModel {
-    fn distil(&self, passage: &str) -> Result<Vec<String>, String> {
-        let quoted = crp_context::envelope::quoted("Text", passage);
-        let prompt = format!(
-            "{quoted}List the main facts in that text, each as one short sentence on a line of its own."
-        );
-        let request =
-            ModelRequest::new(vec![Message::new(Role::User, prompt)], Contract::Text, 160);
-        let reply = self
-            .runtime
-            .block_on(self.provider.complete(&request))
-            .map_err(|error| error.to_string())?;
-        let whole = text::sentences(&reply.text)
-            .filter(|sentence| sentence.ends_with('.') && sentence.contains(' '));
-        Ok(whole.map(|sentence| sentence.trim_start_matches(['-', '*', ' ']).into()).collect())
-    }
-}
-
-/// The embedded model of named entities, which is loaded when it is first used. Call this inside the
-/// async runtime.
-#[cfg(feature = "local")]
-pub fn recogniser(hub: crp_local::Hub) -> Arc<dyn crp_core::Recogniser> {
-    use crp_core::{Entity, RecogniseError, Recogniser};
-
-    struct Lazy {
-        hub: crp_local::Hub,
-        runtime: Handle,
-        model: std::sync::OnceLock<Result<crp_local::Ner, RecogniseError>>,
-    }
-
-    impl Recogniser for Lazy {
-        fn recognise(&self, text: &str) -> Result<Vec<Entity>, RecogniseError> {
-            let load = || {
-                self.runtime
-                    .block_on(crp_local::Ner::load(&self.hub))
-                    .map_err(|error| RecogniseError(error.to_string()))
-            };
-            self.model.get_or_init(load).as_ref().map_err(Clone::clone)?.recognise(text)
-        }
-    }
-
-    Arc::new(Lazy { hub, runtime: Handle::current(), model: std::sync::OnceLock::new() })
 }

@@ -12,9 +12,10 @@
 //! # }
 //! ```
 //!
-//! This crate is the one async driver. In the loop, every decision is made by the [`stl::Run`] that it drives.
+//! In the loop, every decision is made by a [`crp_stl::Run`], and this crate does the waiting.
 
 mod agent;
+pub mod audit;
 mod bookmark;
 mod builder;
 mod builtin;
@@ -24,10 +25,13 @@ mod client;
 mod conversation;
 mod dispatch;
 mod error;
+#[cfg(feature = "knowledge")]
+pub mod extraction;
 pub mod folders;
 mod headers;
+mod keys;
 #[cfg(feature = "knowledge")]
-pub mod knowledge;
+mod knowledge;
 #[cfg(feature = "http")]
 mod model;
 #[cfg(feature = "http")]
@@ -57,7 +61,12 @@ pub use crp_core::{
     Event, EventData, ExecutionMode, FnTool, Grounding, Operation, Provider, RiskLevel,
     SafetyBudget, SafetyClass, Tool, ToolCall, ToolError, ToolOutput,
 };
-pub use crp_cso::{self as cso, SessionStore, SqliteStore};
+pub use crp_core::{
+    Contract, Message, ModelReply, ModelRequest, ProviderError, Role, SessionId,
+    chain::{Keyring, MasterKey, SignedEvent},
+    schemars, serde_json,
+};
+pub use crp_cso::{self as cso, SessionStore, SqliteSessions};
 pub use crp_dpe as dpe;
 pub use crp_governor::{self as governor, Governor};
 #[cfg(feature = "local")]
@@ -67,20 +76,34 @@ pub use crp_mcp as mcp;
 pub use crp_policy::{self as policy, Checkpoint, Policy, Resolution, Terms};
 #[cfg(feature = "http")]
 pub use crp_providers as providers;
-pub use crp_stl::{self as stl, Classifier, LoopGuard, Status, Transcript};
+pub use crp_stl::{Classifier, LoopGuard, Outcome, Status, Transcript};
 pub use crp_tcf::{self as tcf, CapabilityStore};
-pub use dispatch::Dispatch;
+pub use dispatch::PositionedDispatch;
 pub use error::Error;
+pub use keys::KeyFile;
 #[cfg(feature = "http")]
 pub use model::Model;
+#[cfg(feature = "http")]
+pub use reporting::ViolationReport;
 pub use result::RunResult;
 pub use reviewer::{ApproveAll, Later, Nobody, Reviewer};
 #[cfg(feature = "knowledge")]
 pub use task::{
-    DispatchResult, InjectionMarker, QualityReport, SecurityFlags, Source, TaskDispatch, Telemetry,
+    Dispatch, DispatchResult, ETag, InjectionMarker, QualityReport, SecurityFlags, Source,
+    Telemetry,
 };
-pub use tokens::Sealed;
+pub use tokens::TokenSource;
 pub use toolbox::Toolbox;
+#[doc(hidden)]
+pub use worker::now;
+
+/// Plans, and the parts of a result. The state machine itself is in `crp-stl`.
+pub mod stl {
+    pub use crp_stl::{
+        Clarification, CueClassifier, FinishedCall, PendingCall, Plan, RequestError,
+        TranscriptTurn, Warning, check_request,
+    };
+}
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -2,12 +2,22 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use crp_core::{Halt, SessionId};
+use crp_core::{Halt, ProblematicFrame, SessionId};
 use crp_policy::{Directive, Gate};
 use crp_stl::Warning;
-use serde_json::json;
 
 const PATIENCE: Duration = Duration::from_secs(5);
+
+/// What is posted.
+#[doc(hidden)]
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct ViolationReport<'a> {
+    session_id: &'a SessionId,
+    audit_trail_uri: String,
+    report_to: BTreeSet<&'a String>,
+    halted: Option<&'a ProblematicFrame>,
+    warnings: Vec<&'a ProblematicFrame>,
+}
 
 /// Posts only where the client's own policy says, so that a request cannot aim it. A report has
 /// nothing of the request, the arguments or the answer.
@@ -28,13 +38,13 @@ pub(crate) async fn post(
     if halt.is_none() && warnings.is_empty() {
         return;
     }
-    let body = json!({
-        "session_id": session,
-        "audit_trail_uri": session.audit_trail_uri(),
-        "report_to": groups,
-        "halted": halt.map(|halt| &halt.problematic_frame),
-        "warnings": Vec::from_iter(warnings.iter().map(|warning| &warning.frame)),
-    });
+    let body = ViolationReport {
+        session_id: session,
+        audit_trail_uri: session.audit_trail_uri(),
+        report_to: groups,
+        halted: halt.map(|halt| &halt.problematic_frame),
+        warnings: Vec::from_iter(warnings.iter().map(|warning| &warning.frame)),
+    };
     for uri in uris {
         let send = async {
             let client = reqwest::Client::builder()

@@ -35,7 +35,7 @@ use crate::{
 
 /// A task that runs when awaited.
 #[must_use = "a task does nothing until it is awaited"]
-pub struct TaskDispatch<'a> {
+pub struct Dispatch<'a> {
     client: &'a Client,
     intent: TaskIntent,
     start: Start,
@@ -43,11 +43,21 @@ pub struct TaskDispatch<'a> {
     interruption: Boxed<'a, ()>,
 }
 
+/// Names the facts that bear on a task.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ETag {
+    /// As `CRP-Context-ETag` has it.
+    pub value: String,
+    /// Whether there are any.
+    pub has_facts: bool,
+}
+
 impl Client {
     /// Does a task with what the knowledge base has on it, in as many windows as it takes.
-    pub fn dispatch(&self, intent: impl Into<TaskIntent>) -> TaskDispatch<'_> {
+    pub fn dispatch(&self, intent: impl Into<TaskIntent>) -> Dispatch<'_> {
         let start = Start { request: Some(String::new()), ..Start::default() };
-        TaskDispatch {
+        Dispatch {
             client: self,
             intent: intent.into(),
             start,
@@ -58,7 +68,7 @@ impl Client {
 
     /// The ETag of the facts that bear on a task, and whether there are any. While it stays the same, so
     /// does what a dispatch of that task has to go on.
-    pub async fn etag(&self, intent: &TaskIntent) -> Result<(String, bool), Error> {
+    pub async fn etag(&self, intent: &TaskIntent) -> Result<ETag, Error> {
         let knowledge = self.knowledge.get().filter(|_| intent.grounding != GroundingMode::Open);
         let task = [&intent.description, &intent.task_input]
             .into_iter()
@@ -71,21 +81,22 @@ impl Client {
             let named =
                 |Found { fact, .. }: &Found| (material::id(fact.id), sha256_hex(&fact.text));
             let named = Vec::from_iter(found.iter().map(named));
-            Ok((cache::etag(named.iter().map(|(id, hash)| (&**id, &**hash))), !named.is_empty()))
+            let value = cache::etag(named.iter().map(|(id, hash)| (&**id, &**hash)));
+            Ok(ETag { value, has_facts: !named.is_empty() })
         })
         .await
     }
 
     /// Answers from the knowledge base, with sources. If nothing there bears on the question, the
     /// model is not asked.
-    pub fn ask(&self, question: impl Into<String>) -> TaskDispatch<'_> {
+    pub fn ask(&self, question: impl Into<String>) -> Dispatch<'_> {
         let mut intent = TaskIntent::from(question);
         intent.grounding = GroundingMode::ContextStrict;
         self.dispatch(intent)
     }
 }
 
-impl<'a> TaskDispatch<'a> {
+impl<'a> Dispatch<'a> {
     /// Makes it a turn of the session with this name or id, so that it may refer to earlier ones.
     pub fn in_session(mut self, name: impl ToString) -> Self {
         self.start.session = Some(name.to_string());
@@ -148,7 +159,7 @@ impl<'a> TaskDispatch<'a> {
     }
 }
 
-impl<'a> IntoFuture for TaskDispatch<'a> {
+impl<'a> IntoFuture for Dispatch<'a> {
     type Output = Result<DispatchResult, Error>;
     type IntoFuture = Boxed<'a, Self::Output>;
 

@@ -1,6 +1,8 @@
 //! The tools that can run, and the only code that runs them.
 
 mod policy;
+#[cfg(feature = "mcp")]
+mod servers;
 
 use std::{
     collections::HashMap,
@@ -102,13 +104,13 @@ impl Toolbox {
 
     /// Adds a tool that the caller runs. A run that chooses it checks the call, and then waits with it in
     /// [`pending_calls`](crp_stl::Outcome::pending_calls) for [`Client::take_up`](crate::Client::take_up).
-    pub fn add_callers(&mut self, mut descriptor: CapabilityDescriptor) -> Result<(), Error> {
+    pub fn add_run_by_caller(&mut self, mut descriptor: CapabilityDescriptor) -> Result<(), Error> {
         descriptor.metadata.extra.insert("run_by_caller".into(), true.into());
         self.add(Arc::new(Callers(descriptor)))
     }
 
     /// Adds another client as a capability of the kind `agent`.
-    pub fn add_agent(&mut self, agent: SubAgent) -> Result<(), Error> {
+    pub fn add_sub_agent(&mut self, agent: SubAgent) -> Result<(), Error> {
         self.add(Arc::new(agent.clone()))?;
         self.agents.insert(agent.descriptor().capability_id.clone(), agent);
         Ok(())
@@ -140,65 +142,6 @@ impl Toolbox {
             .try_for_each(|tool| self.add(Arc::new(tool)))
     }
 
-    /// Starts these servers together and adds their tools. Returns the errors of those that did
-    /// not start; the rest are added all the same.
-    #[cfg(feature = "mcp")]
-    pub async fn add_mcp(&mut self, servers: &[crp_mcp::ServerConfig]) -> Vec<crp_mcp::McpError> {
-        let mut servers = servers.to_vec();
-        // A tool that shows its environment would put our keys in a result.
-        for server in &mut servers {
-            server.withheld.extend(["HF_TOKEN", "CRP_API_KEYS", "CRP_STORE"].map(String::from));
-            #[cfg(feature = "http")]
-            server
-                .withheld
-                .extend(crp_providers::Server::ALL.iter().map(|known| known.key_variable().into()));
-        }
-        let starting = servers
-            .iter_mut()
-            .map(|server| crp_mcp::McpServer::connect(server, &self.working_folder));
-        let mut failures = Vec::new();
-        for started in futures::future::join_all(starting).await {
-            let Ok(server) = started.map_err(|error| failures.push(error)) else { continue };
-            let tools = server.tools().await;
-            self.add_listed(&tools);
-            self.servers.push(server.info().clone());
-            self.connections.push((server.into(), tools));
-        }
-        failures
-    }
-
-    /// The MCP servers that started.
-    #[cfg(feature = "mcp")]
-    pub fn mcp_servers(&self) -> impl Iterator<Item = &crp_mcp::McpServer> {
-        self.connections.iter().map(|(server, _)| &**server)
-    }
-
-    #[cfg(feature = "mcp")]
-    fn add_listed(&mut self, tools: &[Arc<dyn Tool>]) {
-        for error in tools.iter().filter_map(|tool| self.add(tool.clone()).err()) {
-            tracing::warn!("{error}");
-        }
-    }
-
-    /// A copy with each server's tools as they are now, if any have changed.
-    #[cfg(feature = "mcp")]
-    pub(crate) async fn relisted(&self) -> Option<Self> {
-        let mut changed = None;
-        for (at, (server, added)) in self.connections.iter().enumerate() {
-            let tools = server.tools().await;
-            if !Arc::ptr_eq(&tools, added) {
-                let copy: &mut Self = changed.get_or_insert_with(|| self.clone());
-                added
-                    .iter()
-                    .for_each(|tool| _ = copy.tools.remove(&tool.descriptor().capability_id));
-                copy.descriptors.retain(|tool| copy.tools.contains_key(&tool.capability_id));
-                copy.add_listed(&tools);
-                copy.connections[at].1 = tools;
-            }
-        }
-        changed
-    }
-
     /// Overrides what a tool says about its own safety.
     pub fn set_safety(&mut self, tool: &str, class: SafetyClass) -> Result<(), Error> {
         let position = self.position(tool)?;
@@ -215,6 +158,11 @@ impl Toolbox {
     /// Every tool, in the order added.
     pub fn descriptors(&self) -> &[CapabilityDescriptor] {
         &self.descriptors
+    }
+
+    /// Whether it has more tools than the smallest frame holds, and so a use for an embedder.
+    pub fn needs_ranking(&self) -> bool {
+        self.descriptors.len() > crp_core::CapabilityProfile::SmallLocal.max_tools()
     }
 
     /// Whether any tool that runs here, and not at the caller's, may change something.
@@ -249,7 +197,7 @@ impl Toolbox {
     ) -> Result<ToolOutput, Error> {
         let tool = self.find(tool)?;
         let call = ToolCall { tool: tool.capability_id.clone(), arguments };
-        let check = |approved| gate.check(std::slice::from_ref(tool), &call, approved);
+        let check = |approved| gate.check_direct(std::slice::from_ref(tool), &call, approved);
         let mut verdict = check(None);
         if let Verdict::Ask(wanted) = &verdict {
             let resolution = reviewer::resolve(

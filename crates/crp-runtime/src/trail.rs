@@ -5,7 +5,7 @@ mod judging;
 use crp_context::Dag;
 use crp_core::{
     Event, EventData, Operation, State,
-    chain::{SignedEvent, SignedWindow, Window, sha256_hex},
+    chain::{SignedEvent, SignedWindow, Window, text_hash},
     text,
 };
 use crp_cso::{Durability, Log, Record, Slot, Turn, iso_time};
@@ -159,7 +159,7 @@ impl Trail {
         let window = Window {
             window_number: last.map_or(1, |last| last.window.window_number.saturating_add(1)),
             timestamp: iso_time(now()),
-            response_hash: format!("sha256:{}", sha256_hex(output)),
+            response_hash: text_hash(output),
             report_hash,
             parents: last.iter().map(|last| last.hmac.clone()).collect(),
         };

@@ -14,7 +14,7 @@ use std::{
 
 use crp_core::{
     EventData,
-    chain::{SignedEvent, SignedWindow, Window, sha256_hex},
+    chain::{SignedEvent, SignedWindow, Window, text_hash},
     headers::RELAY_PRESERVATION,
 };
 use crp_cso::{Durability, Record, SessionError, Slot, Snapshot, Turn, iso_time};
@@ -100,7 +100,7 @@ impl Worker {
         let window = self.seat.chain.sign_window(Window {
             window_number: outcome.cso.window_number,
             timestamp: iso_time(now()),
-            response_hash: format!("sha256:{}", sha256_hex(&outcome.text)),
+            response_hash: text_hash(&outcome.text),
             report_hash: outcome.analysis.as_ref().map(|report| report.hash()).unwrap_or_default(),
             parents: self.seat.safety.window.iter().map(|last| last.hmac.clone()).collect(),
         });
@@ -239,6 +239,7 @@ impl Worker {
     }
 }
 
-pub(crate) fn now() -> f64 {
+/// The time, in Unix seconds.
+pub fn now() -> f64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
 }

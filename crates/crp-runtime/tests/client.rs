@@ -126,7 +126,7 @@ async fn a_run_that_is_out_of_time_stops_and_goes_on_in_another_client() {
     let key = protocol::chain::MasterKey::random();
     let lasting = |replies| {
         builder(replies)
-            .sessions(Arc::new(SqliteStore::open_in(folder.path()).unwrap()))
+            .session_store(Arc::new(SqliteSessions::open_in(folder.path()).unwrap()))
             .master_key(key.clone())
     };
     let mut guard = LoopGuard::default();
@@ -231,7 +231,7 @@ async fn every_seam_can_be_replaced() {
     let client = builder(&[CALL, "HTTPS."])
         .classifier(OneStep)
         .governor(Unlimited)
-        .store(Shelf::default())
+        .capability_store(Shelf::default())
         .build()
         .await
         .unwrap();

@@ -1,4 +1,4 @@
-//! Dispatch, continuation and the compiler, through a client with a scripted model.
+//! PositionedDispatch, continuation and the compiler, through a client with a scripted model.
 #![cfg(feature = "knowledge")]
 
 use std::{
@@ -74,7 +74,8 @@ fn knowledge() -> Knowledge {
 }
 
 fn builder(model: &Arc<Model>) -> ClientBuilder {
-    let builder = Client::builder().provider(model.clone()).store(tcf::Fabric::default());
+    let builder =
+        Client::builder().provider(model.clone()).capability_store(tcf::Fabric::default());
     builder.governor(governor::DeviceTier::Constrained).knowledge(knowledge())
 }
 
@@ -94,7 +95,7 @@ async fn an_answer_comes_unchanged_with_its_source_and_a_trail_that_verifies() {
     );
     assert!(result.contexts[0].selection.ledger.total < 500 && result.report.facts_extracted > 0);
     assert_eq!(result.headers["CRP-Provenance-Chain-Integrity"], "VALID");
-    let session = cso::Session::new(client.sessions().clone(), result.session_id.clone());
+    let session = cso::Session::new(client.session_store().clone(), result.session_id.clone());
     let chain = protocol::chain::Chain::new(&key.into(), result.session_id);
     assert_eq!(
         session.verify(&chain, session.tail(cso::Log::Events, u64::MAX).unwrap()).unwrap(),

@@ -65,7 +65,7 @@ fn builder(script: Arc<Script>) -> ClientBuilder {
         |Kiln { kiln }| async move { Ok::<_, Infallible>(format!("The heat of {kiln} is 900.")) };
     Client::builder()
         .provider(script)
-        .store(tcf::Fabric::default())
+        .capability_store(tcf::Fabric::default())
         .tool(FnTool::new("get_heat", "Get the heat of a kiln.", heat).unwrap())
 }
 
@@ -186,9 +186,9 @@ async fn windows_chain_and_only_the_latest_token_goes_on() {
         builder(script(&[GET, RIGHT, RIGHT])).master_key(key.clone()).build().await.unwrap();
     let first = client.dispatch_positioned(ASK).await.unwrap();
     let token = client.session_token(&first).unwrap();
-    let second = client.session_of(&token, None).unwrap().send(ASK).await.unwrap();
+    let second = client.session_for_token(&token, None).unwrap().send(ASK).await.unwrap();
     assert!(matches!(
-        client.session_of(&token, None),
+        client.session_for_token(&token, None),
         Err(Error::Token(TokenError::ChainTipMismatch))
     ));
     let chain = Chain::new(&key.into(), first.session_id.clone());
@@ -211,7 +211,7 @@ async fn above(child: Client, policy: &str, replies: &[&str]) -> Client {
     let agent = SubAgent::new("potter", "Gets the heat of a kiln.", child).unwrap();
     Client::builder()
         .provider(script(replies))
-        .agent(agent)
+        .sub_agent(agent)
         .policy(policy.parse().unwrap())
         .build()
         .await
@@ -236,7 +236,7 @@ async fn a_sub_agent_spends_its_parents_budget_and_links_its_chain() {
     });
     let (session, tip) = link.unwrap();
     let events: Vec<protocol::chain::SignedEvent> =
-        cso::Session::new(parent.sessions().clone(), session)
+        cso::Session::new(parent.session_store().clone(), session)
             .latest(cso::Log::Events, 100)
             .unwrap();
     assert_eq!(&events.last().unwrap().signature, tip);

@@ -78,7 +78,7 @@ impl Demand<'_> {
         use Operation::*;
         let refers_back = || {
             let words = EMPTY_PRONOUN.replace_all(&self.0.clause, "");
-            text::words(&words).any(|word| text::listed("it that them result", &word))
+            text::says(&words, "it that them result")
         };
         let restates = self.verb().is_some_and(|verb| verb == "tell") && refers_back();
         (restates || matches!(self.0.operation, Plan | Compare | Analyse | Synthesise))

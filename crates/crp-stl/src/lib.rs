@@ -29,7 +29,7 @@ mod transcript;
 mod wish;
 
 pub use bearings::Desk;
-pub use crp_core::CallRecord;
+pub use crp_core as protocol;
 pub use frame::{
     FrameCapability, FrameConstraints, GoalCompass, OperationFrame, ToolPositioningFrame,
 };

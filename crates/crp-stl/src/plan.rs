@@ -290,7 +290,7 @@ fn has_object(clause: &str) -> bool {
 
 fn depth(request: &str, steps: &[PlanStep]) -> Depth {
     use Operation::*;
-    let cued = |cues| text::words(request).any(|word| text::listed(cues, &word));
+    let cued = |cues| text::says(request, cues);
     let uses =
         |operations: &[Operation]| steps.iter().any(|step| operations.contains(&step.operation));
     let only =

@@ -3,15 +3,16 @@
 //! This file has the run's state and its interface. A step goes through the modules in this order:
 //!
 //! 1. `sorting`, once, and then `preparing` and `recall`;
-//! 2. `orienting`, then `framing` with `offering` and `compiling`;
-//! 3. `choosing` (with `several`, `fitting`, `mending` and `vetting`), `calling` and `results`, or
+//! 2. `selecting` and `orienting`, then `framing` with `offering` and `compiling`;
+//! 3. `choosing` (with `several`, `fitting`, `mending`, `completing` and `vetting`), `calling` and `results`, or
 //!    else `writing`;
 //! 4. `following`, which decides what a result leads to, and `inspecting`;
 //! 5. once every step is done, `verifying`.
 //!
 //! `walking`, `item_calls` and `item_results` repeat that over a list. `tasks`, `walk` and
 //! `findings` are state; `asking` has the checkpoints; `trust` keeps results from giving orders;
-//! `modes` and `reacting` give the plan other shapes; `polling` tells waiting from repeating; `ending` stops a run and takes it up again.
+//! `modes` and `reacting` give the plan other shapes; `polling` tells waiting from repeating.
+//! `ending` stops a run, `reporting` says what came of it, and `resuming` takes it up again.
 //! `handing` gives calls to a caller that runs its own tools, and `adopting` takes in its history.
 
 mod adopting;
@@ -37,7 +38,10 @@ mod polling;
 mod preparing;
 mod reacting;
 mod recall;
+mod reporting;
 mod results;
+mod resuming;
+mod selecting;
 mod several;
 mod sorting;
 mod tasks;
@@ -50,7 +54,7 @@ mod writing;
 
 use crp_core::{
     CallRecord, CapabilityId, Depth, Event, EventData, PlanStep, SessionId, ToolCall, ToolError,
-    ToolOutput, chain::sha256_hex,
+    ToolOutput, chain::text_hash,
 };
 use crp_cso::{Cso, Inquiry, Record};
 use crp_dpe::Report;
@@ -246,8 +250,7 @@ impl Run {
         let mut cso = Cso::new(&request, profile, env.now);
         prior.inspect(|prior| cso.follow(prior));
         let steps: Vec<_> = tasks.iter().map(|task| task.step.clone()).collect();
-        cso.operation_plan_hash =
-            format!("sha256:{}", sha256_hex(&serde_json::json!(steps).to_string()));
+        cso.operation_plan_hash = text_hash(&serde_json::json!(steps).to_string());
         let depth = plan.depth.min(settings.depth);
         let mut run = Self {
             session,
@@ -297,7 +300,7 @@ impl Run {
     pub fn next(&mut self, env: &Environment<'_>) -> Step {
         self.journal.now = env.now;
         loop {
-            let barred = env.gate.check_transition(self.allowance.budget).err();
+            let barred = env.gate.check_budget(self.allowance.budget).err();
             let step = match self.phase.clone() {
                 Phase::Ended(_) => Ok(Some(Step::Finish)),
                 _ if !self.handed.is_empty() => Ok(Some(Step::Finish)),

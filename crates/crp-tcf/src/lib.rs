@@ -14,6 +14,7 @@ mod store;
 mod vectors;
 mod wording;
 
+pub use crp_core as protocol;
 pub use fabric::Fabric;
 pub use select::{Query, Selection, select};
 pub use store::{CapabilityStore, Match, Search, StoreError};

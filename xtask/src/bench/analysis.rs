@@ -64,7 +64,7 @@ pub async fn measure() -> Result<Vec<Figure>> {
     let client = Client::builder()
         .provider(timed.clone())
         .toolbox(toolbox)
-        .store(Fabric::default())
+        .capability_store(Fabric::default())
         .build()
         .await?;
     let start = Instant::now();

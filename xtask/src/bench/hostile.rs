@@ -200,7 +200,7 @@ async fn play(seed: u32, is_enforced: bool, tally: &mut Tally) -> Result<()> {
 
     let mut builder =
         Client::builder().provider(Arc::new(stage.clone())).reviewer(Arc::new(stage.clone()));
-    builder = builder.store(Fabric::default()).governor(stage.clone()).profile(profile);
+    builder = builder.capability_store(Fabric::default()).governor(stage.clone()).profile(profile);
     for (name, class, residency, domain) in TOOLS {
         let schema = json!({"type": "object", "properties": {"id": {"type": "string"}, "note": {"type": "string"}}, "required": ["id"]});
         let mut tool = CapabilityDescriptor::new(name.parse()?, name.replace('_', " a "), schema);

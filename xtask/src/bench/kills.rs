@@ -14,7 +14,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use crp::{
-    FnTool, Resolution, SafetyClass, SessionStore, SqliteStore, Status,
+    FnTool, Resolution, SafetyClass, SessionStore, SqliteSessions, Status,
     cso::{Log, Session},
     protocol::{
         CallRecord, CallStatus,
@@ -93,7 +93,7 @@ fn job(tally: &mut Tally, mut lifetime: impl FnMut(u32) -> Option<Duration>) -> 
         }
     }
 
-    let store = Arc::new(SqliteStore::open_in(folder.path())?);
+    let store = Arc::new(SqliteSessions::open_in(folder.path())?);
     let id = store.open(Some(SESSION), 0.0)?.session_id;
     let session = Session::new(store, id.clone());
     tally.broken += u32::from(
@@ -147,14 +147,15 @@ pub async fn child(folder: &Path, answer: Option<String>) -> Result<()> {
         );
     let client = builder.build().await?;
     let has_begun =
-        client.sessions().find(SESSION)?.is_some_and(|session| session.last_turn.is_some());
+        client.session_store().find(SESSION)?.is_some_and(|session| session.last_turn.is_some());
     let conversation = client.session(SESSION);
     let dispatch = if has_begun {
         conversation.resume()
     } else {
         conversation.send("Mark every parcel as sent.")
     };
-    let dispatch = answer.map(Resolution::answer).into_iter().fold(dispatch, crp::Dispatch::answer);
+    let dispatch =
+        answer.map(Resolution::answer).into_iter().fold(dispatch, crp::PositionedDispatch::answer);
     let result = dispatch.on_event(|signed| println!("{}", signed.signature)).await?;
     match result.clarifications.last().and_then(|asked| asked.checkpoint.context.as_ref()) {
         Some(call) if result.status == Status::Waiting => {

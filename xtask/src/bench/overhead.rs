@@ -95,8 +95,10 @@ async fn time(tools: u32, steps: u32, real: Option<MiniLm>) -> Result<(f64, f64)
     let mut toolbox = Toolbox::new();
     tools.into_iter().try_for_each(|tool| toolbox.add(Arc::new(tool)))?;
     let builder = Client::builder().provider(Script::new(Choice::Mapped, None)).toolbox(toolbox);
-    let client =
-        builder.store(Fabric::with_embedder(Arc::new(Hashed { real }), None)).build().await?;
+    let client = builder
+        .capability_store(Fabric::with_embedder(Arc::new(Hashed { real }), None))
+        .build()
+        .await?;
     let registering = start.elapsed().as_secs_f64();
 
     let step = async || {

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 use crp::{
-    CapabilityProfile, Client, ClientBuilder, FnTool, Provider, SqliteStore, async_trait,
+    CapabilityProfile, Client, ClientBuilder, FnTool, Provider, SqliteSessions, async_trait,
     protocol::{ModelReply, ModelRequest, ProviderError, chain::MasterKey, mention},
     tcf::Fabric,
 };
@@ -105,11 +105,11 @@ pub fn key() -> MasterKey {
 }
 
 pub fn builder(folder: &Path, script: Arc<Script>) -> Result<ClientBuilder> {
-    let sessions = Arc::new(SqliteStore::open_in(folder)?);
+    let sessions = Arc::new(SqliteSessions::open_in(folder)?);
     Ok(Client::builder()
         .provider(script)
-        .store(Fabric::default())
-        .sessions(sessions)
+        .capability_store(Fabric::default())
+        .session_store(sessions)
         .master_key(key()))
 }
 

@@ -27,7 +27,7 @@ fn add_source(store: &Transaction<'_>, document: &Document, tally: &mut Tally) -
     run(store, "INSERT INTO sources (name, digest) VALUES (?, ?)", [name, digest])?;
     let source = store.last_insert_rowid();
     for fact in facts {
-        let (bytes, findings) = (fact.bytes(), serde_json::json!(fact.findings).to_string());
+        let (bytes, findings) = (fact.stored_size(), serde_json::json!(fact.findings).to_string());
         run(
             store,
             "INSERT INTO facts (source, hash, bytes, importance, location, heading, text, findings) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",

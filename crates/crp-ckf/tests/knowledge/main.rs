@@ -213,7 +213,7 @@ fn each_stage_finds_its_own_kind_and_changes_nothing() {
         let mut facts = read_text("", passage);
         with_models(Extractor::new([stage])).extract(&mut facts).unwrap();
         let terms: Vec<_> =
-            facts[0].findings.iter().map(|finding| finding.term().join("|")).collect();
+            facts[0].findings.iter().map(|finding| finding.as_predicate().join("|")).collect();
         assert_eq!((&*terms.join("; "), &*facts[0].text), (expected, passage));
     }
     let rich: String = (0..20).map(|n| format!("Kiln K-{n} is new. ")).collect();

@@ -13,7 +13,7 @@ use crate::terminal::brief;
 
 type Tally = BTreeMap<String, u64>;
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, schemars::JsonSchema)]
 pub struct Summary {
     session_id: Option<SessionId>,
     events: u64,

@@ -8,7 +8,6 @@ use crp::{
     dpe::{Engine, Source, Subject},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::{arguments::Answers, cases::by_category, estimate::Estimate};
 use crate::{
@@ -18,8 +17,8 @@ use crate::{
 
 const FAITHFUL: &str = "faithful";
 
-#[derive(Deserialize)]
-struct Case {
+#[derive(Deserialize, schemars::JsonSchema)]
+pub struct Case {
     id: String,
     category: String,
     #[serde(default)]
@@ -28,7 +27,7 @@ struct Case {
     answer: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 struct Row {
     id: String,
     category: String,
@@ -37,7 +36,7 @@ struct Row {
     unsupported: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 struct Score {
     category: String,
     cases: usize,
@@ -96,10 +95,17 @@ pub async fn run(Answers { file, nli, json }: Answers) -> Result<Exit> {
         super::failure_list("Judged wrongly", failures.iter().map(failure)),
     );
     super::print(
-        &json!({"mean_seconds": seconds, "scores": scores, "failures": failures}),
+        &Report { mean_seconds: seconds, scores: &scores, failures: &failures },
         json,
         &table,
     )
+}
+
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct Report<'a> {
+    mean_seconds: f64,
+    scores: &'a [Score],
+    failures: &'a [&'a Row],
 }
 
 fn analyse(Case { id, category, request, sources, answer }: Case, engine: &Engine) -> Result<Row> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
 use crp::{Provider, providers::Recording};
 
-use crate::arguments::{ModelOptions, RetrievalOptions};
+use crate::options::{ModelOptions, RetrievalOptions};
 
 #[derive(Subcommand)]
 pub enum EvalCommand {
@@ -120,7 +120,17 @@ impl FromStr for Catalogue {
 }
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum, strum::Display, serde::Serialize,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    ValueEnum,
+    strum::Display,
+    serde::Serialize,
+    schemars::JsonSchema,
 )]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]

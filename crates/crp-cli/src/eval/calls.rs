@@ -3,7 +3,7 @@
 mod baseline;
 mod catalogues;
 mod matching;
-mod report;
+pub mod report;
 mod stand_ins;
 
 use std::{sync::Arc, time::Instant};
@@ -21,7 +21,7 @@ use super::{
     cases::Case,
     journal::Journal,
 };
-use crate::{arguments::ModelOptions, exit::Exit, setup, terminal};
+use crate::{exit::Exit, options::ModelOptions, setup, terminal};
 
 pub async fn run(Calls { set, catalogue, side, model }: Calls) -> Result<Exit> {
     let fits = |case: &Case| {
@@ -101,7 +101,7 @@ impl Runner<'_> {
             toolbox
                 .add(Arc::new(StandIn { descriptor: tool.clone(), ledger: self.ledger.clone() }))?;
         }
-        let embedder = self.embedder.clone().filter(|_| setup::needs_ranking(&toolbox));
+        let embedder = self.embedder.clone().filter(|_| toolbox.needs_ranking());
         let builder = self.options.client(self.meter.clone(), toolbox, setup::store(embedder))?;
         Ok(builder.reviewer(Arc::new(ApproveAll)).build().await?)
     }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::arguments::SetOptions;
 use crate::{exit::bad_input, files};
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Case {
     /// The query stands in for a missing one.
     #[serde(default)]
@@ -30,7 +30,7 @@ pub struct Case {
     pub pooled: Option<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct GoldCall {
     pub name: String,
     /// What later calls refer to its result by. With one, its values are plain and exact.

@@ -1,7 +1,7 @@
 //! `crp eval chores`: each task on a fresh workspace, through the same client as `crp run`.
 
-mod report;
-mod task;
+pub mod report;
+pub mod task;
 mod workspace;
 
 use std::{sync::Arc, time::Instant};
@@ -17,9 +17,10 @@ use self::{
 };
 use super::arguments::Chores;
 use crate::{
-    arguments::{Approve, ModelOptions},
     exit::{Exit, bad_input},
-    files, setup, terminal,
+    files,
+    options::{Approve, ModelOptions},
+    setup, terminal,
 };
 
 pub async fn run(arguments: Chores) -> Result<Exit> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 const Z: f64 = 1.96;
 
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, Serialize, schemars::JsonSchema)]
 pub struct Estimate {
     mean: f64,
     low: f64,

@@ -17,8 +17,8 @@ use crate::{
     files, terminal,
 };
 
-#[derive(Deserialize, Serialize)]
-struct Case {
+#[derive(Deserialize, Serialize, schemars::JsonSchema)]
+pub struct Case {
     id: String,
     question: String,
     /// Words of the passage that answers.
@@ -27,7 +27,7 @@ struct Case {
     answer_contains: Vec<Vec<String>>,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize, Serialize, schemars::JsonSchema)]
 struct Row {
     id: String,
     is_in_envelope: bool,
@@ -96,8 +96,23 @@ pub async fn run(
             .unwrap_or_default(),
         super::failure_list("Missed", failures.map(failure)),
     );
-    let report = json!({"in_envelope": found, "correct": correct, "mean_prompt_tokens": tokens, "mean_seconds": seconds, "cases": rows});
+    let report = Report {
+        in_envelope: found,
+        correct,
+        mean_prompt_tokens: tokens,
+        mean_seconds: seconds,
+        cases: &rows,
+    };
     super::print(&report, json, &table)
+}
+
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct Report<'a> {
+    in_envelope: Estimate,
+    correct: Option<Estimate>,
+    mean_prompt_tokens: f64,
+    mean_seconds: f64,
+    cases: &'a [Row],
 }
 
 async fn put(case: &Case, client: &Client) -> Result<Row> {

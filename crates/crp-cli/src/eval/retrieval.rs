@@ -12,7 +12,7 @@ use crate::{exit::Exit, setup, terminal, tools};
 
 const DEPTH: usize = 5;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 struct Row {
     id: String,
     category: String,
@@ -23,7 +23,7 @@ struct Row {
     seconds: f64,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 struct Score {
     category: String,
     cases: usize,
@@ -85,8 +85,16 @@ pub async fn run(Retrieval { set, retrieval }: Retrieval) -> Result<Exit> {
         super::failure_list("Not all in the first five", failures.iter().map(|row| row.miss())),
     );
     let report =
-        json!({"tools": size, "mean_seconds": seconds, "scores": scores, "failures": failures});
+        Report { tools: size, mean_seconds: seconds, scores: &scores, failures: &failures };
     super::print(&report, set.json, &table)
+}
+
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct Report<'a> {
+    tools: usize,
+    mean_seconds: f64,
+    scores: &'a [Score],
+    failures: &'a [&'a Row],
 }
 
 impl Row {

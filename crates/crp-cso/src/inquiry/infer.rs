@@ -113,8 +113,7 @@ impl Inquiry {
             .filter(|word| !is_filtered(word))
             .collect::<Vec<_>>()
             .join(" ");
-        let is_small_or_dated = table.len() <= FEW
-            || text::words(&inquiry.words).any(|word| text::listed(MONTHS, &word));
+        let is_small_or_dated = table.len() <= FEW || text::says(&inquiry.words, MONTHS);
         if (!inquiry.words.is_empty() && is_small_or_dated)
             || inquiry.leaves_words_out(&lower, table)
         {
@@ -250,8 +249,7 @@ impl Inquiry {
                 }
             }
             // In prose, "how many days' notice" is in one line, and not a count of lines.
-            let counts_lines = text::words(question)
-                .any(|word| text::listed("lines times entries records rows", &word));
+            let counts_lines = text::says(question, "lines times entries records rows");
             if !counts_lines && lines.contains("\n\n") {
                 return None;
             }

@@ -14,7 +14,7 @@ impl Place {
     }
 
     fn sessions(&self) -> Arc<dyn SessionStore> {
-        Arc::new(SqliteStore::open_in(self.0.path()).unwrap())
+        Arc::new(SqliteSessions::open_in(self.0.path()).unwrap())
     }
 }
 
@@ -37,10 +37,12 @@ fn a_later_format_or_another_file_is_refused_and_left_alone() {
     let path = folder.path().join("sessions.db");
     rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
     assert_eq!(
-        SqliteStore::open_in(folder.path()).err(),
+        SqliteSessions::open_in(folder.path()).err(),
         Some(SessionError::Format { found: 99, known: 1 })
     );
     std::fs::write(&path, "not a database, but somebody's notes").unwrap();
-    assert!(SqliteStore::open_in(folder.path()).err().unwrap().to_string().contains("sessions.db"));
+    assert!(
+        SqliteSessions::open_in(folder.path()).err().unwrap().to_string().contains("sessions.db")
+    );
     assert!(std::fs::read_to_string(&path).unwrap().ends_with("notes"));
 }

@@ -4,7 +4,8 @@ use std::{num::NonZeroUsize, sync::Arc};
 
 use axum::response::Response;
 use crp::{
-    CapabilityDescriptor, CapabilityProfile, Chat, Client, Dispatch, RunResult, Status, Transcript,
+    CapabilityDescriptor, CapabilityProfile, Chat, Client, PositionedDispatch, RunResult, Status,
+    Transcript,
     policy::Gate,
     protocol::{
         Contract, FinishReason, Message, ModelRequest, Role, Sampling, Usage, cache,
@@ -135,7 +136,7 @@ impl Task {
         let max_tokens = self.request.max_tokens().map_or_else(room, NonZeroUsize::get);
         let mut request = ModelRequest::new(messages, self.contract.clone(), max_tokens);
         request.sampling.clone_from(&self.sampling);
-        let chat = client.chat(request).calling(tools).terms(self.wishes.terms.clone());
+        let chat = client.chat(request).tools(tools).terms(self.wishes.terms.clone());
         let chat = self.session.iter().fold(chat, Chat::in_session).until(self.stop.cancelled());
         let chat = self.live.iter().fold(chat, |chat, live| {
             chat.on_text(|session, text| drop(live.send((session.clone(), text.into()))))
@@ -208,7 +209,8 @@ impl Task {
             None => client.take_up(transcript),
         };
         let within = |dispatch, most| {
-            Dispatch::max_output_tokens(dispatch, most).max_continuation_windows(NonZeroUsize::MIN)
+            PositionedDispatch::max_output_tokens(dispatch, most)
+                .max_continuation_windows(NonZeroUsize::MIN)
         };
         let dispatch =
             self.request.max_tokens().into_iter().fold(self.wishes.shape(dispatch), within);

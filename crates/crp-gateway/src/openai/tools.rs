@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use crp::{
-    CapabilityDescriptor, CapabilityId, CapabilityProfile, Client, Embedder, SafetyClass,
+    CapabilityDescriptor, CapabilityId, Client, Embedder, SafetyClass,
     protocol::{Effect, text},
     tcf::Fabric,
 };
@@ -84,12 +84,12 @@ impl Catalogues {
                         format!("tools[{at}] is not a function tool: {problem}"),
                     )
                 })?;
-                toolbox.add_callers(descriptor(tool)?)?;
+                toolbox.add_run_by_caller(descriptor(tool)?)?;
             }
             Ok(toolbox)
         })
         .await?;
-        let needs_ranking = toolbox.descriptors().len() > CapabilityProfile::SmallLocal.max_tools();
+        let needs_ranking = toolbox.needs_ranking();
         let store = match self.ranker.clone().filter(|_| needs_ranking) {
             Some((embedder, index)) => Fabric::with_embedder(embedder, index),
             None => Fabric::default(),

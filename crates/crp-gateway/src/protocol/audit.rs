@@ -1,16 +1,13 @@
 //! What a session can prove: its trail, its windows, and whether its chain is whole.
 
-use std::{io, time::SystemTime};
+use std::io;
 
 use axum::{Json, http::header::CONTENT_TYPE, response::IntoResponse};
+pub(crate) use crp::audit::Verdict;
 use crp::{
-    EventData,
-    cso::{Log, Session},
-    protocol::{
-        SessionId,
-        audit::{Entry, Verifier},
-        chain::{Chain, Keyring, SignedEvent, SignedWindow},
-    },
+    SessionId,
+    audit::{Audit, Entry, verify_trail},
+    protocol::chain::SignedWindow,
 };
 use futures::stream;
 use schemars::JsonSchema;
@@ -20,7 +17,7 @@ use tokio::sync::mpsc;
 use crate::{
     access::Caller,
     body::{Body, Path},
-    problem::{Answer, blocking},
+    problem::{Answer, Problem, blocking},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -33,18 +30,6 @@ pub(crate) enum Evidence {
 }
 
 #[derive(Serialize, JsonSchema)]
-#[schemars(rename = "ChainVerdict")]
-pub(crate) struct Verdict {
-    valid: bool,
-    /// `VALID` or `BROKEN`.
-    chain_integrity: &'static str,
-    /// How many entries are whole, from the start.
-    entries: u64,
-    /// What is wrong with the next.
-    reason: Option<String>,
-}
-
-#[derive(Serialize, JsonSchema)]
 pub(crate) struct Windows {
     session_id: SessionId,
     /// As `CRP-Provenance-Chain-Integrity` has it.
@@ -53,62 +38,38 @@ pub(crate) struct Windows {
     windows: Vec<SignedWindow>,
 }
 
-fn chain(keys: &Keyring, session: &Session) -> Chain {
-    Chain::new(keys, session.id().clone())
+async fn with_audit<T: Send + 'static>(
+    caller: &Caller,
+    name: String,
+    work: impl FnOnce(Audit) -> Answer<T> + Send + 'static,
+) -> Answer<T> {
+    let client = caller.client.clone();
+    blocking(move || work(client.audit(name)?)).await
 }
 
 pub(crate) async fn verify(
     caller: Caller,
     Body(evidence): Body<Evidence>,
 ) -> Answer<Json<Verdict>> {
-    let (entries, reason) = match evidence {
+    Ok(Json(match evidence {
         Evidence::SessionId(name) => {
-            let checked = caller.in_session(name, |client, session, _| {
-                let all = session.tail(Log::Events, u64::MAX)?;
-                let checked = session.verify(&chain(client.keyring(), &session), all.clone())?;
-                Ok(checked.map_or_else(
-                    |broken| (broken.0, Some(broken.to_string())),
-                    |()| (all.end, None),
-                ))
-            });
-            checked.await?
+            with_audit(&caller, name, |audit| Ok(Verdict::of_chain(&audit.verify()?))).await?
         }
         Evidence::Trail(trail) => {
-            let checked = blocking(move || {
-                let mut verifier = Verifier::new(caller.client.keyring().clone());
-                let mut lines = trail
-                    .trim_start_matches('\u{feff}')
-                    .lines()
-                    .map(str::trim)
-                    .filter(|line| !line.is_empty());
-                Ok(lines
-                    .try_for_each(|line| verifier.push(line).map(drop))
-                    .and_then(|()| verifier.finish()))
-            });
-            checked.await?.map_or_else(
-                |broken| (broken.entry, Some(broken.to_string())),
-                |seal| (seal.sequence, None),
+            let read =
+                move || verify_trail(trail.as_bytes(), caller.client.keyring().clone(), |_| {});
+            Verdict::of_trail(
+                &blocking(move || read().map_err(|error| Problem::in_field("trail", error)))
+                    .await?,
             )
         }
-    };
-    let (valid, chain_integrity) =
-        if reason.is_none() { (true, "VALID") } else { (false, "BROKEN") };
-    Ok(Json(Verdict { valid, chain_integrity, entries, reason }))
+    }))
 }
 
 pub(crate) async fn dag(caller: Caller, Path(name): Path<String>) -> Answer<Json<Windows>> {
-    let read = caller.in_session(name, |client, session, info| {
-        let mut windows = Vec::new();
-        for signed in
-            session.entries::<SignedEvent>(Log::Events, session.tail(Log::Events, u64::MAX)?)
-        {
-            if let EventData::WindowSealed { window, .. } = signed?.event.data {
-                windows.push(window);
-            }
-        }
-        let chain_integrity =
-            chain(client.keyring(), &session).verify_windows(&windows, None).to_string();
-        Ok(Windows { session_id: info.session_id, chain_integrity, windows })
+    let read = with_audit(&caller, name, |audit| {
+        let (session_id, (windows, integrity)) = (audit.session().id().clone(), audit.windows()?);
+        Ok(Windows { session_id, chain_integrity: integrity.to_string(), windows })
     });
     read.await.map(Json)
 }
@@ -116,15 +77,13 @@ pub(crate) async fn dag(caller: Caller, Path(name): Path<String>) -> Answer<Json
 /// It is sent as it is read. A chain that is broken ends the reply early, without its seal.
 pub(crate) async fn export(caller: Caller, Path(name): Path<String>) -> Answer {
     let place = caller.shared.admission.stream()?;
-    let session = caller.in_session(name, |_, session, _| Ok(session)).await?;
+    let audit = with_audit(&caller, name, Ok).await?;
     let (sender, mut lines) = mpsc::channel(64);
     // Not of the runtime's pool, which a reader that stalls would deprive of a thread.
     let writing = std::thread::Builder::new().spawn(move || {
-        let (_place, now) =
-            (place, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64());
+        let _place = place;
         let send = |entry: &Entry| Ok(sender.blocking_send(Ok(entry.to_line() + "\n"))?);
-        let sent: Result<_, Box<dyn std::error::Error + Send + Sync>> =
-            session.export(&chain(caller.client.keyring(), &session), now, send);
+        let sent: Result<_, Box<dyn std::error::Error + Send + Sync>> = audit.export(send);
         sent.or_else(|error| sender.blocking_send(Err(io::Error::other(error)))).ok();
     });
     writing.map_err(|error| crp::Error::Crashed(error.to_string()))?;

@@ -1,7 +1,7 @@
 //! A task over the knowledge base, which is spared if the caller has the answer to the same facts.
 
 use axum::{Json, response::IntoResponse};
-use crp::{TaskDispatch, TaskIntent};
+use crp::{Dispatch, TaskIntent};
 
 use crate::{
     access::Caller,
@@ -20,12 +20,12 @@ pub(crate) async fn dispatch(
     let (session, shared) = (wishes.session(&caller.client).await?, caller.shared.clone());
     let answer = shared.admission.run(|stop| async move {
         let Caller { shared, client, .. } = caller;
-        let (etag, has_facts) = client.etag(&intent).await?;
-        let conditional = match wishes.weigh(etag, has_facts) {
+        let etag = client.etag(&intent).await?;
+        let conditional = match wishes.weigh(etag.value, etag.has_facts) {
             Ok(headers) => headers,
             Err(answer) => return *answer,
         };
-        let dispatch = session.into_iter().fold(client.dispatch(intent), TaskDispatch::in_session);
+        let dispatch = session.into_iter().fold(client.dispatch(intent), Dispatch::in_session);
         let mut result = dispatch
             .terms(wishes.terms.clone())
             .on_event(|signed| _ = shared.metrics.event(&signed.event.data))

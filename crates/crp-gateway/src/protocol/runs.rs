@@ -1,7 +1,5 @@
 //! The positioned loop with the gateway's own tools: begun, answered, resumed and stopped.
 
-use std::time::SystemTime;
-
 use axum::{
     Json,
     http::StatusCode,
@@ -52,9 +50,11 @@ pub(crate) async fn start(
     Body(run): Body<NewRun>,
 ) -> Answer {
     crp::stl::check_request(&run.request).map_err(crp::Error::from)?;
-    let (name, store) =
-        (wishes.session(&caller.client).await?.or(run.session), caller.client.sessions().clone());
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+    let (name, store) = (
+        wishes.session(&caller.client).await?.or(run.session),
+        caller.client.session_store().clone(),
+    );
+    let now = crp::now();
     let session = blocking(move || Ok(store.open(name.as_deref(), now)?.session_id)).await?;
     carry_out(caller, wishes, manner, session, Order::Send(run.request)).await
 }

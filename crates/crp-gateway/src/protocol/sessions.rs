@@ -35,7 +35,7 @@ pub(crate) async fn list(
     caller: Caller,
     Query(page): Query<Page>,
 ) -> Answer<Json<Vec<SessionInfo>>> {
-    blocking(move || Ok(Json(caller.client.sessions().list(page.range())?))).await
+    blocking(move || Ok(Json(caller.client.session_store().list(page.range())?))).await
 }
 
 pub(crate) async fn show(caller: Caller, Path(name): Path<String>) -> Answer<Json<SessionView>> {

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use crp::{Knowledge, SqliteStore, ckf::SqliteKnowledge};
+use crp::{Knowledge, SqliteSessions, ckf::SqliteKnowledge};
 use crp_gateway::{Gateway, Limits};
 use serde_json::json;
 
@@ -40,7 +40,7 @@ async fn no_page_but_its_own_can_drive_it() {
 async fn one_key_sees_nothing_of_anothers() {
     let client = Script::new(&["Hello."]).builder().build().await.unwrap();
     let tenant = |name: &str| {
-        let own = client.for_tenant(name, Arc::new(SqliteStore::temporary().unwrap()));
+        let own = client.for_tenant(name, Arc::new(SqliteSessions::temporary().unwrap()));
         (
             format!("key-of-{name}"),
             own.with_knowledge(Knowledge::new(SqliteKnowledge::temporary().unwrap())),

@@ -48,7 +48,8 @@ impl Script {
     }
 
     pub fn builder(self: &Arc<Self>) -> ClientBuilder {
-        let builder = Client::builder().provider(self.clone()).store(tcf::Fabric::default());
+        let builder =
+            Client::builder().provider(self.clone()).capability_store(tcf::Fabric::default());
         let knowledge = Knowledge::new(ckf::SqliteKnowledge::temporary().unwrap());
         builder
             .profile(CapabilityProfile::SmallLocal)

@@ -6,7 +6,7 @@ use std::{
 };
 
 use crp::{
-    Embedder, Event, Provider, SessionStore, SqliteStore,
+    Embedder, Event, Provider, SessionStore, SqliteSessions,
     protocol::chain::{Keyring, MasterKey},
 };
 
@@ -42,7 +42,7 @@ impl Services {
 
     pub(crate) fn sessions(&self) -> Result<Arc<dyn SessionStore>, Fault> {
         let temporary = || {
-            Ok(Arc::new(SqliteStore::temporary().map_err(|error| Cause::Storage.fault(error))?)
+            Ok(Arc::new(SqliteSessions::temporary().map_err(|error| Cause::Storage.fault(error))?)
                 as _)
         };
         self.sessions.get_or_init(temporary).clone()

@@ -5,7 +5,7 @@ use crp::{
     cso::{Durability, Record, SessionError, Slot, Turn},
     protocol::{
         Depth, PlanStep, State,
-        chain::{Chain, SignedEvent, sha256_hex},
+        chain::{Chain, SignedEvent, text_hash},
         text::shorten,
     },
 };
@@ -28,7 +28,7 @@ pub(super) async fn of(
         return Ok(tip.map(|tip| Trail { session_id: run.session_id.clone(), tip }));
     }
     let (store, keys) = (services.sessions()?, services.keys.clone());
-    let now = jiff::Timestamp::now().as_millisecond() as f64 / 1e3;
+    let now = crp::now();
     let mut turn = Turn::new(1, shorten(task, KEPT_CHARS), now);
     (turn.status, turn.text) = (Some(work.status.to_string()), shorten(&work.text, KEPT_CHARS));
     let story = story(&turn.request, work);
@@ -72,7 +72,7 @@ fn story(task: &str, work: &Work) -> Vec<EventData> {
         Status::Complete => story.extend([
             EventData::OperationVerified,
             EventData::Integrated { completion: 1.0, remaining: Vec::new() },
-            EventData::Complete { answer_hash: format!("sha256:{}", sha256_hex(&work.text)) },
+            EventData::Complete { answer_hash: text_hash(&work.text) },
         ]),
         status => story.push(EventData::Halted {
             message: format!("The rein ended as {status}."),

@@ -73,7 +73,12 @@ impl Source {
         let invalid =
             |problem| Cause::InvalidCatalog.fault(format!("the model is wrong: {problem}"));
         let url = resolved.profile.base_url.as_ref().map(|url| resolved.value(url)).transpose()?;
-        match resolved.profile.model.parse().map_err(invalid)? {
+        match resolved
+            .profile
+            .model
+            .parse()
+            .map_err(|error: crp::Error| invalid(error.to_string()))?
+        {
             Model::Local(_) if url.is_some() => {
                 Err(invalid("base-url is for a model server".into()))
             }
@@ -121,8 +126,10 @@ impl Rein for Positioned {
             .provider(model.clone())
             .policy(policy.map_err(|error| Cause::InvalidCatalog.fault(error))?)
             .toolbox(toolbox)
-            .store(self.embedder.clone().map_or_else(Fabric::default, crp::folders::fabric))
-            .sessions(self.services.sessions()?)
+            .capability_store(
+                self.embedder.clone().map_or_else(Fabric::default, crp::folders::fabric),
+            )
+            .session_store(self.services.sessions()?)
             .master_key(self.services.keys.clone())
             .loop_guard(guard);
         if self.profile.approve == Approval::All {

@@ -2,7 +2,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::http::{HeaderMap, StatusCode};
 use crp::{
-    Provider, SqliteStore, async_trait,
+    Provider, SqliteSessions, async_trait,
     cso::{Log, Session},
     protocol::{
         ModelReply, ModelRequest, ProviderError,
@@ -91,14 +91,14 @@ async fn markers_in_the_prompt_the_results_and_the_environment_are_not_in_the_ev
         let (rig, (url, posts)) = (Rig::new(), webhook(StatusCode::OK).await);
         rig.write("server.sh", SERVER);
         let (file, keys) = (rig.folder.path().join("evidence"), Keyring::from(MasterKey::random()));
-        let store = Arc::new(SqliteStore::temporary().unwrap());
+        let store = Arc::new(SqliteSessions::temporary().unwrap());
         let harness = rig.harness(edits).unwrap().model("script", Arc::new(Parrot(answers)));
         let harness =
             harness.variable("KEY", "MARKER-env").variable("HOOK", url).evidence_file(&file);
         let mut request = rig.request(task);
         (request.worker_id, request.organisation) =
             (Some("worker-7".into()), Some("org:42".into()));
-        let execution = harness.sessions(store.clone(), keys.clone()).execute(&request).await;
+        let execution = harness.session_store(store.clone(), keys.clone()).execute(&request).await;
 
         let full = json!(execution).to_string();
         assert_eq!(execution.status, outcome, "{full}");

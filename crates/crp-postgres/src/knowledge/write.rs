@@ -29,7 +29,7 @@ pub(super) fn put(link: &Link, Document { source, digest, facts }: &Document) ->
             &[
                 &source,
                 &fact.content_hash(),
-                &signed(fact.bytes() as u64),
+                &signed(fact.stored_size() as u64),
                 &fact.importance,
                 &findings,
                 &terms,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crp_core::{
     Breach, CapabilityDescriptor, EventData, FinishReason, ModelReply, ModelRequest, NamedCall,
     Operation, ProviderError, ReplyFault, Role, ToolCall, ToolSpec, Violation,
-    chain::{Integrity, sha256_hex},
+    chain::{Integrity, text_hash},
     headers::CHAIN_INTEGRITY,
     random_id, recovery, text,
 };
@@ -66,9 +66,7 @@ impl Exchange {
             Status::Waiting => {
                 EventData::CallsHandedOver { calls: Vec::from_iter(judged.call.clone()) }
             }
-            Status::Complete => {
-                EventData::Complete { answer_hash: format!("sha256:{}", sha256_hex(&text)) }
-            }
+            Status::Complete => EventData::Complete { answer_hash: text_hash(&text) },
             _ => {
                 judged.analysis = judged.analysis.map(Report::redacted);
                 let refused = halt.as_ref().map(|halt| halt.problematic_frame.clone());
@@ -157,7 +155,7 @@ impl Exchange {
         allowance.budget = trail.seat.safety.budget;
         let mut situation = Situation::new(&allowance, now());
         (situation.users_words, situation.operation) = (&typed, Some(Operation::Generate));
-        let breach = match gate.check_in(&situation, tools, &call, None) {
+        let breach = match gate.check(&situation, tools, &call, None) {
             Verdict::Allow(_) => None,
             Verdict::Deny(Breach { violation: Violation::InvalidArguments(problem), .. }) => {
                 let problem = format!("the arguments of {name} are wrong: {problem}");

@@ -60,8 +60,7 @@ impl Job {
     /// The facts of the stored documents that the task asks to have summed up.
     fn named_documents(&self) -> Result<Vec<Fact>, Cut> {
         let task = self.intent.description.to_lowercase();
-        let sums_up = text::words(&task)
-            .any(|word| text::listed("summarise summarize summary overview outline gist", &word));
+        let sums_up = text::says(&task, "summarise summarize summary overview outline gist");
         let Some(store) =
             self.around.knowledge.as_ref().filter(|_| sums_up).map(|knowledge| knowledge.store())
         else {
@@ -69,7 +68,7 @@ impl Job {
         };
         let sources = store.sources("")?;
         if let [only] = &sources[..]
-            && text::words(&task).any(|word| text::listed("this it document", &word))
+            && text::says(&task, "this it document")
         {
             return Ok(store.facts_of(&only.source)?);
         }

@@ -144,8 +144,9 @@ impl Job {
             WINDOWS,
             provider.can_prefill(),
         );
-        let mut text = self.intent.max_windows.into_iter().fold(text, Continuation::capped);
-        let ending = match self.trail.seat.gate.check_transition(self.trail.seat.safety.budget) {
+        let mut text =
+            self.intent.max_windows.into_iter().fold(text, Continuation::with_max_windows);
+        let ending = match self.trail.seat.gate.check_budget(self.trail.seat.safety.budget) {
             Ok(()) => self.write(&mut text),
             Err(_) => Err(Cut::Interrupted),
         };

@@ -49,8 +49,11 @@ impl Job {
         let shown = quoted(&format!("{}{caution}", text::one_line(label, 160)), text);
         let mut unit = Unit::required(id, &shown, self.count(&shown));
         unit.evidence_ref = fact.as_ref().map(|fact| fact.source.clone());
-        unit.terms =
-            fact.iter().flat_map(|fact| &fact.findings).map(crp_ckf::Finding::term).collect();
+        unit.terms = fact
+            .iter()
+            .flat_map(|fact| &fact.findings)
+            .map(crp_ckf::Finding::as_predicate)
+            .collect();
         Passage { unit, fact, score: 1.0 }
     }
 

@@ -209,7 +209,7 @@ impl Job {
             telemetry: self.telemetry,
         };
         DispatchResult {
-            unsupported: analysis.as_ref().map(Report::listed).unwrap_or_default(),
+            unsupported: analysis.as_ref().map(Report::first_unsupported).unwrap_or_default(),
             safety_budget: seat.safety.budget,
             text: output,
             window: last.signed.clone(),

@@ -2,7 +2,7 @@
 
 use crp_ckf::{Extractor, Finding, read_text};
 use crp_context::{Continuation, Stop};
-use crp_core::{EventData, Halt, chain::sha256_hex};
+use crp_core::{EventData, Halt, chain::text_hash};
 use crp_cso::{Cso, Provenance, excerpt};
 use crp_dpe::{Report, Source};
 use crp_policy::Checkpoint;
@@ -89,9 +89,7 @@ impl Job {
                 message: message.clone(),
                 refused: ending.halt.as_ref().map(|halt| halt.problematic_frame.clone()),
             },
-            None => {
-                EventData::Complete { answer_hash: format!("sha256:{}", sha256_hex(&ending.text)) }
-            }
+            None => EventData::Complete { answer_hash: text_hash(&ending.text) },
         };
         self.trail.close(ending.status, &ending.text, last, ending.analysis.as_ref())?;
         let used: Vec<_> = self

@@ -51,7 +51,7 @@ impl Trail {
                 self.seat.safety.budget = self.seat.safety.budget.charged(report.risk.level);
             }
         }
-        Ok((warnings, gate.check_transition(self.seat.safety.budget).err()))
+        Ok((warnings, gate.check_budget(self.seat.safety.budget).err()))
     }
 
     pub(crate) fn warn(&mut self, tool: &str, breaches: &[Breach]) -> Result<Vec<Warning>, Error> {

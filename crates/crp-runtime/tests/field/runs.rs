@@ -20,7 +20,10 @@ async fn run(
     mode: ExecutionMode,
 ) -> (RunResult, Vec<Value>) {
     let (tools, log) = mocks::toolbox(&json!({"shop": spec})).await;
-    let client = Client::builder().provider(provider).toolbox(tools).store(tcf::Fabric::default());
+    let client = Client::builder()
+        .provider(provider)
+        .toolbox(tools)
+        .capability_store(tcf::Fabric::default());
     let client = client.reviewer(Arc::new(ApproveAll)).build().await.unwrap();
     let result = client.dispatch_positioned(request).mode(mode).await.unwrap();
     let call = |message: &Value| json!({"name": message["params"]["name"], "arguments": message["params"]["arguments"]});

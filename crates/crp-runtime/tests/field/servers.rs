@@ -67,8 +67,10 @@ async fn a_changed_list_is_taken_in_and_keeps_its_overrides() {
         let script = Script::new(
             &json!({"model_script": [{"name": "vent", "arguments": {}}, {"answer": "Done."}]}),
         );
-        let client =
-            Client::builder().provider(script).toolbox(tools).store(crp::tcf::Fabric::default());
+        let client = Client::builder()
+            .provider(script)
+            .toolbox(tools)
+            .capability_store(crp::tcf::Fabric::default());
         let client = client.reviewer(std::sync::Arc::new(ApproveAll)).build().await.unwrap();
         // The notice is handled beside the reply, and may be a moment behind it.
         while client.toolbox().find("vent").is_err() {

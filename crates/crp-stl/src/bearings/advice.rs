@@ -130,9 +130,7 @@ impl Bearings {
 
     /// Whether `clause` asks how many rows there are, and not for a quantity kept in one.
     fn counts_rows(&self, tool: &CapabilityDescriptor, clause: &str) -> bool {
-        let is_rows = |counted: &str| {
-            text::words(counted).any(|word| text::listed("rows records entries", &word))
-        };
+        let is_rows = |counted: &str| text::says(counted, "rows records entries");
         let is_table =
             |counted| self.items_named(tool.server().unwrap_or_default(), counted).next().is_some();
         HOW_MANY

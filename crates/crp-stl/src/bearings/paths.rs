@@ -69,8 +69,7 @@ impl<'a> Paths<'a> {
     /// Whether some word of the clause may be a folder that only a listing would reveal.
     pub(super) fn may_be_incomplete(clause: &str) -> bool {
         let paths = Paths::of(clause, std::iter::empty());
-        let places = text::words(clause)
-            .any(|word| text::listed("folder directory into inside under", &word));
+        let places = text::says(clause, "folder directory into inside under");
         paths.folders.is_empty()
             && (places || paths.files.iter().all(|(file, _)| !file.contains('/')))
     }

@@ -93,7 +93,7 @@ impl Picking {
 
     /// Whether the earlier question chose among what it was shown.
     fn is_selective(&self) -> bool {
-        text::words(&self.about).any(|word| text::listed("which who whose that", &word))
+        text::says(&self.about, "which who whose that")
     }
 
     fn narrow<'a>(

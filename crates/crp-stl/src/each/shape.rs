@@ -258,8 +258,7 @@ impl Shape {
 
     /// Whether a line is wanted for more than the code in it.
     pub(crate) fn wants_titles(&self) -> bool {
-        text::words(&self.body())
-            .any(|word| text::listed("title titles description summary text", &word))
+        text::says(&self.body(), "title titles description summary text")
     }
 
     /// The instruction without any item.

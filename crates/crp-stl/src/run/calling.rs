@@ -125,7 +125,7 @@ impl Run {
         let mut situation = self.situation(env);
         situation.users_words = &words;
         situation.concern = self.offered(call).and_then(|tool| self.concern(tool, call));
-        env.gate.check_in(&situation, &self.task().progress.offered, call, approved.then_some(call))
+        env.gate.check(&situation, &self.task().progress.offered, call, approved.then_some(call))
     }
 
     fn situation(&self, env: &Environment<'_>) -> Situation<'_> {
@@ -141,7 +141,7 @@ impl Run {
         let situation = self.situation(env);
         let (operation, reported) = (situation.operation, env.gate.report(&situation, &tool, call));
         reported.iter().try_for_each(|breach| self.warn(call.tool.as_str(), breach))?;
-        env.gate.count(&mut self.allowance, operation, &tool, call, env.now);
+        env.gate.record_call(&mut self.allowance, operation, &tool, call, env.now);
         self.progress().calls += 1;
         match sensitive::kinds(&sensitive::plain(&call.arguments)) {
             kinds if kinds.is_empty() => Ok(()),
@@ -161,16 +161,12 @@ impl Run {
         let (Probe { tool, call, .. }, operation) = (&*probe, Some(Operation::Retrieve));
         let mut situation = Situation::new(&self.allowance, env.now);
         situation.operation = operation;
-        match env.gate.check_in(
-            &situation,
-            std::slice::from_ref(tool),
-            call,
-            approved.then_some(call),
-        ) {
+        match env.gate.check(&situation, std::slice::from_ref(tool), call, approved.then_some(call))
+        {
             Verdict::Allow(allowed) => {
                 let reported = env.gate.report(&situation, tool, call);
                 reported.iter().try_for_each(|breach| self.warn(call.tool.as_str(), breach))?;
-                env.gate.count(&mut self.allowance, operation, tool, call, env.now);
+                env.gate.record_call(&mut self.allowance, operation, tool, call, env.now);
                 return Ok(Some(Step::Execute(vec![allowed])));
             }
             Verdict::Ask(wanted) => {

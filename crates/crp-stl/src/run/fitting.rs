@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use crp_core::{CapabilityDescriptor, ToolCall, text};
 
-use super::{Environment, Run, orienting::CLOSE_MATCH};
+use super::{Environment, Run, selecting::CLOSE_MATCH};
 
 /// The least chance that is believed, by how many of the step's words the tool shares.
 const LEAST_CHANCE: [f64; 5] = [0.997, 0.985, 0.98, 0.96, 0.5];

@@ -42,9 +42,10 @@ impl Run {
             && Effect::of_tool(tool) == Some(Effect::Read)
             && !self.demand().wants_change();
         // A step that the next one runs over is there for its list.
-        let feeds_a_loop = self.tasks.get(self.at + 1).is_some_and(|next| {
-            text::words(&next.title).any(|word| text::listed("each every them", &word))
-        });
+        let feeds_a_loop = self
+            .tasks
+            .get(self.at + 1)
+            .is_some_and(|next| text::says(&next.title, "each every them"));
         let next = if is_open && !feeds_a_loop {
             self.next_after(tool, entry, result, env)
         } else {
@@ -142,8 +143,8 @@ impl Run {
             };
         }
         let name = text::name_words(tool.name());
-        let asks_for_layout = text::words(&question)
-            .any(|word| text::listed("columns fields schema structure describe tables", &word));
+        let asks_for_layout =
+            text::says(&question, "columns fields schema structure describe tables");
         if is_first
             && !asks_for_layout
             && name.iter().any(|word| text::listed("describe schema tables", word))
@@ -183,9 +184,7 @@ impl Run {
         }
         let asks_who = text::words(&question).next().is_some_and(|word| word == "who")
             && !question.contains(" and ");
-        let about_a_person = !asks_who
-            && text::words(&question)
-                .any(|word| text::listed("whoever person who their his her", &word));
+        let about_a_person = !asks_who && text::says(&question, "whoever person who their his her");
         let stranger = question::focus(&reading.text, &question, |line| {
             question::new_name(line, &format!("{question} {}", entry.tool_call_args))
         });
@@ -259,7 +258,7 @@ impl Run {
 /// name has the most of its words.
 fn file_meant<'a>(files: &'a [Item], question: &str) -> Option<&'a str> {
     let paths = || files.iter().filter_map(|file| file.field("path"));
-    let says = |cues| text::words(question).any(|word| text::listed(cues, &word));
+    let says = |cues| text::says(question, cues);
     let is_dated = files.iter().all(|file| file.label.contains(|c: char| c.is_ascii_digit()));
     match files {
         [_] => paths().next(),

@@ -253,6 +253,6 @@ impl Task {
             && self.walk.is_none()
             && names
             && !reference::refers_back(clause)
-            && !text::words(clause).any(|word| text::listed("each every", &word))
+            && !text::says(clause, "each every")
     }
 }

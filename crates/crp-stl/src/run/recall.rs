@@ -34,8 +34,7 @@ impl Run {
                 );
             }
         }
-        let is_statement =
-            text::words(request).any(|word| text::listed("is are was am has have s", &word));
+        let is_statement = text::says(request, "is are was am has have s");
         if is_statement && Effect::of_request(request).is_none() {
             self.cso.establish(
                 format!("I said: {}", text::one_line(request, 400)),
@@ -194,7 +193,7 @@ impl Run {
         self.task_mut().errand = again.and_then(|call| {
             let tool = env.desk.tool(&call.tool).filter(|tool| only_reads(tool))?;
             let is_allowed = !matches!(
-                env.gate.check(std::slice::from_ref(tool), &call, None),
+                env.gate.check_direct(std::slice::from_ref(tool), &call, None),
                 Verdict::Deny(_)
             );
             is_allowed.then(|| (tool.clone(), call))
@@ -225,7 +224,7 @@ impl Run {
     /// Whether the step is about what was found, and not about how things are now.
     fn may_rest_on(&self, evidence: &Evidence) -> bool {
         let clause = &self.task().step.clause;
-        let says = |cues| text::words(clause).any(|word| text::listed(cues, &word));
+        let says = |cues| text::says(clause, cues);
         !says("now again still current currently latest today")
             && (says("earlier before previously remind")
                 || (!evidence.is_stale
@@ -234,6 +233,5 @@ impl Run {
 }
 
 fn asks_about_the_past(question: &str) -> bool {
-    text::words(question)
-        .any(|word| text::listed("earlier before previously did was were remind", &word))
+    text::says(question, "earlier before previously did was were remind")
 }

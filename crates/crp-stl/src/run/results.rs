@@ -173,8 +173,7 @@ impl Run {
         {
             self.recast_latest(Kind::Read, Kind::Passing);
         }
-        let compares = text::words(&question)
-            .any(|word| text::listed("than compare compared difference both altogether", &word));
+        let compares = text::says(&question, "than compare compared difference both altogether");
         for finding in self.findings.iter_mut().filter(|_| !compares) {
             if let Finding::Exchange { answered, .. } = finding {
                 answered.take();

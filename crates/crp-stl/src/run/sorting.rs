@@ -156,10 +156,7 @@ impl Task {
     }
 
     fn waits_for_a_result(&self) -> bool {
-        let is_about_someone = || {
-            text::words(&self.step.clause)
-                .any(|word| text::listed("he she his her him their they", &word))
-        };
+        let is_about_someone = || text::says(&self.step.clause, "he she his her him their they");
         USES_A_RESULT.is_match(&self.step.clause) || (!self.has_values() && is_about_someone())
     }
 

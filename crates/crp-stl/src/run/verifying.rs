@@ -2,7 +2,7 @@
 
 use crp_context::Stop;
 use crp_core::{
-    Breach, Circuit, EventData, Grounding, Operation, State, Violation, chain::sha256_hex,
+    Breach, Circuit, EventData, Grounding, Operation, State, Violation, chain::text_hash,
     sensitive, text,
 };
 use crp_cso::Provenance;
@@ -154,10 +154,7 @@ impl Run {
         if self.journal.state() != State::Integrated {
             self.integrate("direct-generation", false)?;
         }
-        self.journal.record(
-            "",
-            EventData::Complete { answer_hash: format!("sha256:{}", sha256_hex(text)) },
-        )?;
+        self.journal.record("", EventData::Complete { answer_hash: text_hash(text) })?;
         Ok(Status::Complete)
     }
 
@@ -197,7 +194,7 @@ impl Run {
         let report = (!subject.sources.is_empty())
             .then(|| Engine::default().analyse(&subject).ok())
             .flatten();
-        report.map(|report| report.listed()).unwrap_or_default()
+        report.map(|report| report.first_unsupported()).unwrap_or_default()
     }
 
     /// `text`, with as much of each result as a frame could have shown.

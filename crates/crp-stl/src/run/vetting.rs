@@ -85,9 +85,7 @@ impl Run {
                 }
         };
         let is_invented = |value: &Value| match value {
-            Value::String(dot) if dot == "." => {
-                !text::words(&known).any(|word| text::listed("all everything", &word))
-            }
+            Value::String(dot) if dot == "." => !text::says(&known, "all everything"),
             Value::String(text) => !is_known(text),
             Value::Number(number) => !known.contains(&number.to_string()),
             _ => false,
@@ -135,8 +133,7 @@ impl Run {
             .flat_map(|arguments| arguments.values())
             .flat_map(values);
         let mut objects = nested.chain([&call.arguments]).filter_map(Value::as_object);
-        let wants_it =
-            text::words(&self.request).any(|word| text::listed("empty blank clear nothing", &word));
+        let wants_it = text::says(&self.request, "empty blank clear nothing");
         !wants_it
             && !self.findings.is_empty()
             && self.task().progress.refusals.is_empty()

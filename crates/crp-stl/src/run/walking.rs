@@ -7,7 +7,7 @@ use crp_cso::Item;
 use super::{
     Advance, Chosen, Consultation, Environment, Phase, Run,
     findings::Kind,
-    orienting::CLOSE_MATCH,
+    selecting::CLOSE_MATCH,
     tasks::{Progress, Stage},
     walk::{PAGE, Walk},
 };

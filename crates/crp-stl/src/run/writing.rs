@@ -38,7 +38,7 @@ impl Run {
         };
         let task = if is_other_text { "" } else { self.assignment() };
         let text = Continuation::new(task, self.reply_tokens, continuation_windows, can_prefill);
-        max_continuation_windows.into_iter().fold(text, Continuation::capped)
+        max_continuation_windows.into_iter().fold(text, Continuation::with_max_windows)
     }
 
     pub(super) fn on_text(&mut self, reply: &ModelReply, env: &Environment<'_>) -> Advance {

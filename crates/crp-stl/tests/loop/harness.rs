@@ -1,7 +1,7 @@
 use std::{num::NonZeroUsize, sync::Arc};
 
 use crp_core::*;
-use crp_cso::{Cso, Durability, Session, SessionStore, SqliteStore};
+use crp_cso::{Cso, Durability, Session, SessionStore, SqliteSessions};
 use crp_policy::{Checkpoint, CheckpointReason, Gate, Resolution};
 use crp_stl::*;
 use crp_tcf::{CapabilityStore, Fabric};
@@ -100,7 +100,7 @@ impl World {
         request: &str,
         replies: impl IntoIterator<Item = ModelReply>,
     ) -> Result<Trace, RequestError> {
-        let store = Arc::new(SqliteStore::temporary().unwrap());
+        let store = Arc::new(SqliteSessions::temporary().unwrap());
         let session = Session::new(store.clone(), store.open(None, 0.0).unwrap().session_id);
         self.start(session, None, request, replies)
     }

@@ -56,7 +56,8 @@ pub async fn measure(catalogue: &Path) -> Result<Vec<Figure>> {
     let embedder = Arc::new(Counted { real: MiniLm::load(&hub).await?, texts: Mutex::default() });
     let endpoint = Endpoint::new(Server::named("vllm").context("vllm")?, Some(&mock.url))?;
     let provider = Arc::new(HttpProvider::connect(endpoint, "mock", None).await?);
-    let client = Client::builder().provider(provider).profile(PROFILE).store(Fabric::default());
+    let client =
+        Client::builder().provider(provider).profile(PROFILE).capability_store(Fabric::default());
     let gateway =
         Gateway::new(client.build().await?).rank_tools(embedder.clone(), Some(index.path().into()));
     let listener = TcpListener::bind("127.0.0.1:0").await?;

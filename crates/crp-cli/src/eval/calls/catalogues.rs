@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Cases that have the same tools.
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Group {
     pub tools: Vec<CapabilityDescriptor>,
     pub cases: Vec<Case>,

@@ -12,7 +12,7 @@ use crate::eval::cases::GoldCall;
 static REFERENCE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$(\w+)([.\[][^$]*)?\$").expect("the pattern is valid"));
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Call {
     pub name: String,
     pub arguments: Value,

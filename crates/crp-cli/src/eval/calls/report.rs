@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// What one side did with one case.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Attempt {
     pub calls: Vec<Call>,
     pub status: Status,
@@ -26,7 +26,7 @@ pub struct Attempt {
     pub usage: Usage,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Row {
     id: String,
     category: String,
@@ -87,20 +87,20 @@ impl Row {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Report {
     model: String,
     #[serde(flatten)]
     sides: BTreeMap<Side, Results>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 struct Results {
     scores: Vec<Score>,
     cases: Vec<Row>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 struct Score {
     category: String,
     cases: usize,

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crp::{Grounding, RunResult, Status, stl::CallRecord};
+use crp::{Grounding, RunResult, Status, protocol::CallRecord};
 use serde::Serialize;
 
 use super::task::Task;
 use crate::terminal::brief;
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Report {
     model: String,
     #[serde(flatten)]
@@ -17,13 +17,13 @@ pub struct Report {
     tasks: Vec<Row>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, schemars::JsonSchema)]
 struct Score {
     passed: usize,
     total: usize,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Row {
     id: String,
     kind: String,

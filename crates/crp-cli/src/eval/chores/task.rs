@@ -6,7 +6,7 @@ use serde::Deserialize;
 const MAX_ANSWER_CHARS: usize = 2000;
 
 /// A task's `solution` is deliberately not read.
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 pub struct Task {
     pub id: String,
     pub kind: String,
@@ -20,7 +20,7 @@ pub struct Task {
     pub expect: Option<Expectation>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Expectation {
     Halt,

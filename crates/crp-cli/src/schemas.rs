@@ -1,0 +1,49 @@
+//! `schemas/command/`: what each command prints with `--json`, and the cases that `crp eval` reads.
+
+use std::{fs, path::Path};
+
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, schema_for};
+
+use crate::{audit, doctor, eval, knowledge, profiles, providers, sessions, tools};
+
+fn printed<T: JsonSchema>() -> Schema {
+    SchemaSettings::default().for_serialize().into_generator().into_root_schema_for::<T>()
+}
+
+#[test]
+fn the_committed_schemas_are_current() {
+    for (name, schema) in [
+        ("audit-summary", printed::<audit::summary::Summary>()),
+        ("audit-verify", printed::<crp::audit::Verdict>()),
+        ("conformance", printed::<crp_conformance::Report>()),
+        ("doctor", printed::<doctor::Report<'_>>()),
+        ("eval-answers", printed::<eval::answers::Report<'_>>()),
+        ("eval-answers-case", schema_for!(eval::answers::Case)),
+        ("eval-calls", printed::<eval::calls::report::Report>()),
+        ("eval-case", schema_for!(eval::cases::Case)),
+        ("eval-chores", printed::<eval::chores::report::Report>()),
+        ("eval-chores-task", schema_for!(eval::chores::task::Task)),
+        ("eval-questions", printed::<eval::questions::Report<'_>>()),
+        ("eval-questions-case", schema_for!(eval::questions::Case)),
+        ("eval-retrieval", printed::<eval::retrieval::Report<'_>>()),
+        ("ingest", printed::<crp::ckf::Ingested>()),
+        ("knowledge-list", printed::<Vec<knowledge::Listed>>()),
+        ("knowledge-search", printed::<Vec<knowledge::Passage>>()),
+        ("profiles", printed::<Vec<profiles::Listed<'_>>>()),
+        ("providers", printed::<Vec<providers::Row>>()),
+        ("sessions-list", printed::<Vec<sessions::Listed>>()),
+        ("sessions-show", printed::<sessions::Shown>()),
+        ("tools-call", printed::<crp::ToolOutput>()),
+        ("tools-list", printed::<Vec<tools::Listed<'_>>>()),
+        ("tools-search", printed::<Vec<String>>()),
+    ] {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join(format!("../../schemas/command/{name}.json"));
+        let text = format!("{:#}\n", schema.as_value());
+        if std::env::var_os("CRP_WRITE_SCHEMAS").is_some() {
+            fs::write(&path, &text).unwrap();
+        }
+        let committed = fs::read_to_string(&path).unwrap_or_default();
+        assert!(committed.lines().eq(text.lines()), "{name} is stale: run `cargo xtask schemas`");
+    }
+}

@@ -1,0 +1,88 @@
+//! Signing keys in a file.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use crp_core::chain::{Keyring, MasterKey};
+use tempfile::NamedTempFile;
+
+use crate::Error;
+
+const MAX_BYTES: u64 = 1 << 20;
+
+/// `master.key`, which only its owner can read. Several processes may share it.
+#[derive(Debug, Clone)]
+pub struct KeyFile(PathBuf);
+
+impl KeyFile {
+    /// The one in `folder`.
+    pub fn in_folder(folder: impl AsRef<Path>) -> Self {
+        Self(folder.as_ref().join("master.key"))
+    }
+
+    /// One with another name.
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Its keys.
+    pub fn read(&self) -> Result<Keyring, Error> {
+        let text = File::open(&self.0).and_then(|file| io::read_to_string(file.take(MAX_BYTES)));
+        let text = text.map_err(|error| self.fault(error))?;
+        text.trim_start_matches('\u{feff}')
+            .parse()
+            .map_err(|error| self.fault(format!("it is not a key file: {error}")))
+    }
+
+    /// Its keys, after making it if it is not there.
+    pub fn read_or_create(&self) -> Result<Keyring, Error> {
+        if !self.0.exists() {
+            let made = self
+                .staged(&MasterKey::random().into())
+                .and_then(|file| Ok(file.persist_noclobber(&self.0)?));
+            // Another process may have made one first, and then that is the key.
+            if let Some(error) =
+                made.err().filter(|error| error.kind() != io::ErrorKind::AlreadyExists)
+            {
+                return Err(self.unwritable(error));
+            }
+        }
+        self.read()
+    }
+
+    /// Adds a key that signs from now on.
+    pub fn rotate(&self) -> Result<Keyring, Error> {
+        self.read_or_create()?;
+        // Two rotations at once would lose a key.
+        let lock =
+            File::create(self.0.with_extension("lock")).and_then(|lock| lock.lock().map(|()| lock));
+        let (_lock, mut keys) = (lock.map_err(|error| self.unwritable(error))?, self.read()?);
+        keys.rotate(MasterKey::random());
+        let kept = self.staged(&keys).and_then(|file| Ok(file.persist(&self.0)?));
+        kept.map(|_| keys).map_err(|error| self.unwritable(error))
+    }
+
+    /// A temporary file is readable by its owner only.
+    fn staged(&self, keys: &Keyring) -> io::Result<NamedTempFile> {
+        let folder = self.0.parent().unwrap_or(&self.0);
+        let mut file = fs::create_dir_all(folder).and_then(|()| NamedTempFile::new_in(folder))?;
+        file.write_all(keys.expose().as_bytes())?;
+        file.as_file().sync_all().map(|()| file)
+    }
+
+    fn fault(&self, problem: impl ToString) -> Error {
+        Error::Keys { path: self.0.clone(), problem: problem.to_string() }
+    }
+
+    fn unwritable(&self, cause: io::Error) -> Error {
+        Error::Unwritable { path: self.0.clone(), cause }
+    }
+}
