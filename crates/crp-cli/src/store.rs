@@ -92,7 +92,9 @@ impl StoreOptions {
 
 impl Store {
     pub fn of(&self, tenant: &Tenant) -> Self {
-        Self { tenant: Some(tenant.clone()), ..self.clone() }
+        let mut store = self.clone();
+        store.tenant = Some(tenant.clone());
+        store
     }
 
     pub fn kind(&self) -> &'static str {

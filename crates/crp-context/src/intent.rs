@@ -118,8 +118,20 @@ impl TaskIntent {
     }
 }
 
-impl<T: Into<String>> From<T> for TaskIntent {
-    fn from(description: T) -> Self {
-        Self { description: description.into(), ..Self::default() }
+impl From<&str> for TaskIntent {
+    fn from(description: &str) -> Self {
+        description.to_owned().into()
+    }
+}
+
+impl From<&String> for TaskIntent {
+    fn from(description: &String) -> Self {
+        description.clone().into()
+    }
+}
+
+impl From<String> for TaskIntent {
+    fn from(description: String) -> Self {
+        Self { description, ..Self::default() }
     }
 }

@@ -10,6 +10,7 @@ mod claims;
 mod coherence;
 mod engine;
 mod fidelity;
+mod headers;
 mod index;
 pub mod injection;
 mod passages;

@@ -90,7 +90,7 @@ impl Client {
     /// Answers from the knowledge base, with sources. If nothing there bears on the question, the
     /// model is not asked.
     pub fn ask(&self, question: impl Into<String>) -> Dispatch<'_> {
-        let mut intent = TaskIntent::from(question);
+        let mut intent = TaskIntent::from(question.into());
         intent.grounding = GroundingMode::ContextStrict;
         self.dispatch(intent)
     }

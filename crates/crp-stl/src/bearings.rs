@@ -27,7 +27,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Map;
 
-/// The most look-ups in one run.
+/// The most look-ups that are kept at a time.
 const MAX_PROBES: usize = 16;
 /// The most names searched for, and items described, for one step.
 const MAX_SUBJECTS: usize = 2;
@@ -214,7 +214,7 @@ impl Bearings {
         note
     }
 
-    /// Forgets everything, because a call may have changed it.
+    /// Forgets all that was learnt, because a call may have changed it. A look-up that gave nothing is not made again.
     pub(crate) fn forget(&mut self) {
         self.sightings.retain(|sighting| sighting.note.is_none());
     }

@@ -1,5 +1,4 @@
-//! What a run needs from its session, and how the session answers. This is the only part of the
-//! crate that touches a store, and the driver calls it.
+//! What a run needs from its session, and how the session answers. The driver calls it.
 
 mod lists;
 mod recall;

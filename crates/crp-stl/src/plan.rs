@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::question::pattern;
 
-/// Turns a request into a plan.
+/// Turns a request into a plan. Steps that a run adds itself are always read by [`CueClassifier`].
 pub trait Classifier: Send + Sync {
     /// A plan with at least one step.
     fn plan(&self, request: &str) -> Plan;
