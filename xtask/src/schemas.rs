@@ -43,8 +43,10 @@ fn schemas() -> impl Iterator<Item = (PathBuf, String)> {
         ("cso", as_written::<Cso>()),
         ("event", as_written::<SignedEvent>()),
         ("halt", as_written::<Halt>()),
+        ("mcp-server", crp::mcp::McpConfig::entry_schema()),
         ("openapi", Schema::try_from(crp_gateway::openapi()).expect("it is an object")),
         ("operation-frame", as_written::<OperationFrame>()),
+        ("recording-line", crp::providers::Recording::line_schema()),
         ("result", as_written::<RunResult>()),
         ("vector", schema_for!(crp_conformance::VectorFile)),
     ];

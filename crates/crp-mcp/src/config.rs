@@ -90,7 +90,7 @@ impl ServerConfig {
 }
 
 /// Keys that only other clients know are ignored.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object with a \"command\" or a \"url\"")]
 struct Entry {
     r#type: Option<String>,
@@ -116,6 +116,12 @@ impl McpConfig {
             |problem: String| McpError::Config { file: path.display().to_string(), problem };
         let text = read(path).map_err(wrong)?;
         Self::parse(&text, &Variables::of_file(path)).map_err(wrong)
+    }
+
+    /// The schema of one server's entry.
+    #[doc(hidden)]
+    pub fn entry_schema() -> schemars::Schema {
+        schemars::schema_for!(Entry)
     }
 
     /// Reads JSON, which may have comments and trailing commas.

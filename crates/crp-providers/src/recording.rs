@@ -13,6 +13,7 @@ use std::{
 
 use async_trait::async_trait;
 use crp_core::{CapabilityProfile, ModelReply, ModelRequest, Provider, ProviderError};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
@@ -33,7 +34,7 @@ pub struct RecordingError {
     problem: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 struct Model {
     format: u32,
     id: String,
@@ -43,7 +44,7 @@ struct Model {
     can_prefill: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Line {
     Model(Model),
@@ -68,6 +69,12 @@ impl Recording {
     pub fn replay(path: &Path) -> Result<Self, RecordingError> {
         Self::open(path, None)
             .map_err(|error| RecordingError { path: path.into(), problem: error.to_string() })
+    }
+
+    /// The schema of a line of the file.
+    #[doc(hidden)]
+    pub fn line_schema() -> schemars::Schema {
+        schemars::schema_for!(Line)
     }
 
     fn open(path: &Path, live: Option<Arc<dyn Provider>>) -> io::Result<Self> {

@@ -389,6 +389,11 @@ async fn a_recording_asks_once_survives_a_cut_and_replays_alone() {
     }
     assert_eq!(mock.bodies().len(), 2);
 
+    let schema = jsonschema::validator_for(Recording::line_schema().as_value()).unwrap();
+    for line in std::fs::read_to_string(&path).unwrap().lines() {
+        schema.validate(&serde_json::from_str(line).unwrap()).unwrap();
+    }
+
     let replay = Recording::replay(&path).unwrap();
     assert_eq!((replay.id(), replay.count_tokens("twelve bytes")), ("vllm:m", tokens));
     assert_eq!(replay.complete(&text("Two.")).await.unwrap().text, "hi");
