@@ -52,8 +52,38 @@ def serve():
         gateway.process.wait()
 
 
+TOOLS = {"mileage": "get_mileage", "serviced": "mark_serviced", "Delete": "delete_bike", "note": "read_note"}
+LABELS = {"mandate": "asked", "effect": "reads", "result": "worked"}
+
+
+def decide(schema, prompt):
+    if "items" in schema:
+        offered = [call["properties"]["name"]["enum"][0] for call in schema["items"]["anyOf"]]
+        name, arguments = move(offered, prompt)
+        if name not in offered:
+            name, arguments = "find_tools", {"purpose": name.replace("_", " ")}
+        return [{"name": name, "arguments": arguments}]
+    [topic] = schema["properties"]
+    return {topic: LABELS.get(topic, "change" if re.search("Delete|Mark", prompt) else "know")}
+
+
+def move(offered, prompt):
+    asked = prompt.split("My request:")[-1].splitlines()[0]
+    tool = next(tool for word, tool in TOOLS.items() if word in asked)
+    if "finish" not in offered:
+        return tool, {"bike": re.search(r"\{\{\w+\}\}", prompt)[0]}
+    if f"{tool} for each item" in prompt:
+        return "finish", {"outcome": "done"}
+    if bike := re.search(r"B-\d+", asked):
+        is_done = f"{tool}(bike: {bike[0]})" in prompt
+        return ("finish", {"outcome": "done"}) if is_done else (tool, {"bike": bike[0]})
+    if "list_bikes(" not in prompt:
+        return "list_bikes", {}
+    return ("for_each", {"list": "list_bikes", "tools": [tool]}) if tool in offered else (tool, {})
+
+
 class Script(BaseHTTPRequestHandler):
-    """Calls the first tool that it is offered, on the bike that its step names. Else it quotes."""
+    """Calls the tool that its request is about, for the bike that it names or for each. Then it quotes."""
 
     def do_GET(self):
         self.reply({"data": [{"id": "script", "max_model_len": 4096}]})
@@ -62,10 +92,7 @@ class Script(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         prompt = request["messages"][-1]["content"]
         if schema := request.get("response_format", {}).get("json_schema", {}).get("schema"):
-            step = prompt.split("\n\n")[-1]
-            tool = schema.get("items", schema)["anyOf"][0]["properties"]
-            arguments = {name: re.search(r"B-\d+", step)[0] for name in tool["arguments"]["properties"]}
-            text = json.dumps({"name": tool["name"]["enum"][0], "arguments": arguments})
+            text = json.dumps(decide(schema, prompt))
         else:
             text = prompt.split('"""')[-2].strip()
         self.reply({"choices": [{"message": {"content": text}, "finish_reason": "stop"}]})
@@ -87,5 +114,6 @@ def workshop(tmp_path_factory):
     tools = {"command": sys.executable, "args": [str(HERE / "workshop.py"), str(folder / "changes")]}
     (folder / "mcp.json").write_text(json.dumps({"mcpServers": {"workshop": tools}}))
     model = ["--model", "vllm:script", "--base-url", f"http://127.0.0.1:{server.server_port}/v1"]
+    model += ["--capability-profile", "capable-local"]
     yield [*model, "--mcp", str(folder / "mcp.json")], folder / "changes"
     server.shutdown()

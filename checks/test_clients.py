@@ -84,9 +84,9 @@ def test_plain_chat_json_embeddings_and_errors(client):
     near, far = (sum(a * b for a, b in zip(cat, other, strict=True)) for other in (kitten, law))
     assert len(cat) == 384 and near > far + 0.3
 
-    assert "SmolLM2" in client.models.list().data[0].id
+    assert "SmolLM3" in client.models.list().data[0].id
     with pytest.raises(openai.BadRequestError) as refused:
-        chat.create(model="crp", messages=[{"role": "user", "content": "word " * 20_000}])
+        chat.create(model="crp", messages=[{"role": "user", "content": "1 " * 50_000}])
     assert refused.value.code == "context_length_exceeded"
 
 

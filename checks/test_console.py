@@ -46,7 +46,7 @@ def test_a_long_run_is_shown_and_opens_again(page):
         expect(page.locator("#states [aria-current]")).to_have_text("Complete")
         expect(page.locator("#figures dd").first).to_have_text("301")
         expect(page.locator("#facts li").first).to_contain_text("B-300")
-        expect(page.locator("#tools")).to_contain_text("low-relevance")
+        expect(page.locator("#tools")).to_contain_text("frame-capacity")
         expect(page.locator("#frame")).to_contain_text("get_mileage")
         assert page.locator("#chart polyline.memory").get_attribute("points").count(",") > 300
         page.get_by_role("button", name="New session").click()

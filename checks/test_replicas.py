@@ -16,7 +16,7 @@ def eventually(find):
 
 
 def test_one_is_killed_and_the_other_finishes(serve, workshop, tmp_path):
-    options, changes = workshop
+    options, changes = [*workshop[0], "--approve", "all"], workshop[1]
     tenant, store = f"check-{secrets.token_hex(4)}", ["--store", os.environ["CRP_TEST_POSTGRES"]]
     key = f"{tenant}:{secrets.token_hex(16)}"
     first = serve(tmp_path / "first", *options, *store, key=key)

@@ -11,12 +11,12 @@ use crp::{
     },
     tcf::{self, Fabric, Query},
 };
-use crp_stl::{CueClassifier, Desk, Environment, Input, Run, Settings, Step};
+use crp_stl::{CueClassifier, Environment, Input, Inventory, Run, Settings, Step};
 use serde_json::json;
 
 const REQUEST: &str = "What is the reading of meter 512?";
 
-fn catalogue() -> Fabric {
+fn tools() -> Vec<CapabilityDescriptor> {
     let tool = |number| {
         let schema = json!({"type": "object", "properties": {"day": {"type": "string"}}, "required": ["day"]});
         let id = format!("meter_{number}").parse().expect("the id is legal");
@@ -26,8 +26,12 @@ fn catalogue() -> Fabric {
             schema,
         )
     };
+    (0..1000).map(tool).collect()
+}
+
+fn catalogue() -> Fabric {
     let mut fabric = Fabric::default();
-    fabric.register((0..1000).map(tool).collect()).expect("the ids differ");
+    fabric.register(tools()).expect("the ids differ");
     fabric
 }
 
@@ -39,9 +43,9 @@ fn parts(criterion: &mut Criterion) {
         bencher.iter(|| select(&Query::new(REQUEST, 2)))
     });
 
-    let (gate, desk) = (Gate::default(), Desk::default());
-    let env = Environment::new(&gate, &desk, &|text| text.len().div_ceil(3), 0.0);
-    let settings = Settings::new(CapabilityProfile::SmallLocal, 4096);
+    let (gate, inventory) = (Gate::default(), Inventory::new(&[], &tools()));
+    let env = Environment::new(&gate, &inventory, &|text| text.len().div_ceil(3), 0.0);
+    let settings = Settings::new(CapabilityProfile::CapableLocal, 4096);
     let mut run =
         Run::new(SessionId::random(), REQUEST, CueClassifier.plan(REQUEST), settings, None, &env)
             .expect("the request is short");

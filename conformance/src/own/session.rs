@@ -1,6 +1,9 @@
 //! Whole runs: the real client, with the runner as its model and reviewer.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
 
 use async_trait::async_trait;
 use crp::{
@@ -21,7 +24,8 @@ use crate::{
     task::{Descriptor, Headers, Run, Turn},
 };
 
-struct Cast(Arc<dyn Stage>);
+/// With whether it has chosen a call since it last wrote a text.
+struct Cast(Arc<dyn Stage>, AtomicBool);
 
 #[async_trait]
 impl Provider for Cast {
@@ -36,12 +40,25 @@ impl Provider for Cast {
     async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ProviderError> {
         let prompt =
             Vec::from_iter(request.messages.iter().map(|message| &*message.content)).join("\n");
+        // The runner plays only calls and texts. One round of calls is taken to be enough for a request.
+        let next = if self.1.load(SeqCst) { "" } else { "{}" };
+        if let Some(reply) = crp::stl::stand_in(request, next) {
+            return Ok(reply);
+        }
         let cue = match &request.contract {
             Contract::ToolCall(call) => Cue::Choose { prompt, offered: offered(call) },
             Contract::ToolCalls(list) => Cue::Choose { prompt, offered: offered(&list["items"]) },
             _ => Cue::Write { prompt },
         };
+        self.1.store(matches!(cue, Cue::Choose { .. }), SeqCst);
+        let is_a_question = request
+            .contract
+            .schema()
+            .is_some_and(|schema| schema["properties"]["question"].is_object());
         match self.0.respond(cue) {
+            Response::Result(text) if is_a_question => {
+                Ok(ModelReply::new(json!({"question": text}).to_string()))
+            }
             Response::Result(text) => Ok(ModelReply::new(text.as_str().unwrap_or_default())),
             Response::Error(error) => Err(ProviderError::Failed(error)),
         }
@@ -52,7 +69,17 @@ impl Provider for Cast {
 fn offered(call: &Value) -> Vec<String> {
     let choices = call["anyOf"].as_array().into_iter().flatten();
     let names = choices.filter_map(|choice| choice["properties"]["name"]["enum"][0].as_str());
-    names.filter(|name| !["no_tool", "ask_user"].contains(name)).map(String::from).collect()
+    let moves = [
+        "no_tool",
+        "ask_user",
+        "look_up_first",
+        "find_tools",
+        "query_results",
+        "for_each",
+        "edit_lines",
+        "finish",
+    ];
+    names.filter(|name| !moves.contains(name)).map(String::from).collect()
 }
 
 #[async_trait]
@@ -67,7 +94,7 @@ impl Reviewer for Cast {
 
 /// With no embedder, and a governor that takes nothing from this machine.
 fn builder(stage: &Arc<dyn Stage>) -> ClientBuilder {
-    let cast = Arc::new(Cast(stage.clone()));
+    let cast = Arc::new(Cast(stage.clone(), false.into()));
     Client::builder()
         .provider(cast.clone())
         .reviewer(cast)

@@ -28,7 +28,7 @@ pub struct Kept {
 
 impl Kept {
     /// What `session` keeps, with the options that were `given` in place of its own. Approval of
-    /// every call is given for a request, so only `resume` keeps it.
+    /// every call and a dry run are each for one request, so only `resume` keeps them.
     pub fn merge(
         store: &dyn SessionStore,
         session: Option<&SessionInfo>,
@@ -46,7 +46,8 @@ impl Kept {
             None => Self { folder: std::env::current_dir()?, options: BTreeMap::new() },
         };
         kept.options.retain(|name, _| {
-            !NEVER_KEPT.contains(&name.as_str()) && (resumes || name != "approve")
+            !NEVER_KEPT.contains(&name.as_str())
+                && (resumes || !matches!(name.as_str(), "approve" | "dry-run"))
         });
         let model = given.get_raw("model").into_iter().flatten();
         let model: Vec<String> = model.map(|name| name.to_string_lossy().into()).collect();

@@ -140,7 +140,13 @@ fn show(event: &Event) {
         }
         EventData::BearingTaken { finding: Some(finding), .. } => line("look", finding),
         EventData::ItemsListed { total } => line("each", &format!("{total} items")),
-        EventData::MappingLearnt { pattern } => line("learnt", &call_text(pattern)),
+        EventData::MappingLearnt { pattern } => line("each", &call_text(pattern)),
+        EventData::Decided { topic, choice }
+            if matches!(topic.as_str(), "find" | "query" | "items" | "condition") =>
+        {
+            line(topic, choice)
+        }
+        EventData::ChangeWithheld { call } => line("would", &call_text(call)),
         EventData::Recalled { ids } => line("recall", &format!("{} from earlier", ids.len())),
         EventData::ResultInspected { summary, .. } => line("found", summary),
         EventData::ReplyRefused { reason } => line("again", reason),

@@ -42,6 +42,9 @@ pub struct Options {
     pub common: CommonOptions,
     #[command(flatten)]
     pub tools: ToolOptions,
+    /// Read, and show the changes that would be made, but make none
+    #[arg(long, help_heading = "Safety")]
+    pub dry_run: bool,
     /// Keep what tools read in the knowledge base, for later sessions
     #[arg(long, help_heading = "Tools")]
     pub remember: bool,
@@ -108,7 +111,7 @@ pub struct ModelOptions {
     #[arg(long, value_name = "SECONDS", default_value_t = Endpoint::DEFAULT_TIMEOUT.as_secs())]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=86_400))]
     pub model_timeout: u64,
-    /// How many tools and tokens a frame may hold; a small device lowers it
+    /// How many tools and tokens a frame may hold [default: by the model]
     #[arg(long, value_name = "PROFILE", ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(CapabilityProfile::VARIANTS).try_map(|name| name.parse::<CapabilityProfile>()))]
     pub capability_profile: Option<CapabilityProfile>,
@@ -142,7 +145,7 @@ pub struct ToolOptions {
     /// Let the model list, read and search the files under this folder
     #[arg(long, value_name = "DIR")]
     pub dir: Option<PathBuf>,
-    /// Keep the calculator and the clock, which --mcp otherwise leaves out
+    /// Add the calculator and the clock, which `crp run` and `crp chat` always have
     #[arg(long)]
     pub basics: bool,
     /// Override a tool's safety class: read-only, mutating, destructive, network or human-oversight
@@ -218,7 +221,7 @@ impl FromStr for Agent {
 pub enum Approve {
     /// Ask at the terminal; halt if there is none
     Ask,
-    /// Run them, but still ask about a change that you did not ask for, or a secret that would leave
+    /// Run them, but still ask about a change that you did not ask for, text that would be lost, or a secret that would leave
     All,
     /// Halt
     None,

@@ -34,6 +34,10 @@ impl Reviewer for Approve {
     fn defers(&self) -> bool {
         *self == Self::Later
     }
+
+    fn approves_in_advance(&self) -> bool {
+        *self == Self::All
+    }
 }
 
 /// For a server, whose terminal nobody watches. What would be asked there waits in its session.
@@ -52,6 +56,10 @@ impl Reviewer for Unattended {
     fn defers(&self) -> bool {
         true
     }
+
+    fn approves_in_advance(&self) -> bool {
+        self.0.approves_in_advance()
+    }
 }
 
 async fn ask(checkpoint: &Checkpoint, hint: &str) -> Option<Resolution> {
@@ -59,11 +67,21 @@ async fn ask(checkpoint: &Checkpoint, hint: &str) -> Option<Resolution> {
     if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
         return None;
     }
+    let has_more = checkpoint.question.lines().count() <= checkpoint.calls.len();
     note(format_args!(
-        "{} {} {hint}",
+        "{} {} {hint}{}",
         style("?").yellow().bold().for_stderr(),
-        inert(&checkpoint.question)
+        inert(&checkpoint.question),
+        if has_more { " (or type list, to see them all)" } else { "" }
     ));
-    let typed = read_line().await.ok()??;
+    let mut typed = read_line().await.ok()??;
+    while has_more && typed.trim().eq_ignore_ascii_case("list") {
+        checkpoint
+            .calls
+            .iter()
+            .for_each(|call| note(inert(&format!("- {} {}", call.tool, call.arguments))));
+        note(hint);
+        typed = read_line().await.ok()??;
+    }
     Some(if typed.trim().is_empty() { Action::Skip.into() } else { Resolution::answer(typed) })
 }

@@ -57,6 +57,9 @@ impl Options {
         quiet: bool,
     ) -> Result<Client> {
         let mut toolbox = self.toolbox(folder, true, quiet).await?;
+        if toolbox.find("builtin.calculate").is_err() {
+            toolbox.add_basics()?;
+        }
         let knowledge = match self.knowledge || self.remember {
             true => Some(self.common.model.retrieval.knowledge(self.remember).await?),
             false => None,
@@ -90,6 +93,7 @@ impl Options {
             context.max_output_tokens.into_iter().fold(builder, ClientBuilder::max_output_tokens);
         Ok(builder
             .mode(self.mode)
+            .dry_run(self.dry_run)
             .remember(self.remember)
             .loop_guard(self.limits.guard())
             .governor(self.limits.governor()))

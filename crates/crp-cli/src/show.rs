@@ -29,6 +29,9 @@ pub fn result(result: &RunResult, json: bool, resume: Option<&str>) -> Result<()
     } else if has_answer || result.status == Status::Waiting {
         terminal::output(&result.text)?;
     }
+    if !result.account.is_empty() {
+        note(inert(&result.account));
+    }
     warn(&result.warnings, result.allowance.budget);
     if result.suspected_injections > 0 {
         remark("warning:", "a tool returned text that seems to give the model instructions");
@@ -65,9 +68,7 @@ pub fn result(result: &RunResult, json: bool, resume: Option<&str>) -> Result<()
             unanswered.inspect(|asked| note(inert(&asked.checkpoint.question)));
             remark("halted:", &result.text)
         }
-        (Status::Failed, _) if has_answer => {
-            terminal::error("some items failed; the list above says which")
-        }
+        (Status::Failed, _) if has_answer => terminal::error("not all of it was done"),
         (Status::Failed, _) => {
             let (error, account) = result.text.split_once('\n').unwrap_or((&result.text, ""));
             terminal::error(error);

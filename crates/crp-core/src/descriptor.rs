@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 use strum::{Display, EnumString, VariantNames};
 
-use crate::{CapabilityId, Operation};
+use crate::{CapabilityId, Effect, Operation};
 
 /// A callable capability. Beyond this schema, which is the protocol's, ids must be safe in a header
 /// and the version must be SemVer.
@@ -155,7 +155,7 @@ pub struct Metadata {
     #[serde(default, deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub description: Option<String>,
-    /// Everything else. This crate reads `name`, `closed_world` and `run_by_caller`.
+    /// Everything else. This crate reads `name`, `read_only`, `closed_world` and `run_by_caller`.
     #[serde(flatten)]
     pub extra: Map<String, Value>,
 }
@@ -261,6 +261,27 @@ impl CapabilityDescriptor {
     /// The worst that a call can do.
     pub fn safety_class(&self) -> SafetyClass {
         self.cost_profile.safety_class
+    }
+
+    /// Sets the class, and declares with it whether the tool only reads.
+    pub fn set_safety_class(&mut self, class: SafetyClass) {
+        self.cost_profile.safety_class = class;
+        if !matches!(class, SafetyClass::Network | SafetyClass::HumanOversight) {
+            self.metadata.extra.insert("read_only".into(), (class == SafetyClass::ReadOnly).into());
+        }
+    }
+
+    /// Whether it reads or changes, if its author or the user has said so. A default class says nothing: a
+    /// plain function is `read-only`, and an MCP tool without annotations is `destructive`.
+    pub fn declared_effect(&self) -> Option<Effect> {
+        match self.metadata.extra.get("read_only").and_then(Value::as_bool) {
+            _ if self.safety_class() == SafetyClass::Mutating && !self.is_run_by_caller() => {
+                Some(Effect::Change)
+            }
+            Some(true) => Some(Effect::Read),
+            Some(false) => Some(Effect::Change),
+            None => None,
+        }
     }
 
     /// Whether it declares that its arguments go no further than its own data.

@@ -128,6 +128,18 @@ pub enum EventData {
         /// What, and what was done instead.
         reason: String,
     },
+    /// The model made a decision that is no call.
+    Decided {
+        /// What it was about.
+        topic: String,
+        /// What the model chose.
+        choice: String,
+    },
+    /// A dry run came to a change, and did not make it.
+    ChangeWithheld {
+        /// The call.
+        call: ToolCall,
+    },
     /// The reply could not be used.
     ReplyRefused {
         /// Why, as the model is told.
@@ -142,7 +154,7 @@ pub enum EventData {
         /// The hash of the whole result.
         provenance_hash: String,
     },
-    /// A result showed that the plan needs another step.
+    /// The plan gained a step.
     PlanGrew {
         /// The new step.
         step: PlanStep,
@@ -154,9 +166,9 @@ pub enum EventData {
         /// How many there are.
         total: u64,
     },
-    /// Two items showed how an item gives the arguments, so the rest need no model.
+    /// The model wrote one pattern for every item of a list, so the items need no model.
     MappingLearnt {
-        /// The call, with `{field}` where an item's values go.
+        /// The call, with `{{field}}` where an item's values go.
         pattern: ToolCall,
     },
     /// One item of a list was dealt with.
@@ -185,9 +197,9 @@ pub enum EventData {
         /// The call.
         call: ToolCall,
     },
-    /// The runtime searched or computed over a stored result.
+    /// The runtime ran a query over stored results.
     ResultInspected {
-        /// The result's id in the scratch buffer.
+        /// The id in the scratch buffer of what it gave.
         scratch_id: String,
         /// The start of what that gave.
         summary: String,

@@ -24,7 +24,7 @@ use strum::{Display, EnumString, VariantNames};
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 #[non_exhaustive]
 pub enum ExecutionMode {
-    /// The runtime plans, and the model makes one small decision at a time.
+    /// The model makes one small decision at a time, and the runtime checks and counts.
     #[default]
     PositionedToolLoop,
     /// One choice of calls for the whole request, and then the answer.

@@ -189,10 +189,6 @@ pub struct ModelReply {
     pub finish: FinishReason,
     /// What it cost.
     pub usage: Usage,
-    /// For a reply that had to be a call, the chance that the model would have begun one if it had
-    /// been free. Only some providers know it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub call_probability: Option<f64>,
 }
 
 impl ModelReply {
@@ -204,7 +200,6 @@ impl ModelReply {
             fallbacks: Vec::new(),
             finish: FinishReason::Stop,
             usage: Usage::default(),
-            call_probability: None,
         }
     }
 }

@@ -9,6 +9,25 @@ use serde_json::{Map, Value, json};
 const MAX_DEPTH: usize = 10;
 const MAX_NODES: usize = 1000;
 
+/// A keyword with a pattern for a string. A decoder that can holds the reply to it, but no reply is refused for breaking it.
+pub const PREFERRED_PATTERN: &str = "x-preferred-pattern";
+
+/// `schema` with each [`PREFERRED_PATTERN`] as a `pattern` if it `is_binding`, and otherwise without any.
+pub fn settle_preferences(schema: &Value, is_binding: bool) -> Value {
+    let keyword =
+        |(name, value): (&String, &Value)| match name == PREFERRED_PATTERN && value.is_string() {
+            true => is_binding.then(|| ("pattern".to_owned(), value.clone())),
+            false => Some((name.clone(), settle_preferences(value, is_binding))),
+        };
+    match schema {
+        Value::Object(keywords) => keywords.iter().filter_map(keyword).collect(),
+        Value::Array(parts) => {
+            parts.iter().map(|part| settle_preferences(part, is_binding)).collect()
+        }
+        other => other.clone(),
+    }
+}
+
 /// `schema` with its references inlined, `oneOf` as `anyOf`, `const` as `enum`, and its objects closed.
 pub fn simplify(schema: &Value) -> Value {
     Simplifier { root: schema, nodes: 0 }.visit(schema, 0).into()

@@ -173,7 +173,7 @@ impl FnTool {
 
     /// Declares the worst that a call can do.
     pub fn with_safety(mut self, class: SafetyClass) -> Self {
-        self.descriptor.cost_profile.safety_class = class;
+        self.descriptor.set_safety_class(class);
         self
     }
 

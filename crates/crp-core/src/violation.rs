@@ -60,8 +60,14 @@ pub enum Concern {
     Class(SafetyClass),
     /// The policy says so.
     Policy,
-    /// The call was chosen with a tool's result in view, and is a change that the user did not ask for.
+    /// The call is a change that the user did not ask for.
     Unasked,
+    /// The call would replace text that the run has not read, or that the user meant to keep.
+    Overwrite,
+    /// The call is one of a list of changes, which is shown before the first is made.
+    List,
+    /// The run is to change nothing, and the tool does not declare that it only reads.
+    Undeclared,
     /// The call may be what instructions in a tool's result asked for.
     Injection,
     /// The call would carry away a secret or an account number that the user did not give it.
@@ -153,7 +159,10 @@ impl Breach {
 impl Concern {
     /// Whether an approval given in advance, for whatever the user asks, does not cover it.
     pub fn needs_a_person(self) -> bool {
-        matches!(self, Self::Unasked | Self::Injection | Self::Leak(_))
+        matches!(
+            self,
+            Self::Unasked | Self::Overwrite | Self::Undeclared | Self::Injection | Self::Leak(_)
+        )
     }
 
     /// A clause about the call or answer, as "it".
@@ -162,6 +171,11 @@ impl Concern {
             Self::Class(class) => format!("it is {class}"),
             Self::Policy => "it needs approval under the policy".into(),
             Self::Unasked => "it is a change that you did not ask for".into(),
+            Self::Overwrite => "it would replace text that you may want to keep".into(),
+            Self::List => "it is a list of changes".into(),
+            Self::Undeclared => {
+                "this is a dry run, and it does not declare that it only reads".into()
+            }
             Self::Injection => "it may come from instructions in a tool's result".into(),
             Self::Leak(kind) => format!("it would send out data of the kind {kind}"),
             Self::Risk(risk) => format!("its risk is {risk}"),
@@ -212,6 +226,9 @@ impl fmt::Display for Concern {
             Self::Class(class) => class.fmt(f),
             Self::Policy => f.write_str("policy"),
             Self::Unasked => f.write_str("unasked"),
+            Self::Overwrite => f.write_str("overwrite"),
+            Self::List => f.write_str("list"),
+            Self::Undeclared => f.write_str("undeclared"),
             Self::Injection => f.write_str("injection"),
             Self::Leak(kind) => kind.fmt(f),
             Self::Risk(_) => f.write_str("risk"),

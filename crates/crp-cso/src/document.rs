@@ -1,9 +1,8 @@
 //! A tool's result as something to read: a table, data or lines.
 
 mod data;
-mod dated;
 mod excerpt;
-pub(crate) mod table;
+mod table;
 
 use std::borrow::Cow;
 
@@ -11,19 +10,17 @@ use crp_core::{mention, text};
 pub use data::inline;
 pub use excerpt::{Excerpt, excerpt};
 use serde::{Deserialize, Serialize};
-use table::Table;
-
-use crate::{Inquiry, Item};
+pub(crate) use table::Table;
 
 /// A result, with whatever structure it turns out to have.
 pub struct Document<'a> {
     raw: &'a str,
     /// One record to a line, without JSON's punctuation.
-    pub(crate) readable: Cow<'a, str>,
-    pub(crate) table: Option<Table>,
+    readable: Cow<'a, str>,
+    table: Option<Table>,
     /// The length of a JSON array.
     length: Option<usize>,
-    /// The plain values of the longest array in a JSON object.
+    /// The plain values of a JSON array, or of the longest array in a JSON object.
     members: Option<Vec<String>>,
     /// Where each record ends in `readable`, if it is JSON.
     ends: Option<Vec<usize>>,
@@ -33,16 +30,12 @@ pub struct Document<'a> {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Reading {
-    /// The result, or some of it, or what was worked out from it.
+    /// The result, or some of it.
     pub text: String,
     /// What `text` is, if it is not the whole result.
     pub part: Option<String>,
     /// The length of a result that is a list, which a small model cannot count.
     pub items: Option<usize>,
-    /// Whether nothing singled out what is shown: lines were left out blindly, or a search found none.
-    pub is_guess: bool,
-    /// Whether `text` is a figure that was worked out from the whole result.
-    pub is_computed: bool,
 }
 
 impl<'a> Document<'a> {
@@ -53,22 +46,19 @@ impl<'a> Document<'a> {
             Some(data::Data { lines, ends, table, length, members }) => {
                 Self { raw, readable: lines.into(), table, length, members, ends: Some(ends) }
             }
-            None => {
-                let readable = if trimmed.contains('\r') {
-                    trimmed.replace("\r\n", "\n").into()
-                } else {
-                    trimmed.into()
-                };
-                Self {
-                    raw,
-                    readable,
-                    table: Table::from_csv(raw, false),
-                    length: None,
-                    members: None,
-                    ends: None,
-                }
-            }
+            None => Self { table: Table::from_csv(raw, false), ..Self::plain(raw) },
         }
+    }
+
+    /// Lines of text, whatever they look like.
+    pub fn plain(raw: &'a str) -> Self {
+        let trimmed = raw.trim_start_matches('\u{feff}').trim();
+        let readable = if trimmed.contains('\r') {
+            trimmed.replace("\r\n", "\n").into()
+        } else {
+            trimmed.into()
+        };
+        Self { raw, readable, table: None, length: None, members: None, ends: None }
     }
 
     /// The text that the tool returned.
@@ -103,63 +93,23 @@ impl<'a> Document<'a> {
         format!("({shape})\n{}", excerpt(start, "", max_bytes.saturating_sub(shape.len() + 3)).text)
     }
 
-    /// What bears on `question`, in about `max_bytes`: the figure that it asks for, the latest or
-    /// earliest record if it asks for that, or else the lines that have its rarest words.
+    /// All of it, if that fits in `max_bytes`. Otherwise the rows or lines that have the rarest words of
+    /// `question`. To count or add up, use [`Tables`](crate::Tables).
     pub fn read(&self, question: &str, max_bytes: usize) -> Reading {
         let question = without_paths(question);
-        let reading = |text, part, is_guess| Reading {
-            text,
-            part,
-            items: self.length.filter(|&count| count != 1),
-            is_guess,
-            is_computed: false,
+        // Far from its header, a cell needs its column's name beside it.
+        let named =
+            self.table.as_ref().filter(|_| self.ends.is_none() && self.readable.len() > max_bytes);
+        let named = named.map(|table| table.lines().join("\n"));
+        let found = match named {
+            Some(rows) => excerpt::of_records(&rows, &question, max_bytes),
+            None => excerpt(&self.readable, &question, max_bytes),
         };
-        let inquiry = Inquiry::infer(&question, self);
-        if let Some(Ok(mut found)) = inquiry.map(|inquiry| self.inquire(&inquiry, max_bytes))
-            && !found.is_guess
-        {
-            // The figure may not be the one meant, so a result that fits beside it is shown too.
-            if found.is_computed && self.readable.len() <= max_bytes / 4 {
-                (found.text, found.part) = (format!("{}\n{}", self.readable, found.text), None);
-            }
-            return found;
+        Reading {
+            part: found.partial.then(|| format!("only part is shown of its {}", self.shape())),
+            text: found.text,
+            items: self.length.filter(|&count| count > 1),
         }
-        if let Some((which, record)) = dated::extreme(&self.readable, &question) {
-            let part = format!("only the {which} entry is shown");
-            return reading(excerpt(record, &question, max_bytes).text, Some(part), false);
-        }
-        let found = excerpt(&self.readable, &question, max_bytes);
-        let part = found.partial.then(|| format!("only part is shown of its {}", self.shape()));
-        reading(found.text, part, found.partial && !found.matched)
-    }
-
-    /// Searches, slices, filters, counts or sums. The error says what to change.
-    pub fn inquire(&self, inquiry: &Inquiry, max_bytes: usize) -> Result<Reading, String> {
-        inquiry.answer(self, max_bytes)
-    }
-
-    /// Its rows that meet the conditions in `wanted`; or else its bullet points, or its lines.
-    pub fn items(&self, wanted: &str) -> Box<dyn Iterator<Item = Item> + '_> {
-        if let Some(table) = &self.table {
-            let rows = Inquiry::of_conditions(wanted, table).rows(table).unwrap_or_default();
-            return Box::new(rows.into_iter().map(|row| Item::row(table.fields(row))));
-        }
-        if let Some(members) = &self.members {
-            return Box::new(members.iter().map(|member| Item::line(member)));
-        }
-        let lines = || self.readable.lines().map(str::trim).filter(|line| !line.is_empty());
-        if lines().any(|line| bullet(line).is_some()) {
-            return Box::new(lines().filter_map(bullet).map(Item::line));
-        }
-        let is_heading = |line: &str| line.starts_with('#') || line.ends_with(':');
-        Box::new(lines().filter(move |line| !is_heading(line)).map(Item::line))
-    }
-
-    /// Whether `wanted` spells out a condition on its rows.
-    pub fn has_conditions(&self, wanted: &str) -> bool {
-        self.table
-            .as_ref()
-            .is_some_and(|table| !Inquiry::of_conditions(wanted, table).filters.is_empty())
     }
 
     /// Its lines, or one for each record.
@@ -172,6 +122,34 @@ impl<'a> Document<'a> {
         self.table.as_ref().map_or(&[], |table| &table.columns)
     }
 
+    /// The columns of [`rows`](Self::rows): a table's own, `item` for a list of plain values, or else `line`.
+    pub fn row_names(&self) -> Vec<String> {
+        match (&self.table, &self.members) {
+            (Some(table), _) => table.columns.clone(),
+            (None, Some(_)) => vec!["item".into()],
+            (None, None) => vec!["line".into()],
+        }
+    }
+
+    /// Its rows, its plain values, or else its lines that are not blank.
+    pub fn rows(&self) -> Box<dyn Iterator<Item = Vec<&str>> + '_> {
+        match (&self.table, &self.members) {
+            (Some(table), _) => {
+                let cells =
+                    |row| (0..table.columns.len()).map(|column| table.cell(row, column)).collect();
+                Box::new((0..table.len()).map(cells))
+            }
+            (None, Some(members)) => Box::new(members.iter().map(|member| vec![member.as_str()])),
+            (None, None) => {
+                Box::new(self.lines().filter(|line| !line.trim().is_empty()).map(|line| vec![line]))
+            }
+        }
+    }
+
+    pub(crate) fn has_decimal_commas(&self) -> bool {
+        self.table.as_ref().is_some_and(|table| table.decimal_comma)
+    }
+
     fn shape(&self) -> String {
         match &self.table {
             Some(table) => text::shorten(
@@ -181,13 +159,6 @@ impl<'a> Document<'a> {
             None => format!("{} lines", self.readable.lines().count()),
         }
     }
-}
-
-fn bullet(line: &str) -> Option<&str> {
-    let (mark, rest) = line.split_once(' ')?;
-    let is_number =
-        mark.strip_suffix(['.', ')']).is_some_and(|number| number.parse::<u32>().is_ok());
-    (is_number || matches!(mark, "-" | "*" | "+" | "•")).then_some(rest.trim_start())
 }
 
 /// The name of a file says which result is meant, not which part of it.

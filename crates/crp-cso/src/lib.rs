@@ -6,7 +6,6 @@
 //! a [`Reading`] of that. Nothing that grows with a session is held in memory.
 
 mod document;
-mod inquiry;
 mod item;
 mod observation;
 mod record;
@@ -15,10 +14,10 @@ mod session;
 mod sqlite;
 mod state;
 mod store;
+mod tables;
 
 pub use crp_core as protocol;
 pub use document::{Document, Excerpt, Reading, excerpt, inline};
-pub use inquiry::{Comparison, Filter, Inquiry, Measure};
 pub use item::{Item, ItemEnding};
 pub use observation::{Observation, ObservationProvenance, iso_time};
 pub use record::{Log, Record, Slot, Snapshot};
@@ -29,6 +28,7 @@ pub use state::{
     Cso, Decision, Dependency, Exchange, Fact, GoalMode, GoalState, NEEDS_REVISION, Provenance,
 };
 pub use store::{Claim, Durability, Memory, SessionError, SessionInfo, SessionStore, Turn};
+pub use tables::{Rows, Tables};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

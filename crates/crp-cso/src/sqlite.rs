@@ -36,7 +36,7 @@ pub struct SqliteSessions {
 
 impl SqliteSessions {
     /// The version of the stored format, which covers the tables and the JSON in them.
-    pub const FORMAT: u32 = 1;
+    pub const FORMAT: u32 = 2;
 
     /// Opens `sessions.db` in `folder`, making both if need be. Only its owner can read the file.
     pub fn open_in(folder: &Path) -> Result<Self, SessionError> {
@@ -305,6 +305,8 @@ fn connect(path: &Path, format: u32) -> rusqlite::Result<Result<Connection, u32>
             creation.pragma_update(None, "user_version", format)?;
             creation.commit()?;
         }
+        // The tables are the same, and a run of format 1 is converted when it is read.
+        1 => connection.pragma_update(None, "user_version", format)?,
         found if found == format => {}
         found => return Ok(Err(found)),
     }

@@ -46,7 +46,7 @@ pub struct Cso {
     pub dependency_graph: Vec<Dependency>,
     /// Questions that the user has not answered.
     pub open_questions: Vec<String>,
-    /// Limits that every step must respect.
+    /// What the user said in earlier turns that needed no tool. It may limit every later step.
     pub active_constraints: Vec<String>,
     /// The plan's operations that are done.
     pub completed_operations: Vec<Operation>,
@@ -80,7 +80,7 @@ pub struct Cso {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Exchange {
-    /// What was asked, with its own references resolved.
+    /// What was asked.
     pub asked: String,
     /// The answer.
     pub answered: String,
@@ -89,9 +89,9 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    /// An exchange, with both texts cut to a few sentences.
+    /// An exchange, with both texts cut to a few paragraphs.
     pub fn new(asked: &str, answered: &str, scratch_ref: Option<String>) -> Self {
-        let brief = |text| text::one_line(text, 2 * STATEMENT_CHARS);
+        let brief = |text| text::shorten(str::trim(text), 8 * STATEMENT_CHARS);
         Self { asked: brief(asked), answered: brief(answered), scratch_ref }
     }
 }

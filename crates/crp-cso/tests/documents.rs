@@ -1,6 +1,6 @@
 //! Figures and rows from results of each format.
 
-use crp_cso::{Document, Inquiry};
+use crp_cso::{Document, Tables};
 use serde_json::json;
 
 fn rows() -> impl Iterator<Item = [String; 4]> {
@@ -22,6 +22,22 @@ fn csv(separator: &str, line_end: &str) -> String {
         .join(line_end)
 }
 
+fn query(table: &str, sql: &str) -> Result<String, String> {
+    let mut tables = Tables::new()?;
+    tables.add("jars", &Document::new(table))?;
+    Ok(tables.query(sql)?.rows.concat().join(" "))
+}
+
+#[test]
+fn a_column_with_a_space_may_be_spelt_either_way() {
+    for column in ["`Net kg`", "net_kg"] {
+        assert_eq!(
+            query("jar,Net kg\na,2\nb,3", &format!("SELECT sum({column}) FROM jars")).as_deref(),
+            Ok("5")
+        );
+    }
+}
+
 #[test]
 fn a_table_gives_the_same_figures_however_it_was_saved() {
     let records: Vec<_> = rows().map(|[jar, town, status, weight]| json!({"jar": jar, "town": town, "status": status, "weight_kg": weight})).collect();
@@ -32,76 +48,51 @@ fn a_table_gives_the_same_figures_however_it_was_saved() {
         format!("\u{feff}Jars of 2025,,,\r\n\r\n{}\r\n,,,\r\n", csv(",", "\r\n")),
         format!("{:#}", json!({"page": 1, "jars": records})),
     ] {
-        for (question, expected) in [
-            ("How many jars went to port ember?", "is 200."),
-            ("How many jars in Oslo are not sold?", "is 0."),
-            ("How many jars went to Bergen?", "is 0."),
-            ("How many jars weigh over 8?", "is 80."),
-            ("How many jars weigh no more than 1.5?", "is 80."),
-            ("What is the total weight of lost jars?", "is 550."),
-            ("What is the average weight?", "is 5."),
-            ("Which kept jar is the heaviest?", "weight_kg: 9"),
-            ("Where is J-7?", "jar: J-7, town: Port Ember"),
-            ("Show rows 3 to 4", "jar: J-2"),
+        for (sql, expected) in [
+            ("SELECT count(*) FROM jars WHERE town = 'port ember'", "200"),
+            ("SELECT count(*) FROM jars WHERE weight_kg > 8", "80"),
+            ("SELECT sum(weight_kg) FROM jars WHERE status = 'lost'", "550"),
+            (
+                "SELECT status, count(*) FROM jars GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 2",
+                "sold 200 kept 100",
+            ),
         ] {
-            let reading = Document::new(&text).read(question, 300);
-            assert!(
-                reading.text.contains(expected) && reading.text.len() <= 300,
-                "{question}: {reading:?} from {text:.60}"
-            );
+            assert_eq!(query(&text, sql).as_deref(), Ok(expected), "{sql} on {text:.60}");
         }
+        let reading = Document::new(&text).read("Where is J-7?", 300);
+        assert!(
+            reading.text.contains("jar: J-7, town: Port Ember") && reading.text.len() <= 300,
+            "{reading:?}"
+        );
     }
 }
 
 #[test]
-fn how_many_of_a_thing_is_its_stock_and_not_its_rows() {
-    let shelves = Document::new("item,shelf,in_stock\nlid,A,31\ncork,A,7\ncork,B,5");
-    for (question, expected) in
-        [("How many lids are in stock?", "31"), ("How many corks are in stock?", "is 12.")]
-    {
-        let reading = shelves.read(question, 300);
-        assert!(reading.text.contains(expected), "{question}: {reading:?}");
+fn long_ids_are_compared_exactly_and_lines_can_be_counted() {
+    let orders = "id,total\n9007199254740992001,3\n9007199254740992002,4";
+    for id in ["9007199254740992002", "'9007199254740992002'"] {
+        assert_eq!(
+            query(orders, &format!("SELECT sum(total) FROM jars WHERE id = {id}")).unwrap(),
+            "4"
+        );
     }
+    assert_eq!(
+        query("ERROR a\nINFO b\nERROR c", "SELECT count(*) FROM jars WHERE line LIKE 'error%'")
+            .unwrap(),
+        "2"
+    );
 }
 
 #[test]
-fn a_condition_that_is_not_understood_gives_no_figure() {
-    for question in [
-        "How many jars were cracked?",
-        "How many jars were sold in 2024?",
-        "How many different towns?",
-        "How many jars per town?",
+fn a_query_can_only_read_what_it_was_given() {
+    for sql in [
+        "DELETE FROM jars",
+        "ATTACH 'x.db' AS x",
+        "PRAGMA database_list",
+        "SELECT 1; SELECT 2",
+        "SELECT cost FROM jars",
+        "SELECT \"cost\" FROM jars",
     ] {
-        assert!(!Document::new(&csv(",", "\n")).read(question, 300).is_computed, "{question}");
+        assert!(query(&csv(",", "\n"), sql).is_err(), "{sql}");
     }
-}
-
-#[test]
-fn lines_are_counted_and_a_wrong_inquiry_says_what_to_change() {
-    let log: String = (0..500)
-        .map(|n| {
-            format!("{} job {n} took {} ms\n", if n % 5 == 0 { "ERROR" } else { "INFO" }, n % 3)
-        })
-        .collect();
-    assert!(
-        Document::new(&log)
-            .read("How many errors are in var/job.log?", 200)
-            .text
-            .ends_with("is 100.")
-    );
-    let inquire = |text: &str, inquiry| {
-        Document::new(text).inquire(&serde_json::from_value::<Inquiry>(inquiry).unwrap(), 200)
-    };
-    assert!(
-        inquire(&log, json!({"action": "sum", "column": "took", "to": 3}))
-            .unwrap()
-            .text
-            .ends_with("is 3.")
-    );
-    assert!(
-        inquire(&csv(",", "\n"), json!({"action": "sum", "column": "cost"}))
-            .unwrap_err()
-            .contains("there are jar, town")
-    );
-    assert!(inquire(&log, json!({"from": 900, "to": 2})).unwrap().is_guess);
 }

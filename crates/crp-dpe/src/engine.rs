@@ -18,7 +18,7 @@ use crate::{
     coherence,
     fidelity::{Comparer, Faults},
     index::Index,
-    injection, quality, risk, share,
+    injection, language, quality, risk, share,
     tokens::tokens,
 };
 
@@ -54,6 +54,8 @@ pub struct Subject {
     pub domain: Option<String>,
     /// How many times the task has been handed from agent to agent.
     pub loop_depth: u32,
+    /// Whether there were tools, and the text has no call behind it. It then gets no top marks.
+    pub had_unused_tools: bool,
 }
 
 /// Something that a text may rest on: prose, a table or JSON.
@@ -66,6 +68,8 @@ pub struct Source {
     pub text: String,
     /// From 0 to 1. From 0.7, not to use it is an omission.
     pub importance: f64,
+    /// Whether a query worked it out, so that its values are no other row's.
+    pub is_worked_out: bool,
 }
 
 /// What was found in a tool's result. It is a source itself, so nothing can bear it out.
@@ -112,7 +116,7 @@ impl Subject {
 impl Source {
     /// A source of middling importance.
     pub fn new(id: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { id: id.into(), text: text.into(), importance: 0.5 }
+        Self { id: id.into(), text: text.into(), importance: 0.5, is_worked_out: false }
     }
 }
 
@@ -204,7 +208,7 @@ impl Engine {
                 completeness.as_ref().map(|found| found.score),
                 flow,
                 coherence,
-                subject.windows,
+                subject,
             ),
             contradictions,
             repetition,
@@ -250,6 +254,10 @@ fn trace<'a>(
     let comparer = Comparer {
         sources,
         given: &Index::new(&[Source::new("", subject.request.as_str())]),
+        worked_out: &Index::new(&Vec::from_iter(
+            subject.sources.iter().filter(|source| source.is_worked_out).cloned(),
+        )),
+        is_english: language::may_be_english(&subject.text, &subject.request),
         request: &text::shorten(&subject.request, 1000),
         request_keys: &only.into_iter().flat_map(Statement::keys).take(100).collect::<Vec<_>>(),
         stated: &all.iter().flat_map(Statement::keys).collect(),

@@ -11,7 +11,7 @@ use crate::{
     Distortion, DistortionKind, arithmetic,
     claims::Statement,
     index::{Affinity, Anchors, Index},
-    polarity, sense,
+    language, polarity, sense,
     tokens::{Token, Value},
 };
 
@@ -28,6 +28,10 @@ pub(crate) struct Comparer<'a> {
     pub sources: &'a Index,
     /// What the user said, whose values an answer may repeat.
     pub given: &'a Index,
+    /// The sources that a query gave.
+    pub worked_out: &'a Index,
+    /// In other languages a capital need not mark a name, and the word lists do not apply.
+    pub is_english: bool,
     pub request: &'a str,
     pub request_keys: &'a [&'a str],
     /// Every key of the text.
@@ -74,12 +78,15 @@ impl Comparer<'_> {
                 others.retain(|key, _| !token.keys.iter().chain(&denied).any(|own| own == key));
                 if token.is_value() {
                     self.check_value(token, statement, &others, &mut faults);
-                } else if let Some(meant) = self.other_row(token, &others) {
+                } else if let Some(meant) =
+                    self.other_row(token, &others).filter(|_| self.is_english)
+                {
                     faults.distort(DistortionKind::EntitySubstituted, &token.text, meant);
                 }
             }
             if let Some((kind, source)) =
                 sense::departure(self.sources, clause, statement, &anchors)
+                    .filter(|_| self.is_english)
             {
                 faults.distort(kind, &clause.text, source);
             }
@@ -97,6 +104,20 @@ impl Comparer<'_> {
         let is_known = self.sources.gives(token);
         if self.given.gives(token) {
             faults.borne_out += usize::from(is_known);
+            return;
+        }
+        let is_a_local_figure = || {
+            language::figures(&statement.text).any(|(written, figure)| {
+                written.contains(&token.text) && self.sources.gives(&figure)
+            })
+        };
+        if self.worked_out.gives(token)
+            || (token.value != Value::Name && is_a_local_figure())
+            || (is_known && !self.is_english)
+        {
+            faults.borne_out += 1;
+            return;
+        } else if token.value == Value::Name && !self.is_english {
             return;
         }
         let affinity = self.sources.affinity(anchors);

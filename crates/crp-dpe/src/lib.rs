@@ -13,6 +13,7 @@ mod fidelity;
 mod headers;
 mod index;
 pub mod injection;
+mod language;
 mod passages;
 mod polarity;
 mod quality;

@@ -4,7 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 
 use crp_core::{QualityTier, RepetitionLevel, text};
 
-use crate::{Completeness, Quality, Repetition, claims::Statement, share};
+use crate::{Completeness, Quality, Repetition, Subject, claims::Statement, share};
+
+/// The best score of a text that could have had a call behind it, and has none.
+const UNAIDED: f64 = 0.6;
 
 pub(crate) fn repetition(text: &str, earlier: &[String]) -> Repetition {
     let earlier: Vec<Vec<_>> = earlier.iter().map(|window| text::words(window).collect()).collect();
@@ -81,7 +84,7 @@ pub(crate) fn quality(
     completeness: Option<f64>,
     flow: Option<f64>,
     coherence: f64,
-    windows: usize,
+    subject: &Subject,
 ) -> Quality {
     let score = crate::risk::weighted([
         (0.25, Some(1.0 - repetition)),
@@ -89,8 +92,10 @@ pub(crate) fn quality(
         (0.25, flow),
         (0.15, Some(coherence)),
     ]);
+    let score = if subject.had_unused_tools { score.min(UNAIDED) } else { score };
     use QualityTier::*;
     let tiers = [(S, 1, 0.85), (A, 10, 0.70), (B, 100, 0.50), (C, 1000, 0.30)];
-    let tier = tiers.into_iter().find(|&(_, most, least)| windows <= most && score >= least);
+    let tier =
+        tiers.into_iter().find(|&(_, most, least)| subject.windows <= most && score >= least);
     Quality { score, tier: tier.map_or(D, |(tier, ..)| tier) }
 }

@@ -39,6 +39,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let month = r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t(?:ember)?)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)";
     let (end, meridiem) = (r"(?-u:\b)", r"[aApP]\.?[mM](?-u:\b)");
     let (day, year) = (r"(?:[12][0-9]|3[01]|0?[1-9])", r"(?:19|20)[0-9]{2}");
+    let cased = r"[\p{L}--\p{Lo}]";
     let forms = [
         r"(?<y1>[0-9]{4})[-/](?<m1>[01][0-9])[-/](?<d1>[0-3][0-9])T?".into(),
         format!(r"(?<d4>{day})[/.](?<m4>{day})[/.](?<y4>{year}){end}"),
@@ -59,7 +60,8 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         format!(
             r"(?<number>[0-9]{{1,3}}(?:,[0-9]{{3}})+{end}(?:\.[0-9]+)?|[0-9]+(?:\.[0-9]+)?)(?:(?<scale>[kK]| thousand| million| billion){end}|(?:st|nd|rd|th){end})?"
         ),
-        r"(?<word>@?\p{L}[\p{L}0-9]*(?:[-_./@][\p{L}0-9]+)*)".into(),
+        // In a script with no spaces, a number is no part of the letters around it.
+        format!(r"(?<word>\p{{Lo}}+|@?{cased}[{cased}0-9]*(?:[-_./@][{cased}0-9]+)*)"),
     ];
     pattern(&forms.join("|"))
 });

@@ -40,6 +40,18 @@ fn a_value_may_be_written_another_way() {
 }
 
 #[test]
+fn a_value_is_found_in_another_language_or_in_what_a_query_gave() {
+    let unsupported = |text| report(&subject(text, KILNS)).unsupported().join(" ");
+    assert_eq!(unsupported("Der Ofen K-204 hatte eine Temperatur von 1.250 Grad."), "");
+    assert_eq!(unsupported("K-310の温度は980度です。"), "");
+    assert_eq!(unsupported("K-310の温度は970度です。"), "970");
+
+    let mut summed = subject("The kilns used 4,417 logs in all.", "total: 4417");
+    summed.sources[0].is_worked_out = true;
+    assert_eq!(report(&summed).unsupported(), [""; 0]);
+}
+
+#[test]
 fn a_code_may_begin_with_a_digit_and_a_hash_may_be_cut_short() {
     let log = "Batch 48QRTV7LM was glazed in commit c0ffee12ab34cd56ef.";
     let unsupported = |text| report(&subject(text, log)).unsupported().join(" ");

@@ -8,7 +8,8 @@ use crate::{Governor, ResourcePlan};
 
 const GIB: u64 = 1 << 30;
 
-/// A class of device. As a [`Governor`], it caps the profile at what its class can bear.
+/// A class of device. As a [`Governor`], it also caps the profile by the protocol's table, which
+/// [`ResourceGovernor`](crate::ResourceGovernor) does not.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Display)]
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]

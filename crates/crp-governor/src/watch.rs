@@ -104,7 +104,7 @@ impl ResourceGovernor {
 
 impl Governor for ResourceGovernor {
     fn plan(&self, requested: CapabilityProfile) -> ResourcePlan {
-        let plan = self.tier.plan(requested);
+        let plan = ResourcePlan::new(self.tier, requested);
         ResourcePlan { concurrency: self.concurrency.unwrap_or(plan.concurrency), ..plan }
     }
 

@@ -9,21 +9,26 @@ use candle_core::{
 
 /// Each has the same name in `config.json` and in GGUF. Llama covers Llama 3 and SmolLM2, and
 /// Qwen2 covers Qwen2.5.
-const FAMILIES: [&str; 3] = ["llama", "qwen2", "qwen3"];
+const FAMILIES: [&str; 4] = ["llama", "smollm3", "qwen2", "qwen3"];
 
 pub(crate) fn check_family(name: &str) -> Result<()> {
     if !FAMILIES.contains(&name) {
         bail!(
-            "the embedded engine runs Llama, Qwen2 and Qwen3 models, and this is {name:?}; serve it with Ollama instead"
+            "the embedded engine runs Llama, SmolLM3, Qwen2 and Qwen3 models, and this is {name:?}; serve it with Ollama instead"
         );
     }
     Ok(())
 }
 
-/// The hub rotates the two halves of a head against each other. For Llama alone, GGUF reorders the
-/// weights and rotates neighbours.
+/// The hub rotates the two halves of a head against each other. For Llama and SmolLM3, GGUF
+/// reorders the weights and rotates neighbours.
 pub(crate) fn rotates_neighbours(family: &str) -> bool {
-    family == "llama"
+    matches!(family, "llama" | "smollm3")
+}
+
+/// SmolLM3 gives every fourth layer no positions. GGUF does not record that: the family implies it.
+pub(crate) fn has_positions(family: &str, layer: usize) -> bool {
+    family != "smollm3" || !(layer + 1).is_multiple_of(4)
 }
 
 pub(crate) struct Architecture {
@@ -34,6 +39,7 @@ pub(crate) struct Architecture {
     pub epsilon: f64,
     pub rope_base: f32,
     pub rotates_neighbours: bool,
+    pub family: String,
 }
 
 impl Architecture {
@@ -67,6 +73,7 @@ impl Architecture {
             epsilon: setting("attention.layer_norm_rms_epsilon")?.to_f32()?.into(),
             rope_base: setting("rope.freq_base").and_then(Value::to_f32).unwrap_or(1e4),
             rotates_neighbours: rotates_neighbours(family),
+            family: family.clone(),
         })
     }
 }

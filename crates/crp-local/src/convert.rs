@@ -89,6 +89,10 @@ pub(crate) fn describe(folder: &Path) -> Result<Description> {
     };
     let (layers, heads, width) =
         (count("num_hidden_layers")?, count("num_attention_heads")?, count("hidden_size")?);
+    let mut rotated = config["no_rope_layers"].as_array().into_iter().flatten().enumerate();
+    if rotated.any(|(layer, flag)| (*flag != 0) != architecture::has_positions(family, layer)) {
+        bail!("its no_rope_layers are not those of its family; serve it with Ollama instead");
+    }
     let head_size = count("head_dim").unwrap_or(width / heads);
     // From its version 5, the transformers library keeps these together.
     let rope = config.get("rope_parameters").unwrap_or(&config["rope_scaling"]);

@@ -3,12 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use candle_core::{Error, Result, bail};
-use crp_core::{Contract, FinishReason, ModelReply, Sampling, Usage, gbnf};
+use crp_core::{
+    Contract, FinishReason, ModelReply, Sampling, Usage, gbnf, schema::settle_preferences,
+};
 use llguidance::{Matcher, ParserFactory, api::TopLevelGrammar, toktrie::TokEnv};
 use serde_json::{Value, json};
 
 use crate::{
-    draft, maths,
+    draft,
     prefix_cache::PrefixCache,
     sampler::Sampler,
     spout::Spout,
@@ -30,8 +32,6 @@ pub(crate) struct Job {
     pub prompt: Vec<u32>,
     /// The start of a call, which the model is made to write.
     pub opener: Vec<u32>,
-    /// Whether the chance of the opener is the chance of a call.
-    pub is_own_opener: bool,
     pub contract: Contract,
     pub max_tokens: usize,
     pub sampling: Sampling,
@@ -58,13 +58,12 @@ impl Decoder {
             grammar.consume_tokens(&self.vocabulary.encode(bracket)).map_err(Error::msg)?;
         }
         let Some((_, prefix)) = job.prompt.split_last() else { bail!("the prompt is empty") };
-        let sequence = self.cache.sequence_for(prefix);
+        let sequence = self.cache.sequence_for(prefix, &self.model)?;
         let cached_tokens = sequence.tokens.len();
         let mut reader =
             Reader { model: &self.model, sequence, logits: BTreeMap::new(), abandoned };
         let mut text = [&job.prompt[..], &job.opener].concat();
         let start = text.len();
-        let mut call_probability = None;
         let (mut sampler, mut spout) =
             (Sampler::new(&job.sampling), Spout::new(&job.sampling.stop, on_text));
         let written = |text: &[u32]| format!("{bracket}{}", self.vocabulary.decode(&text[start..]));
@@ -84,13 +83,7 @@ impl Decoder {
                 break FinishReason::Length;
             }
             if !reader.has_scored(&text) {
-                let is_first = reader.logits.is_empty() && job.is_own_opener;
-                let opening =
-                    if is_first { job.prompt.len()..text.len().min(start + 1) } else { 0..0 };
-                reader.read(&text, allowed_guess(&text, grammar.as_mut())?, opening.clone())?;
-                call_probability = call_probability
-                    .or(is_first
-                        .then(|| opening.map(|at| reader.probability(at, text[at])).product()));
+                reader.read(&text, allowed_guess(&text, grammar.as_mut())?)?;
             }
             let token = choose(&reader.logits[&text.len()], grammar.as_mut(), &mut sampler)?;
             if self.vocabulary.ends_reply(token) {
@@ -99,7 +92,8 @@ impl Decoder {
             text.push(token);
         };
         let mut reply = ModelReply::new(spout.finish(written(&text)));
-        (reply.finish, reply.call_probability) = (finish, call_probability);
+        reply.finish = finish;
+        self.cache.keep(&job.prompt)?;
         reply.usage =
             Usage { prompt_tokens: start, cached_tokens, completion_tokens: text.len() - start };
         Ok(reply)
@@ -122,7 +116,8 @@ impl Decoder {
 /// Fixed white space makes all punctuation forced. What the grammar cannot express of a call is left to the
 /// gate; of other JSON, which nothing else checks, it is an error.
 fn with_options(schema: &Value, contract: &Contract) -> Value {
-    let (mut schema, lenient) = (schema.clone(), !matches!(contract, Contract::Json(_)));
+    let (mut schema, lenient) =
+        (settle_preferences(schema, true), !matches!(contract, Contract::Json(_)));
     if let Some(root) = schema.as_object_mut() {
         let options = json!({"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": false, "lenient": lenient});
         root.insert("x-guidance".into(), options);
@@ -145,8 +140,8 @@ impl Reader<'_> {
         self.logits.contains_key(&text.len()) && self.sequence.tokens.starts_with(text)
     }
 
-    /// Scores what follows `text`, what follows each token of `guess`, and the positions `also`.
-    fn read(&mut self, text: &[u32], guess: &[u32], also: std::ops::Range<usize>) -> Result<()> {
+    /// Scores what follows `text`, and what follows each token of `guess`.
+    fn read(&mut self, text: &[u32], guess: &[u32]) -> Result<()> {
         let pairs = self.sequence.tokens.iter().zip(&text[..text.len() - 1]);
         let kept = pairs.take_while(|(read, written)| read == written).count();
         self.sequence.tokens.truncate(kept);
@@ -156,9 +151,8 @@ impl Reader<'_> {
                 bail!("the request was abandoned");
             }
             let first = self.sequence.tokens.len() + 1;
-            let positions: Vec<_> = (first..first + batch.len())
-                .filter(|at| *at >= text.len() || also.contains(at))
-                .collect();
+            let positions: Vec<_> =
+                (first..first + batch.len()).filter(|at| *at >= text.len()).collect();
             let scored: Vec<_> = positions.iter().map(|at| (at - first) as u32).collect();
             self.logits.extend(positions.into_iter().zip(self.model.read(
                 self.sequence,
@@ -167,12 +161,6 @@ impl Reader<'_> {
             )?));
         }
         Ok(())
-    }
-
-    fn probability(&self, position: usize, token: u32) -> f64 {
-        let mut chances = self.logits[&position].clone();
-        maths::softmax(&mut chances);
-        chances.get(token as usize).copied().unwrap_or_default().into()
     }
 }
 
@@ -230,7 +218,6 @@ mod tests {
         let job = Job {
             prompt,
             opener: Vec::new(),
-            is_own_opener: false,
             contract: Contract::Text,
             max_tokens: 40,
             sampling: Sampling::default(),

@@ -26,7 +26,7 @@ use crate::{
     vocabulary::Vocabulary,
 };
 
-/// A quantised Llama, Qwen2 or Qwen3 model in this process. It decodes one request at a time, on all
+/// A quantised Llama, SmolLM3, Qwen2 or Qwen3 model in this process. It decodes one request at a time, on all
 /// cores.
 pub struct LocalModel {
     id: String,
@@ -136,14 +136,7 @@ impl Provider for LocalModel {
             return Err(ProviderError::ContextOverflow { tokens, window });
         }
         let max_tokens = request.max_tokens.min(window - tokens);
-        let job = Job {
-            prompt,
-            opener,
-            is_own_opener: self.template.is_own_opener(&contract),
-            contract,
-            max_tokens,
-            sampling: request.sampling.clone(),
-        };
+        let job = Job { prompt, opener, contract, max_tokens, sampling: request.sampling.clone() };
         let (mut decoder, thread) = (self.decoder.clone().lock_owned().await, self.thread.clone());
         // The receiver goes when this future is dropped, which tells the decoder to stop.
         let (sender, mut pieces) = mpsc::unbounded_channel();
@@ -240,23 +233,31 @@ mod tests {
         let reply =
             tiny().await.complete(&request("Go.", Contract::ToolCalls(schema), 100)).await.unwrap();
         assert_eq!(serde_json::from_str::<Vec<String>>(&reply.text).unwrap().len(), 2);
-        assert!(reply.call_probability.is_some_and(|chance| 0.0 < chance && chance < 1.0));
     }
 
     #[tokio::test]
-    async fn two_alternating_prompts_are_each_read_once() {
+    async fn prompts_that_take_turns_are_each_read_once() {
         let model = tiny().await;
-        let [first, second] =
-            ["When is high water at the harbour?", "Something else altogether, today."]
-                .map(|text| request(text, Contract::Text, 4));
-        let cold = model.complete(&first).await.unwrap();
-        model.complete(&second).await.unwrap();
-        let warm = model.complete(&first).await.unwrap();
-        assert_eq!(
-            (cold.usage.cached_tokens, warm.usage.cached_tokens),
-            (0, warm.usage.prompt_tokens - 1)
-        );
-        assert_eq!((cold.text, cold.finish), (warm.text, FinishReason::Length));
+        let prompts = [
+            "When is high water at Oban?",
+            "Something else.",
+            "When is high water at Wick?",
+            "A fourth.",
+        ]
+        .map(|text| request(text, Contract::Text, 8));
+        let mut cold = Vec::new();
+        for prompt in &prompts {
+            cold.push(model.complete(prompt).await.unwrap());
+        }
+        assert_eq!((cold[0].usage.cached_tokens, cold[0].finish), (0, FinishReason::Length));
+        assert!(cold[2].usage.cached_tokens > "When is high water at".len());
+        for (prompt, cold) in prompts.iter().zip(cold) {
+            let warm = model.complete(prompt).await.unwrap();
+            assert_eq!(
+                (warm.usage.cached_tokens, warm.text),
+                (warm.usage.prompt_tokens - 1, cold.text)
+            );
+        }
     }
 
     #[tokio::test]

@@ -12,14 +12,45 @@ use crate::{
     hub::{self, Revision},
 };
 
-const DEFAULT_REPO: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
-const DEFAULT_COMMIT: &str = "31b70e2e869a7173562077fd711b654946d38674";
-const DEFAULT_WEIGHTS_SHA256: &str =
-    "f55217be716b6a997b97b9d8d7eb6fad02e00858f5010ec24f64603c3a98a0e8";
+/// A model that is fetched at one commit, with the SHA-256 of each file of weights.
+struct Pinned {
+    repo: &'static str,
+    commit: &'static str,
+    settings: &'static [&'static str],
+    weights: &'static [(&'static str, &'static str)],
+}
+
+/// The first is the default.
+const PINNED: [Pinned; 2] = [
+    Pinned {
+        repo: "HuggingFaceTB/SmolLM3-3B",
+        commit: "fcdab600285a1a9288ed2b08a38e2499bb9cca79",
+        settings: &convert::SETTINGS_FILES,
+        weights: &[
+            (
+                "model-00001-of-00002.safetensors",
+                "e5eed4113a925264c33e3cdf76cd9f547c06a207ef2270914a7274a2bf685ffd",
+            ),
+            (
+                "model-00002-of-00002.safetensors",
+                "6c3ad90646457295723e4da5ee8afac47006e20407b122df5174693dd8d68a43",
+            ),
+        ],
+    },
+    Pinned {
+        repo: "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+        commit: "31b70e2e869a7173562077fd711b654946d38674",
+        settings: &["config.json", "tokenizer.json", "tokenizer_config.json"],
+        weights: &[(
+            "model.safetensors",
+            "f55217be716b6a997b97b9d8d7eb6fad02e00858f5010ec24f64603c3a98a0e8",
+        )],
+    },
+];
 /// The number changes whenever the conversion does.
 const QUANTISED: &str = "quantised-1.gguf";
 
-/// Where a model comes from. The default is SmolLM2-1.7B-Instruct at a pinned revision.
+/// Where a model comes from. The default is SmolLM3-3B at a pinned revision.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ModelSource {
@@ -31,7 +62,7 @@ pub enum ModelSource {
 
 impl Default for ModelSource {
     fn default() -> Self {
-        Self::Repository(DEFAULT_REPO.into())
+        Self::Repository(PINNED[0].repo.into())
     }
 }
 
@@ -92,13 +123,17 @@ async fn from_folder(hub: &Hub, folder: &Path) -> Result<PathBuf, LocalError> {
 }
 
 async fn from_repository(hub: &Hub, repo: &str) -> Result<PathBuf, LocalError> {
-    let (revision, files, weights_sha256) = if repo == DEFAULT_REPO {
-        let files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"];
-        let revision = Revision { repo: repo.into(), commit: DEFAULT_COMMIT.into() };
-        (revision, files.map(String::from).to_vec(), Some(DEFAULT_WEIGHTS_SHA256))
-    } else {
-        let (revision, files) = hub.listing(repo).await?;
-        (revision, files, None)
+    let pinned = PINNED.iter().find(|pinned| pinned.repo == repo);
+    let hashes = pinned.map_or(&[][..], |pinned| pinned.weights);
+    let (revision, files) = match pinned {
+        Some(Pinned { commit, settings, .. }) => {
+            let files = settings.iter().chain(hashes.iter().map(|(file, _)| file));
+            (
+                Revision { repo: repo.into(), commit: (*commit).into() },
+                files.map(|&file| file.into()).collect(),
+            )
+        }
+        None => hub.listing(repo).await?,
     };
     let weights: Vec<_> = files.iter().filter(|file| convert::is_weight_file(file)).collect();
     if weights.is_empty() {
@@ -119,7 +154,8 @@ async fn from_repository(hub: &Hub, repo: &str) -> Result<PathBuf, LocalError> {
         // Refuse an unsupported model before gigabytes are fetched.
         convert::describe(&folder).map_err(|error| LocalError::unusable(repo, error))?;
         for file in &weights {
-            hub.fetch(&revision, file, weights_sha256).await?;
+            let sha256 = hashes.iter().find(|(name, _)| name == *file).map(|&(_, sha256)| sha256);
+            hub.fetch(&revision, file, sha256).await?;
         }
         quantise(hub, &folder, &target).await?;
         for path in weights.iter().map(|file| folder.join(file)) {

@@ -1,17 +1,27 @@
 //! The model's own chat template, and its own way of being told about tools.
 
-use std::io;
+use std::{io, sync::LazyLock};
 
-use crp_core::{Contract, Message, Role};
+use crp_core::{Contract, Message, Role, text::pattern};
 use minijinja::{
     Environment, Error, ErrorKind, context,
     value::{Kwargs, Serde},
 };
+use regex::Regex;
 use serde::Serialize;
 use serde_json::{
     Serializer, Value,
     ser::{Formatter, PrettyFormatter},
 };
+
+use crate::vocabulary::BREAK;
+
+/// Marks what the transformers library trains on, and writes nothing.
+static GENERATION_TAG: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(\{%-?)\s*(end)?generation\s*(-?%\})"));
+
+/// Words in the system text that SmolLM3's template takes as settings.
+const SWITCHES: [&str; 3] = ["/think", "/no_think", "/system_override"];
 
 /// SmolLM2's format for tools, which is in its model card (Hugging Face, Apache-2.0) rather than
 /// its template.
@@ -44,6 +54,7 @@ enum CallFormat {
 pub(crate) struct ChatTemplate {
     environment: Environment<'static>,
     format: CallFormat,
+    has_switches: bool,
 }
 
 impl ChatTemplate {
@@ -64,16 +75,21 @@ impl ChatTemplate {
         environment.add_filter("tojson", |value: minijinja::Value, options: Kwargs| {
             spaced_json(&value, options.get("indent")?)
         });
+        environment.add_function("strftime_now", |format: String| {
+            jiff::fmt::strtime::format(format, &jiff::ZonedDateTime::now())
+                .map_err(|error| Error::new(ErrorKind::InvalidOperation, error.to_string()))
+        });
         environment.add_global("bos_token", bos_token);
         environment.add_global("eos_token", eos_token);
-        environment.add_template_owned("chat", source.to_owned())?;
+        let plain = GENERATION_TAG.replace_all(source, "$1 ${2}with $3");
+        environment.add_template_owned("chat", plain.into_owned())?;
         let format = match source {
             _ if source.contains("<tool_call>") => CallFormat::Tagged,
             _ if source.contains("tools") => CallFormat::Bare,
             _ if source.contains("SmolLM") => CallFormat::SmolLm,
             _ => CallFormat::Unknown,
         };
-        Ok(Self { environment, format })
+        Ok(Self { environment, format, has_switches: source.contains("/system_override") })
     }
 
     /// What the model was trained to write before a call's JSON. For a list, it ends with `[`.
@@ -81,14 +97,10 @@ impl ChatTemplate {
         match (contract, self.format) {
             (Contract::ToolCall(_) | Contract::ToolCalls(_), CallFormat::SmolLm) => "<tool_call>[",
             (Contract::ToolCall(_), CallFormat::Tagged) => "<tool_call>\n",
+            (Contract::ToolCalls(_), CallFormat::Tagged) => "<tool_call>\n[",
             (Contract::ToolCalls(_), _) => "[",
             _ => "",
         }
-    }
-
-    /// Whether a free reply to a frame would begin with that opener if it made a call.
-    pub(crate) fn is_own_opener(&self, contract: &Contract) -> bool {
-        self.format == CallFormat::SmolLm && !self.opener(contract).is_empty()
     }
 
     /// The prompt up to where the model's reply begins.
@@ -97,6 +109,18 @@ impl ChatTemplate {
         mut messages: Vec<Message>,
         tools: &[Value],
     ) -> Result<String, Error> {
+        if let Some(system) =
+            messages.first_mut().filter(|first| self.has_switches && first.role == Role::System)
+        {
+            for switch in SWITCHES {
+                system.content =
+                    system.content.replace(switch, &switch.replace('/', &format!("/{BREAK}")));
+            }
+            // Otherwise today's date comes first, and the prompt differs each day. The override leaves no place for tools.
+            if tools.is_empty() {
+                system.content.push_str("/system_override");
+            }
+        }
         match self.format {
             _ if tools.is_empty() => {}
             CallFormat::SmolLm => {
@@ -118,7 +142,7 @@ impl ChatTemplate {
             messages => Serde(&messages),
             tools => Serde((!tools.is_empty()).then_some(tools)),
             add_generation_prompt => true,
-            // Qwen3 would otherwise open with its reasoning.
+            // Qwen3 and SmolLM3 would otherwise open with their reasoning.
             enable_thinking => false,
         })
     }
@@ -174,6 +198,17 @@ mod tests {
             vec![Message::new(Role::User, "Go.")],
             &[json!({"name": "a<b", "about": [1, 2]})],
         )
+    }
+
+    #[test]
+    fn training_tags_and_the_date_render_and_a_switch_in_the_system_text_stays_text() {
+        let source = "{% set system = messages[0].content %}{% if '/think' in system %}thinking{% endif %}\
+            {% if '/system_override' not in system %}{{ strftime_now('%Y') | length }}{% endif %}\
+            {% generation %}{{ system.replace('/system_override', '') }}{%- endgeneration -%}";
+        let template = ChatTemplate::new(source, String::new(), String::new()).unwrap();
+        let render = |role| template.render(vec![Message::new(role, "a/think")], &[]).unwrap();
+        assert_eq!(render(Role::System).replace(BREAK, ""), "a/think");
+        assert_eq!(render(Role::User), "thinking4a/think");
     }
 
     #[test]

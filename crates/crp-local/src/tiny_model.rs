@@ -1,4 +1,4 @@
-//! Two-layer models with random weights and a byte vocabulary, so that tests download nothing.
+//! Four-layer models with random weights and a byte vocabulary, so that tests download nothing.
 
 use std::collections::HashMap;
 
@@ -19,6 +19,7 @@ pub(crate) fn noise(rows: usize, columns: usize, seed: usize) -> Tensor {
 pub(crate) enum Family {
     Llama,
     Llama3,
+    SmolLm3,
     Qwen2,
     Qwen3,
 }
@@ -34,10 +35,12 @@ pub(crate) fn of(family: Family, width: usize) -> TempDir {
     };
     // Qwen3's heads are wider than their share.
     let head = if family == Family::Qwen3 { width / 2 } else { width / 4 };
+    // Only every fourth layer of SmolLM3 lacks positions.
+    let layers = if family == Family::SmolLm3 { 4 } else { 2 };
     let mut config = json!({
         "model_type": format!("{family:?}").to_lowercase().replace("llama3", "llama"),
         "hidden_size": width, "intermediate_size": width, "vocab_size": 257, "head_dim": head,
-        "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2,
+        "num_hidden_layers": layers, "num_attention_heads": 4, "num_key_value_heads": 2,
         "rms_norm_eps": 1e-5, "rope_theta": 100.0, "max_position_embeddings": 1024, "eos_token_id": 256,
         "sliding_window": 1024, "use_sliding_window": false, "max_window_layers": 2,
         "tie_word_embeddings": false, "attention_bias": false, "hidden_act": "silu",
@@ -47,6 +50,9 @@ pub(crate) fn of(family: Family, width: usize) -> TempDir {
             "rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
             "original_max_position_embeddings": 64,
         });
+    }
+    if family == Family::SmolLm3 {
+        config["no_rope_layers"] = json!([1, 1, 1, 0]);
     }
     write("config.json", config);
     let template = "{# SmolLM #}{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}assistant:";
@@ -80,7 +86,7 @@ pub(crate) fn of(family: Family, width: usize) -> TempDir {
     add("model.embed_tokens.weight".into(), &[257, width]);
     add("lm_head.weight".into(), &[257, width]);
     add("model.norm.weight".into(), &[width]);
-    for layer in ["model.layers.0", "model.layers.1"] {
+    for layer in (0..layers).map(|layer| format!("model.layers.{layer}")) {
         for (name, heads) in [("q", 4), ("k", 2), ("v", 2)] {
             add(format!("{layer}.self_attn.{name}_proj.weight"), &[heads * head, width]);
             match family {

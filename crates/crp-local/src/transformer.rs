@@ -1,10 +1,10 @@
 //! The transformer over GGUF weights. The families differ only in which tensors they have, and in
-//! the pairs that they rotate.
+//! which layers and pairs they rotate.
 //!
 //! candle's own quantised models keep their KV cache private. Here the cache is the caller's, so it
 //! can be cut back to any shared prefix.
 
-use std::{fs::File, sync::Arc};
+use std::{fs::File, ops::Range, sync::Arc};
 
 use candle_core::{
     DType, Device, Module, Result, Tensor,
@@ -16,7 +16,7 @@ use candle_nn::{
 };
 
 use crate::{
-    architecture::{Architecture, frequencies},
+    architecture::{Architecture, frequencies, has_positions},
     fused,
     linear::Linear,
 };
@@ -33,6 +33,7 @@ pub(crate) struct Transformer {
 }
 
 struct Layer {
+    has_positions: bool,
     attention_norm: RmsNorm,
     query: Heads,
     key: Heads,
@@ -71,6 +72,24 @@ pub(crate) struct Sequence {
     layers: Vec<[Tensor; 2]>,
 }
 
+/// Each layer's keys and values for a stretch of a [`Sequence`].
+pub(crate) struct Stretch(Vec<[Tensor; 2]>);
+
+impl Sequence {
+    pub(crate) fn copy(&self, positions: Range<usize>) -> Result<Stretch> {
+        let copy =
+            |cache: &Tensor| cache.narrow(1, positions.start, positions.len())?.force_contiguous();
+        let layers = self.layers.iter().map(|[keys, values]| Ok([copy(keys)?, copy(values)?]));
+        layers.collect::<Result<_>>().map(Stretch)
+    }
+}
+
+impl Stretch {
+    pub(crate) fn bytes(&self) -> usize {
+        self.0.iter().flatten().map(|cache| cache.elem_count() * size_of::<f32>()).sum()
+    }
+}
+
 impl Transformer {
     pub(crate) fn load(gguf: &Content, file: &mut File, device: &Device) -> Result<Self> {
         let architecture = Architecture::of(gguf)?;
@@ -91,6 +110,7 @@ impl Transformer {
                 })
             };
             Ok(Layer {
+                has_positions: has_positions(&architecture.family, index),
                 attention_norm: norm(&format!("blk.{index}.attn_norm"))?,
                 query: heads("attn_q")?,
                 key: heads("attn_k")?,
@@ -158,6 +178,23 @@ impl Transformer {
         }
     }
 
+    /// Appends `tokens` to `sequence` without reading them. They are those of `stretch` from `skipped` on.
+    pub(crate) fn splice(
+        &self,
+        sequence: &mut Sequence,
+        tokens: &[u32],
+        stretch: &Stretch,
+        skipped: usize,
+    ) -> Result<()> {
+        let start = sequence.tokens.len();
+        self.reserve(sequence, start + tokens.len())?;
+        for (cache, kept) in sequence.layers.iter().flatten().zip(stretch.0.iter().flatten()) {
+            cache.slice_set(&kept.narrow(1, skipped, tokens.len())?.contiguous()?, 1, start)?;
+        }
+        sequence.tokens.extend_from_slice(tokens);
+        Ok(())
+    }
+
     fn attend(
         &self,
         layer: &Layer,
@@ -169,7 +206,11 @@ impl Transformer {
         let (tokens, size) = (input.dim(0)?, self.architecture.head_size);
         let rotate = if self.architecture.rotates_neighbours { rope_i } else { rope };
         let rotated = |heads: &Heads| {
-            rotate(&heads.forward(input, size)?.unsqueeze(0)?, cos, sin)?.squeeze(0)
+            let heads = heads.forward(input, size)?;
+            match layer.has_positions {
+                true => rotate(&heads.unsqueeze(0)?, cos, sin)?.squeeze(0),
+                false => Ok(heads),
+            }
         };
         keys.slice_set(&rotated(&layer.key)?, 1, end - tokens)?;
         values.slice_set(&layer.value.forward(input, size)?, 1, end - tokens)?;
@@ -202,7 +243,7 @@ impl Transformer {
 #[cfg(test)]
 mod tests {
     use candle_nn::VarBuilder;
-    use candle_transformers::models::{llama, qwen2, qwen3};
+    use candle_transformers::models::{llama, qwen2, qwen3, smol::smollm3};
 
     use super::*;
     use crate::{
@@ -216,7 +257,8 @@ mod tests {
     }
 
     fn load(folder: &std::path::Path) -> Transformer {
-        let path = folder.join("tiny.gguf");
+        let scratch = tempfile::tempdir().unwrap();
+        let path = scratch.path().join("model.gguf");
         convert::to_gguf(folder, &path, &|_| {}).unwrap();
         let mut file = File::open(path).unwrap();
         Transformer::load(&Content::read(&mut file).unwrap(), &mut file, &Device::Cpu).unwrap()
@@ -228,8 +270,11 @@ mod tests {
 
     fn reference(family: Family, folder: &std::path::Path, tokens: &[u32]) -> Result<Tensor> {
         let config = std::fs::read(folder.join("config.json"))?;
-        let weights = std::fs::read(folder.join("model.safetensors"))?;
-        let weights = VarBuilder::from_buffered_safetensors(weights, DType::F32, &Device::Cpu)?;
+        let mut tensors = std::collections::HashMap::new();
+        for file in convert::weight_files(folder)? {
+            tensors.extend(candle_core::safetensors::load(file, &Device::Cpu)?);
+        }
+        let weights = VarBuilder::from_tensors(tensors, DType::F32, &Device::Cpu);
         let input = Tensor::new(tokens, &Device::Cpu)?.unsqueeze(0)?;
         match family {
             Family::Llama | Family::Llama3 => {
@@ -238,6 +283,10 @@ mod tests {
                     .into_config(false);
                 let mut cache = llama::Cache::new(false, DType::F32, &config, &Device::Cpu)?;
                 llama::Llama::load(weights, &config)?.forward(&input, 0, &mut cache)
+            }
+            Family::SmolLm3 => {
+                smollm3::ModelForCausalLM::new(&serde_json::from_slice(&config).unwrap(), weights)?
+                    .forward(&input, 0)
             }
             Family::Qwen2 => {
                 qwen2::ModelForCausalLM::new(&serde_json::from_slice(&config).unwrap(), weights)?
@@ -253,7 +302,8 @@ mod tests {
     #[test]
     fn each_family_agrees_with_candles_unquantised_model() {
         let tokens: Vec<u32> = (0..24).map(|n| n * 37 % 250).collect();
-        for family in [Family::Llama, Family::Llama3, Family::Qwen2, Family::Qwen3] {
+        for family in [Family::Llama, Family::Llama3, Family::SmolLm3, Family::Qwen2, Family::Qwen3]
+        {
             // At this width the weights are stored in eight bits, so a wrong detail stands out.
             let folder = tiny_model::of(family, 96);
             let expected =
@@ -262,6 +312,24 @@ mod tests {
             let agreement = cosine(&found, &expected.to_vec1().unwrap());
             assert!(agreement > 0.999, "{family:?}: {agreement}");
         }
+    }
+
+    #[test]
+    #[ignore = "needs CRP_SMOLLM3, a folder with the model's safetensors, and 16 GB of memory"]
+    fn the_real_smollm3_agrees_with_candles_unquantised_model() {
+        let folder = std::path::PathBuf::from(std::env::var_os("CRP_SMOLLM3").unwrap());
+        let text = "The ferry leaves at 7:15 on weekdays. On Sundays it leaves two hours later, at";
+        let tokenizer = tokenizers::Tokenizer::from_file(folder.join("tokenizer.json")).unwrap();
+        let tokens = tokenizer.encode(text, false).unwrap().get_ids().to_vec();
+        let expected = reference(Family::SmolLm3, &folder, &tokens).unwrap().flatten_all().unwrap();
+        let agreement = |model: &Transformer| {
+            cosine(&after(model, &mut Sequence::default(), &tokens), &expected.to_vec1().unwrap())
+        };
+        let mut model = load(&folder);
+        let right = agreement(&model);
+        model.layers.iter_mut().for_each(|layer| layer.has_positions = true);
+        let wrong = agreement(&model);
+        assert!(right > 0.98 && right > wrong, "{right}, and with every layer rotated {wrong}");
     }
 
     #[test]

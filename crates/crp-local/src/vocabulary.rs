@@ -20,7 +20,7 @@ use crate::architecture::entry;
 
 /// A Unicode noncharacter, reserved for such internal use. Text is tokenised in pieces between
 /// these marks.
-const BREAK: char = '\u{FDD0}';
+pub(crate) const BREAK: char = '\u{FDD0}';
 
 /// How Llama 3 cuts text before it merges bytes.
 const LLAMA3_PIECES: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";

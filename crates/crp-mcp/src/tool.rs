@@ -1,21 +1,15 @@
 //! One tool of a server.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use crp_core::{
     CapabilityDescriptor, CapabilityId, CapabilityKind, SafetyClass, Tool, ToolError, ToolOutput,
 };
-use regex::Regex;
 use rmcp::model::{self, CallToolRequestParams, CallToolResult, ToolAnnotations};
 use serde_json::{Value, json};
 
 use crate::link::Link;
-
-/// A whole result such as `Error: no such table` or `Database error: locked`.
-static UNFLAGGED_ERROR: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(?:Error|[A-Z][a-z]+ error): .{1,300}$").expect("the pattern is valid")
-});
 
 pub(crate) struct McpTool {
     descriptor: CapabilityDescriptor,
@@ -29,7 +23,7 @@ impl McpTool {
         let mut descriptor = describe(id(&server.name, &tool.name), tool);
         descriptor.metadata.provider = Some(server.name.clone());
         if let Some(class) = overridden {
-            descriptor.cost_profile.safety_class = *class;
+            descriptor.set_safety_class(*class);
         }
         Self { descriptor, link }
     }
@@ -66,6 +60,8 @@ fn describe(id: CapabilityId, tool: model::Tool) -> CapabilityDescriptor {
         descriptor.output_schema = json!(schema);
     }
     descriptor.cost_profile.safety_class = safety_class(&annotations);
+    let is_read_only = annotations.read_only_hint.or(annotations.destructive_hint.map(|_| false));
+    descriptor.metadata.extra.extend(is_read_only.map(|is| ("read_only".into(), json!(is))));
     descriptor.metadata.extra.insert("name".into(), json!(tool.name));
     descriptor
         .metadata
@@ -131,16 +127,14 @@ fn output(result: CallToolResult) -> Result<ToolOutput, ToolError> {
             })
         }
     };
+    let has_no_content = result.content.is_empty();
     let text = result.content.into_iter().map(block).collect::<Vec<_>>().join("\n");
-    // Some servers report failures as ordinary results.
-    let failed = result.is_error == Some(true)
-        || (result.structured_content.is_none() && UNFLAGGED_ERROR.is_match(&text));
     let mut output = match &result.structured_content {
-        Some(data) if text.is_empty() => ToolOutput::text(data.to_string()),
+        Some(data) if has_no_content => ToolOutput::text(data.to_string()),
         _ => ToolOutput::text(text),
     };
     output.structured = result.structured_content;
-    if failed { Err(ToolError::Failed(output.text)) } else { Ok(output) }
+    if result.is_error == Some(true) { Err(ToolError::Failed(output.text)) } else { Ok(output) }
 }
 
 #[cfg(test)]
@@ -169,7 +163,7 @@ mod tests {
     }
 
     #[test]
-    fn a_failure_is_recognised_with_or_without_its_flag() {
+    fn only_the_flag_makes_a_failure() {
         let read = |text: &str, flagged: bool| {
             output(
                 serde_json::from_value(
@@ -179,7 +173,6 @@ mod tests {
             )
         };
         assert!(read("No.", true).is_err());
-        assert!(read("Database error: no such column", false).is_err());
-        assert!(read("Error: first line of a log\nsecond line", false).is_ok());
+        assert!(read("Error: the only line of a log", false).is_ok());
     }
 }

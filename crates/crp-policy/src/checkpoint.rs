@@ -22,6 +22,9 @@ pub struct Checkpoint {
     pub options: Vec<String>,
     /// The call that is asked about; the first, if an approval covers several.
     pub context: Option<ToolCall>,
+    /// Every call that an approval of several covers. The question may name only the first of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
     /// Whether the call may not be the user's own wish, so that no standing approval may cover it.
     pub needs_a_person: bool,
 }
@@ -47,6 +50,7 @@ impl Checkpoint {
             reason: CheckpointReason::MissingInformation,
             options: Vec::new(),
             context: None,
+            calls: Vec::new(),
             needs_a_person: false,
         }
     }

@@ -42,10 +42,20 @@ pub struct PostgresSessions {
 
 impl PostgresSessions {
     /// The version of the stored format, which covers the tables and the JSON in them.
-    pub const FORMAT: u32 = 1;
+    pub const FORMAT: u32 = 2;
 
     pub(crate) fn start(database: Database) -> Result<Self, SessionError> {
-        match database.prepare("sessions", Self::FORMAT, include_str!("sessions/schema.sql"))? {
+        let mut found =
+            database.prepare("sessions", Self::FORMAT, include_str!("sessions/schema.sql"))?;
+        // The tables are the same, and a run of format 1 is converted when it is read.
+        if found == 1 {
+            found = Self::FORMAT;
+            database.link()?.rows(
+                "UPDATE @formats SET format = $1 WHERE part = 'sessions' AND format = 1",
+                &[&found],
+            )?;
+        }
+        match found {
             Self::FORMAT => Ok(Self { claims: Claims::new(database.clone()).into(), database }),
             found => Err(SessionError::Format { found, known: Self::FORMAT }),
         }

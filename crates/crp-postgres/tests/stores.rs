@@ -70,6 +70,6 @@ async fn tenants_are_apart_and_a_later_format_is_refused() {
     administer(&format!("UPDATE crp_{}.formats SET format = 99", place.0)).await;
     assert_eq!(
         place.database().sessions().err(),
-        Some(SessionError::Format { found: 99, known: 1 })
+        Some(SessionError::Format { found: 99, known: 2 })
     );
 }

@@ -190,6 +190,7 @@ impl Body {
             }
             _ if self.is_constrained => None,
             Contract::Json(schema) => {
+                let schema = crp_core::schema::settle_preferences(schema, false);
                 Some(format!("Reply only with JSON that fits this schema: {schema}"))
             }
             Contract::Regex(regex) => {

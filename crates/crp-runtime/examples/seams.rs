@@ -29,8 +29,13 @@ impl Provider for Ours {
     }
 
     async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ProviderError> {
+        if let Some(decision) = stl::stand_in(request, "") {
+            return Ok(decision);
+        }
+        let is_done = request.messages.iter().any(|message| message.content.contains("Done:"));
         Ok(ModelReply::new(match request.contract {
             Contract::Text => "The kiln is empty.",
+            _ if is_done => r#"{"name": "finish", "arguments": {"outcome": "done"}}"#,
             _ => r#"{"name": "empty_kiln", "arguments": {}}"#,
         }))
     }

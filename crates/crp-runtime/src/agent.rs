@@ -34,6 +34,7 @@ pub(crate) struct Bequest {
     pub allowance: Allowance,
     pub charges_risk: bool,
     pub mandate: String,
+    pub is_dry_run: bool,
     pub sessions: Arc<dyn SessionStore>,
     pub keys: Keyring,
 }
@@ -63,8 +64,11 @@ impl SubAgent {
             tool.safety_class() == SafetyClass::ReadOnly
                 && crp_core::Effect::of_tool(tool) == Some(crp_core::Effect::Read)
         });
-        descriptor.cost_profile.safety_class =
-            if only_reads { SafetyClass::ReadOnly } else { SafetyClass::Mutating };
+        descriptor.set_safety_class(if only_reads {
+            SafetyClass::ReadOnly
+        } else {
+            SafetyClass::Mutating
+        });
         Ok(Self { descriptor, client })
     }
 

@@ -119,7 +119,7 @@ impl ClientBuilder {
         Self { store: Some(Box::new(store)), ..self }
     }
 
-    /// Plans with this classifier. The default is [`CueClassifier`].
+    /// Labels requests with this classifier. The default is [`CueClassifier`].
     pub fn classifier(self, classifier: impl Classifier + 'static) -> Self {
         Self { classifier: Some(Arc::new(classifier)), ..self }
     }
@@ -185,6 +185,12 @@ impl ClientBuilder {
     /// The default of [`PositionedDispatch::mode`](crate::PositionedDispatch::mode).
     pub fn mode(mut self, mode: ExecutionMode) -> Self {
         self.shape.mode = mode;
+        self
+    }
+
+    /// Whether every request is a [dry run](crate::PositionedDispatch::dry_run). By default none is.
+    pub fn dry_run(mut self, is_dry_run: bool) -> Self {
+        self.shape.is_dry_run = is_dry_run;
         self
     }
 

@@ -32,6 +32,7 @@ fn tool<A: DeserializeOwned + JsonSchema + Send + 'static>(
     };
     let mut tool = FnTool::new(&format!("{server}.{name}"), description, call)
         .expect("built-in tools have legal ids and take structs");
+    tool.descriptor_mut().set_safety_class(crp_core::SafetyClass::ReadOnly);
     let CapabilityDescriptor { metadata, .. } = tool.descriptor_mut();
     metadata.provider = Some(server.into());
     metadata.extra.insert("name".into(), name.into());

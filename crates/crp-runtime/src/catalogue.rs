@@ -3,13 +3,13 @@
 use std::sync::{Arc, PoisonError, RwLock};
 
 use crp_policy::Gate;
-use crp_stl::Desk;
+use crp_stl::Inventory;
 use crp_tcf::{CapabilityStore, Query, Selection};
 
 use crate::{Error, Toolbox, worker::blocking};
 
 pub(crate) struct Catalogue {
-    current: RwLock<(Arc<Toolbox>, Arc<Desk>)>,
+    current: RwLock<(Arc<Toolbox>, Arc<Inventory>)>,
     store: RwLock<Box<dyn CapabilityStore>>,
 }
 
@@ -20,15 +20,15 @@ impl Catalogue {
         mut store: Box<dyn CapabilityStore>,
     ) -> Result<Self, Error> {
         store.register(toolbox.descriptors().to_vec())?;
-        let desk = toolbox.desk().into();
-        Ok(Self { current: (toolbox.into(), desk).into(), store: store.into() })
+        let inventory = toolbox.inventory().into();
+        Ok(Self { current: (toolbox.into(), inventory).into(), store: store.into() })
     }
 
     pub(crate) fn toolbox(&self) -> Arc<Toolbox> {
         self.current.read().unwrap_or_else(PoisonError::into_inner).0.clone()
     }
 
-    pub(crate) fn desk(&self) -> Arc<Desk> {
+    pub(crate) fn inventory(&self) -> Arc<Inventory> {
         self.current.read().unwrap_or_else(PoisonError::into_inner).1.clone()
     }
 
@@ -41,9 +41,9 @@ impl Catalogue {
                 let mut store = this.store.write().unwrap_or_else(PoisonError::into_inner);
                 store.clear();
                 store.register(toolbox.descriptors().to_vec())?;
-                let desk = toolbox.desk().into();
+                let inventory = toolbox.inventory().into();
                 *this.current.write().unwrap_or_else(PoisonError::into_inner) =
-                    (toolbox.into(), desk);
+                    (toolbox.into(), inventory);
                 Ok(())
             };
             blocking(replace).await?;

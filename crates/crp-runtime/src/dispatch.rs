@@ -69,9 +69,15 @@ impl<'a> PositionedDispatch<'a> {
         self
     }
 
-    /// Gives the plan another shape. A run that is resumed keeps its own.
+    /// Restricts or extends the loop. A run that is resumed keeps its own.
     pub fn mode(mut self, mode: ExecutionMode) -> Self {
         self.start.shape.mode = mode;
+        self
+    }
+
+    /// Reads, and says in the result's `account` what it would change, but changes nothing.
+    pub fn dry_run(mut self) -> Self {
+        self.start.shape.is_dry_run = true;
         self
     }
 

@@ -101,7 +101,7 @@ pub use worker::now;
 pub mod stl {
     pub use crp_stl::{
         Clarification, CueClassifier, FinishedCall, PendingCall, Plan, RequestError,
-        TranscriptTurn, Warning, check_request,
+        TranscriptTurn, Warning, check_request, stand_in,
     };
 }
 

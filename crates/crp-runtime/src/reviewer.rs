@@ -19,6 +19,12 @@ pub trait Reviewer: Send + Sync {
     fn defers(&self) -> bool {
         false
     }
+
+    /// Whether it approves, without asking anyone, every call that does not
+    /// [need a person](Checkpoint::needs_a_person). The runtime then looks around more freely.
+    fn approves_in_advance(&self) -> bool {
+        false
+    }
 }
 
 /// Leaves every checkpoint open, for whoever resumes the session.
@@ -57,6 +63,10 @@ impl Reviewer for ApproveAll {
     async fn review(&self, checkpoint: &Checkpoint) -> Option<Resolution> {
         (checkpoint.reason == CheckpointReason::OversightRequired && !checkpoint.needs_a_person)
             .then(|| Resolution::answer("approve").by("approve-all"))
+    }
+
+    fn approves_in_advance(&self) -> bool {
+        true
     }
 }
 

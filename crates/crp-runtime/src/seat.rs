@@ -31,6 +31,7 @@ pub(crate) struct Seat {
     pub settings: Settings,
     pub resources: ResourcePlan,
     pub terms: Terms,
+    approves_in_advance: bool,
     _claim: Claim,
 }
 
@@ -66,6 +67,8 @@ impl Seat {
             (resources.depth, resources.continuation_windows);
         (settings.guard, settings.charges_risk) =
             (start.guard.unwrap_or(shared.guard), charges_risk);
+        settings.is_dry_run = start.shape.is_dry_run
+            || start.bequest.as_ref().is_some_and(|bequest| bequest.is_dry_run);
         settings.hands_over_several = !start.hands_over_singly;
         (settings.max_continuation_windows, settings.max_output_tokens) =
             (start.shape.max_continuation_windows, start.shape.max_output_tokens);
@@ -75,6 +78,7 @@ impl Seat {
             session: Session::new(store.clone(), info.session_id),
             gate: gate.into(),
             terms: start.terms.clone(),
+            approves_in_advance: start.approves_in_advance,
             _claim: claim,
             shared,
             store,
@@ -134,10 +138,11 @@ impl Seat {
         work: impl FnOnce(&Environment<'_>) -> T,
     ) -> T {
         let count_tokens = |text: &str| self.shared.provider.count_tokens(text);
-        let desk = self.shared.catalogue.desk();
-        let mut env = Environment::new(&self.gate, &desk, &count_tokens, now());
+        let inventory = self.shared.catalogue.inventory();
+        let mut env = Environment::new(&self.gate, &inventory, &count_tokens, now());
         (env.permits, env.engine, env.compiler) =
             (permits, &self.shared.engine, &*self.shared.compiler);
+        env.approves_in_advance = self.approves_in_advance;
         work(&env)
     }
 }

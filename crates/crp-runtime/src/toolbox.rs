@@ -16,7 +16,7 @@ use crp_core::{
     ToolError, ToolOutput, limits::MAX_RESULT_BYTES,
 };
 use crp_policy::{AuthorizedCall, Checkpoint, Gate, Verdict, schema::check_schema};
-use crp_stl::Desk;
+use crp_stl::Inventory;
 use crp_tcf::StoreError;
 use serde_json::Value;
 use tokio::task::JoinSet;
@@ -89,7 +89,7 @@ impl Toolbox {
     pub fn add(&mut self, tool: Arc<dyn Tool>) -> Result<(), Error> {
         let mut descriptor = tool.descriptor().clone();
         let id = descriptor.capability_id.clone();
-        self.overrides.get(&id).inspect(|&&class| descriptor.cost_profile.safety_class = class);
+        self.overrides.get(&id).inspect(|&&class| descriptor.set_safety_class(class));
         descriptor.validate().map_err(StoreError::from)?;
         check_schema(&descriptor.input_schema)
             .and_then(|()| check_schema(&descriptor.output_schema))
@@ -145,7 +145,7 @@ impl Toolbox {
     /// Overrides what a tool says about its own safety.
     pub fn set_safety(&mut self, tool: &str, class: SafetyClass) -> Result<(), Error> {
         let position = self.position(tool)?;
-        self.descriptors[position].cost_profile.safety_class = class;
+        self.descriptors[position].set_safety_class(class);
         self.overrides.insert(self.descriptors[position].capability_id.clone(), class);
         Ok(())
     }
@@ -222,9 +222,8 @@ impl Toolbox {
         futures::future::join_all(self.mcp_servers().map(crp_mcp::McpServer::shut_down)).await;
     }
 
-    pub(crate) fn desk(&self) -> Desk {
-        Desk::new(Some(&self.working_folder), &self.servers, &self.descriptors)
-            .with_time_zones(jiff::tz::db().available().map(|name| name.to_string()))
+    pub(crate) fn inventory(&self) -> Inventory {
+        Inventory::new(&self.servers, &self.descriptors)
     }
 
     pub(crate) async fn execute(&self, call: AuthorizedCall) -> Result<ToolOutput, ToolError> {

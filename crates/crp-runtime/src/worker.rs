@@ -125,6 +125,7 @@ impl Worker {
             allowance: self.run.allowance().clone(),
             charges_risk: self.seat.settings.charges_risk,
             mandate: self.run.mandate(),
+            is_dry_run: self.run.is_dry_run(),
             sessions: self.seat.store.clone(),
             keys: self.seat.keys.clone(),
         }

@@ -28,7 +28,10 @@ impl Provider for Scripted {
         4096
     }
 
-    async fn complete(&self, _: &ModelRequest) -> Result<ModelReply, ProviderError> {
+    async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ProviderError> {
+        if let Some(reply) = stl::stand_in(request, self.0.lock().unwrap().last().unwrap_or(&"")) {
+            return Ok(reply);
+        }
         let next = self.0.lock().unwrap().pop();
         match next {
             Some(text) => Ok(ModelReply::new(text)),
@@ -168,8 +171,7 @@ async fn read_only_calls_run_together_within_the_permits() {
         }
     };
     let replies = [
-        r#"{"name": "probe", "arguments": {"port": 80}}"#,
-        r#"{"name": "knock", "arguments": {"port": 22}}"#,
+        r#"[{"name": "probe", "arguments": {"port": 80}}, {"name": "knock", "arguments": {"port": 22}}]"#,
         "Both are open.",
     ];
     let provider = Scripted(Mutex::new(replies.into_iter().rev().collect()));

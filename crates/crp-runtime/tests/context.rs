@@ -41,6 +41,11 @@ impl Provider for Model {
         assert!(
             self.count_tokens(&prompt) + request.max_tokens <= WINDOW && !prompt.contains("CRP")
         );
+        let has_called =
+            request.messages.last().unwrap().content.contains("412") || prompt.contains("Calls:");
+        if let Some(decision) = stl::stand_in(request, if has_called { "" } else { "{}" }) {
+            return Ok(decision);
+        }
         prompt.push_str(if request.contract == Contract::Text { "" } else { "CALL" });
         let mut prompts = self.prompts.lock().unwrap();
         let text = (self.rule)(&prompt, prompts.len());

@@ -33,6 +33,11 @@ impl Provider for Script {
     }
 
     async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ProviderError> {
+        if let Some(reply) =
+            stl::stand_in(request, self.replies.lock().unwrap().front().map_or("", |next| next))
+        {
+            return Ok(reply);
+        }
         self.prompts.lock().unwrap().push(json!(request.messages).to_string());
         self.replies
             .lock()

@@ -1,17 +1,13 @@
 //! What the model is shown for one decision (CRP-SPEC-031 §5, §6; CRP-SPEC-050 §4.3).
 
-pub(crate) mod contract;
-
-pub(crate) mod evidence;
+pub(crate) mod moves;
 pub(crate) mod prompt;
 pub(crate) mod signature;
 
-use crp_core::{CapabilityId, Depth, Operation, text};
+use crp_core::{CapabilityId, Depth, Operation};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-const GOAL_CHARS: usize = 240;
 
 /// One operation, with all that the model needs for it. The prompt is made from this alone.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,7 +18,7 @@ pub struct OperationFrame {
     pub instructions: String,
     /// The operation.
     pub operation_type: Operation,
-    /// The user's words for it.
+    /// The user's words, or those for one section of a long text.
     pub assignment: String,
     /// The results and setbacks that bear on it.
     pub frame_content: Vec<String>,
@@ -32,7 +28,7 @@ pub struct OperationFrame {
     pub goal_compass: GoalCompass,
     /// What the runtime will check.
     pub success_test: String,
-    /// The form of the reply: `tool-call` or `text`.
+    /// The form of the reply: `tool-call`, `json` or `text`.
     pub output_contract: String,
     /// The plan's depth.
     pub depth: Depth,
@@ -44,24 +40,12 @@ pub struct OperationFrame {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct GoalCompass {
-    /// The request, shortened.
+    /// The request.
     pub ultimate_goal: String,
-    /// This step's place in it; empty if the step is the whole request.
+    /// The step in hand; empty if the step is the whole request.
     pub this_operation_serves: String,
-    /// What the reply has to suit; empty if the schema or the assignment says it all.
+    /// What the model is asked; empty if the assignment says it all.
     pub fit_constraint: String,
-}
-
-impl GoalCompass {
-    /// The compass for the `part` that is so many of so many, or for the whole request.
-    pub(crate) fn new(request: &str, part: Option<(usize, usize)>, fit_constraint: &str) -> Self {
-        let place = |(number, of)| format!("Now do only part {number} of {of}:");
-        Self {
-            ultimate_goal: text::one_line(request, GOAL_CHARS),
-            this_operation_serves: part.filter(|&(_, of)| of > 1).map(place).unwrap_or_default(),
-            fit_constraint: fit_constraint.into(),
-        }
-    }
 }
 
 /// The few tools on offer for an operation.
@@ -102,8 +86,6 @@ pub struct FrameConstraints {
     pub max_calls: usize,
     /// Whether the reply may be a question to the user.
     pub may_ask: bool,
-    /// Whether a tool is of a server that keeps the user's own files, rows or notes.
-    pub is_for_a_store: bool,
     /// The plan's depth.
     pub allowed_depth: Depth,
     /// How the reply is constrained.

@@ -12,7 +12,7 @@ use crp_policy::{AuthorizedCall, Checkpoint, Gate, Resolution};
 use crp_tcf::{Query, Selection};
 use serde::{Deserialize, Serialize};
 
-use crate::{Desk, Found, Lookup};
+use crate::{Found, Inventory, Lookup};
 
 pub(crate) const MAX_STEPS: usize = 200;
 
@@ -42,6 +42,9 @@ pub struct Settings {
     pub charges_risk: bool,
     /// Whether a caller that runs its own tools may be given several calls at once.
     pub hands_over_several: bool,
+    /// Whether changes are only shown, and not made.
+    #[serde(default)]
+    pub is_dry_run: bool,
 }
 
 impl Settings {
@@ -59,6 +62,7 @@ impl Settings {
             guard: LoopGuard::default(),
             charges_risk: true,
             hands_over_several: true,
+            is_dry_run: false,
         }
     }
 }
@@ -105,21 +109,23 @@ pub struct Environment<'a> {
     pub engine: &'a Engine,
     /// Decides what a frame holds.
     pub compiler: &'a dyn ContextCompiler,
-    /// What is known about the servers.
-    pub desk: &'a Desk,
+    /// The tools, and what is known about their servers.
+    pub inventory: &'a Inventory,
     /// Counts tokens as the model does.
     pub count_tokens: &'a dyn Fn(&str) -> usize,
     /// Unix seconds.
     pub now: f64,
     /// The most read-only calls to start together.
     pub permits: NonZeroUsize,
+    /// Whether a call that needs approval only for its class gets it without troubling anyone.
+    pub approves_in_advance: bool,
 }
 
 impl<'a> Environment<'a> {
     /// The environment at the time `now`, with one permit, the built-in compiler and no model of entailment.
     pub fn new(
         gate: &'a Gate,
-        desk: &'a Desk,
+        inventory: &'a Inventory,
         count_tokens: &'a dyn Fn(&str) -> usize,
         now: f64,
     ) -> Self {
@@ -128,10 +134,11 @@ impl<'a> Environment<'a> {
             gate,
             engine: &PLAIN,
             compiler: &BuiltIn,
-            desk,
+            inventory,
             count_tokens,
             now,
             permits: NonZeroUsize::MIN,
+            approves_in_advance: false,
         }
     }
 }

@@ -1,7 +1,14 @@
-//! The operation state machine. A run's state changes only here, and always with an event.
+//! The operation state machine, and all that a run hands to its session. The state changes only here, and always
+//! with an event.
 
-use crp_core::{Event, EventData, Operation, State};
+use crp_core::{CallRecord, Event, EventData, Operation, State};
+use crp_cso::Record;
 use serde::{Deserialize, Serialize};
+
+use crate::Warning;
+
+/// The warnings that a run keeps. The events have them all.
+const WARNINGS_KEPT: usize = 20;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Journal {
@@ -11,8 +18,28 @@ pub(crate) struct Journal {
     /// The time that the driver last gave.
     pub now: f64,
     /// How many events there have been.
-    pub length: u64,
+    length: u64,
     unread: Vec<Event>,
+    records: Vec<Record>,
+    pub totals: Totals,
+    warnings: Vec<Warning>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Totals {
+    pub calls: u64,
+    pub observations: u64,
+    /// Calls and written steps since the run was last started.
+    pub iterations: u64,
+    /// The windows that the latest text took, and why it ended.
+    pub windows: usize,
+    pub stop: Option<crp_context::Stop>,
+    pub frame_tokens: usize,
+    pub largest_frame: usize,
+    /// The times that the answer was written again.
+    pub revisions: u32,
+    /// Results that seemed to hold instructions.
+    pub injections: u64,
 }
 
 /// The protocol has no such edge.
@@ -23,53 +50,107 @@ pub(crate) struct IllegalTransition(State, State);
 impl Journal {
     /// Starts in `INTENT_CLASSIFIED`, which `classified` describes.
     pub(crate) fn new(classified: EventData, now: f64) -> Self {
-        let mut journal = Self {
-            state: State::IntentClassified,
+        let mut journal = Self::at(State::IntentClassified, 0, now);
+        journal.note(classified);
+        journal
+    }
+
+    /// In `state`, after `length` events.
+    pub(crate) fn at(state: State, length: u64, now: f64) -> Self {
+        let (unread, records, totals, warnings) = Default::default();
+        Self {
+            state,
             operation: None,
             operation_index: 0,
             now,
-            length: 0,
-            unread: Vec::new(),
-        };
-        journal.push(String::new(), classified);
-        journal
+            length,
+            unread,
+            records,
+            totals,
+            warnings,
+        }
     }
 
     /// Starts again after a halt, which is final for the passes before it.
     pub(crate) fn restart(&mut self, classified: EventData) {
         self.state = State::IntentClassified;
-        self.push("resumed".into(), classified);
+        self.note_with("resumed", classified);
     }
 
     pub(crate) fn state(&self) -> State {
         self.state
     }
 
-    /// Records an event, and takes its transition if it has one.
-    pub(crate) fn record(
+    pub(crate) fn length(&self) -> u64 {
+        self.length
+    }
+
+    /// Takes the transition of an event that has one.
+    pub(crate) fn enter(
         &mut self,
         detail: impl Into<String>,
         data: EventData,
     ) -> Result<(), IllegalTransition> {
-        if let Some(next) = data.enters() {
-            if !self.state.leads_to(next) {
-                return Err(IllegalTransition(self.state, next));
-            }
-            self.state = next;
+        let next = data.enters().unwrap_or(self.state);
+        if !self.state.leads_to(next) {
+            return Err(IllegalTransition(self.state, next));
         }
-        self.push(detail.into(), data);
+        self.state = next;
+        self.note_with(detail, data);
         Ok(())
+    }
+
+    /// Adds an event that happens within a state.
+    pub(crate) fn note(&mut self, data: EventData) {
+        self.note_with("", data);
+    }
+
+    pub(crate) fn note_with(&mut self, detail: impl Into<String>, data: EventData) {
+        let Self { state, operation, operation_index, now: timestamp, .. } = *self;
+        self.length += 1;
+        self.unread.push(Event {
+            state,
+            operation,
+            operation_index,
+            detail: detail.into(),
+            timestamp,
+            data,
+        });
+    }
+
+    pub(crate) fn keep(&mut self, record: Record) {
+        self.records.push(record);
+    }
+
+    pub(crate) fn keep_call(&mut self, record: CallRecord) {
+        self.totals.calls += 1;
+        self.totals.iterations += 1;
+        self.keep(Record::Call(record));
+    }
+
+    pub(crate) fn add_warning(&mut self, warning: Warning) {
+        if !self.warnings.contains(&warning) {
+            push_recent(&mut self.warnings, warning, WARNINGS_KEPT);
+        }
+    }
+
+    pub(crate) fn warnings(&self) -> &[Warning] {
+        &self.warnings
     }
 
     pub(crate) fn take_events(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.unread)
     }
 
-    fn push(&mut self, detail: String, data: EventData) {
-        let Self { state, operation, operation_index, now: timestamp, .. } = *self;
-        self.length += 1;
-        self.unread.push(Event { state, operation, operation_index, detail, timestamp, data });
+    pub(crate) fn take_records(&mut self) -> Vec<Record> {
+        std::mem::take(&mut self.records)
     }
+}
+
+/// Adds to a list of which only the latest few are kept.
+pub(crate) fn push_recent<T>(list: &mut Vec<T>, entry: T, most: usize) {
+    list.push(entry);
+    list.drain(..list.len().saturating_sub(most));
 }
 
 #[cfg(test)]
@@ -78,11 +159,10 @@ mod tests {
 
     #[test]
     fn an_illegal_transition_changes_nothing() {
-        let mut journal = Journal::new(
-            EventData::IntentClassified { plan: Vec::new(), depth: crp_core::Depth::D1 },
-            0.0,
-        );
-        assert!(journal.record("", EventData::OperationVerified).is_err());
+        let classified =
+            EventData::IntentClassified { plan: Vec::new(), depth: crp_core::Depth::D1 };
+        let mut journal = Journal::new(classified, 0.0);
+        assert!(journal.enter("", EventData::OperationVerified).is_err());
         assert_eq!((journal.state(), journal.take_events().len()), (State::IntentClassified, 1));
     }
 }

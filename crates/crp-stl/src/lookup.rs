@@ -3,16 +3,16 @@
 mod lists;
 mod recall;
 
-use std::ops::Range;
+use std::{collections::HashSet, ops::Range};
 
-use crp_cso::{Document, Inquiry, Item, Reading, ScratchEntry, Session, SessionError};
+use crp_core::{CallRecord, CallStatus, ToolCall};
+use crp_cso::{Document, Item, Log, Rows, Session, SessionError, Tables};
 
-use self::lists::{gather, make_list};
-pub(crate) use self::recall::{Recall, Recollection};
-use crate::each::Picking;
-
-/// The name under which what was gathered from a list is kept, as if a tool had returned it.
-pub(crate) const GATHERER: &str = "each";
+pub(crate) use self::{
+    lists::Gathered,
+    recall::{Recall, Recalled},
+};
+use crate::changes;
 
 /// A question to the session's store.
 #[derive(Debug)]
@@ -25,76 +25,109 @@ pub struct Found(pub(crate) Supply);
 #[derive(Debug)]
 pub(crate) enum Need {
     Recall(Recall),
-    Inspect {
-        scratch_id: String,
-        inquiry: Inquiry,
-        max_bytes: usize,
+    /// Each table is a name and the id of a result.
+    Query {
+        sql: String,
+        tables: Vec<(String, String)>,
     },
-    /// Makes a list of the items of a result.
+    /// The texts of results, each as it is or else as a file would have its rows.
+    Texts(Vec<(String, bool)>),
+    /// Makes a list of a result's rows: all, or those at these places.
     List {
         list: String,
         scratch_id: String,
-        picking: Picking,
+        only: Option<Vec<u64>>,
     },
     Items {
         list: String,
         range: Range<u64>,
     },
-    /// Writes out how each item of a list ended.
+    /// Those, and which of the session's last `calls` succeeded.
+    Review {
+        list: String,
+        range: Range<u64>,
+        calls: u64,
+    },
+    /// How each item of a list ended.
     Gather {
         list: String,
         total: u64,
-        with_notes: bool,
-        is_report: bool,
     },
-    Texts(Vec<String>),
 }
 
 #[derive(Debug)]
 pub(crate) enum Supply {
-    Recalled(Vec<Recollection>),
-    Inspected(Result<Reading, String>),
+    Recalled(Recalled),
+    Rows(Result<Rows, String>),
+    Texts(Result<Vec<String>, String>),
     Listed(Result<u64, String>),
     Items(Vec<Item>),
-    Text(String),
+    Reviewed(Vec<Item>, HashSet<String>),
+    Gathered(Gathered),
 }
+
+const GONE: &str = "that result is no longer kept; ask for it again";
 
 impl Lookup {
     /// Reads the session. This may block, and for a large result may take seconds.
     pub fn answer(self, session: &Session) -> Result<Found, SessionError> {
-        let (store, id) = (session.store(), session.id());
+        let items = |list: &str, range| session.store().items(session.id(), list, range);
         Ok(Found(match self.0 {
             Need::Recall(recall) => Supply::Recalled(recall.answer(session)?),
-            Need::Inspect { scratch_id, inquiry, max_bytes } => Supply::Inspected(
-                whole(session, &scratch_id)?
-                    .and_then(|(_, text)| Document::new(&text).inquire(&inquiry, max_bytes)),
-            ),
-            Need::List { list, scratch_id, picking } => {
-                Supply::Listed(match whole(session, &scratch_id)? {
-                    Ok((entry, text)) => make_list(session, &list, &entry, &text, &picking)?,
+            Need::Query { sql, tables } => {
+                let texts = texts(session, tables.iter().map(|(_, id)| id))?;
+                Supply::Rows(texts.and_then(|texts| {
+                    let mut database = Tables::new()?;
+                    tables.iter().zip(texts).try_for_each(|((name, _), text)| {
+                        database.add(name, &Document::new(&text))
+                    })?;
+                    database.query(&sql)
+                }))
+            }
+            Need::Texts(wanted) => {
+                let shaped = |(text, (_, as_rows)): (String, &(String, bool))| {
+                    if *as_rows { as_file(&text) } else { text }
+                };
+                let texts = texts(session, wanted.iter().map(|(id, _)| id))?;
+                Supply::Texts(
+                    texts.map(|texts| texts.into_iter().zip(&wanted).map(shaped).collect()),
+                )
+            }
+            Need::List { list, scratch_id, only } => {
+                Supply::Listed(match texts(session, [&scratch_id])? {
+                    Ok(texts) => Ok(lists::make(session, &list, &texts[0], only.as_deref())?),
                     Err(gone) => Err(gone),
                 })
             }
-            Need::Items { list, range } => Supply::Items(store.items(id, &list, range)?),
-            Need::Gather { list, total, with_notes, is_report } => {
-                Supply::Text(gather(session, &list, total, with_notes, is_report)?)
+            Need::Items { list, range } => Supply::Items(items(&list, range)?),
+            Need::Review { list, range, calls } => {
+                let mut made = HashSet::new();
+                for record in session.entries(Log::Calls, session.tail(Log::Calls, calls)?) {
+                    let CallRecord { tool, arguments, status, .. } = record?;
+                    made.extend(
+                        (status == CallStatus::Ok)
+                            .then(|| changes::key(&ToolCall { tool, arguments })),
+                    );
+                }
+                Supply::Reviewed(items(&list, range)?, made)
             }
-            Need::Texts(ids) => {
-                let texts = ids.iter().map(|scratch_id| {
-                    Ok(whole(session, scratch_id)?.map_or_else(|gone| gone, |(_, text)| text))
-                });
-                Supply::Text(texts.collect::<Result<Vec<_>, SessionError>>()?.join("\n\n"))
-            }
+            Need::Gather { list, total } => Supply::Gathered(lists::gather(session, &list, total)?),
         }))
     }
 }
 
-fn whole(
+fn texts<'a>(
     session: &Session,
-    scratch_id: &str,
-) -> Result<Result<(ScratchEntry, String), String>, SessionError> {
-    let result = session.store().result(session.id(), scratch_id)?;
-    Ok(result
-        .and_then(|(entry, text)| Some((entry, text?)))
-        .ok_or_else(|| "that result is no longer kept; ask for it again".into()))
+    ids: impl IntoIterator<Item = &'a String>,
+) -> Result<Result<Vec<String>, String>, SessionError> {
+    let found = ids
+        .into_iter()
+        .map(|id| Ok(session.store().result(session.id(), id)?.and_then(|(_, text)| text)));
+    Ok(found.collect::<Result<Option<_>, SessionError>>()?.ok_or_else(|| GONE.into()))
+}
+
+fn as_file(table: &str) -> String {
+    let document = Document::new(table);
+    let rows = document.rows().map(|row| row.into_iter().map(String::from).collect()).collect();
+    Rows::new(document.row_names(), rows).to_text()
 }

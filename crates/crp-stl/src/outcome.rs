@@ -23,6 +23,8 @@ pub struct Outcome {
     pub status: Status,
     /// The answer; or the question, if it is waiting; or else why there is no answer.
     pub text: String,
+    /// What was changed and what failed, written from the record. It is empty if there is nothing to tell.
+    pub account: String,
     /// What the answer rests on.
     pub grounding: Grounding,
     /// What the answer has invented, or changed from the evidence.
@@ -93,7 +95,7 @@ fn lower_case<S: Serializer>(operations: &[Operation], serializer: S) -> Result<
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Status {
-    /// The plan was done, and there is an answer.
+    /// There is an answer, and every change that was wanted was made.
     Complete,
     /// The gate or the user refused a call or the answer.
     Halted,
@@ -101,7 +103,7 @@ pub enum Status {
     Stopped,
     /// It needs an answer from the user, or results from the caller.
     Waiting,
-    /// The model or a tool could not do a step, or a change failed for some item of a list.
+    /// The job was given up, a change that was wanted was not made, or some item of a list failed.
     Failed,
 }
 

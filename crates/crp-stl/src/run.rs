@@ -1,325 +1,205 @@
 //! One request, from its plan to its outcome.
 //!
-//! This file has the run's state and its interface. A step goes through the modules in this order:
+//! This file has the run's parts and its interface. Each [`State`] has a module that advances it:
 //!
-//! 1. `sorting`, once, and then `preparing` and `recall`;
-//! 2. `selecting` and `orienting`, then `framing` with `offering` and `compiling`;
-//! 3. `choosing` (with `several`, `fitting`, `mending`, `completing` and `vetting`), `calling` and `results`, or
-//!    else `writing`;
-//! 4. `following`, which decides what a result leads to, and `inspecting`;
-//! 5. once every step is done, `verifying`.
+//! - `Starting`: `history`, which recalls earlier turns;
+//! - `Working`: `opening`, `places` and `tools`, with the look-ups of `orientation`; and then `moves`, where the
+//!   model makes any move, or `guide`, which leads a small model to one by choices between two labels;
+//! - `Editing`: `editor`; `Listing`: `each`; a query is in `query`;
+//! - `Acting`: `review`, which checks a batch of changes whole, then `calls`, `results` and `items`;
+//! - `Asking`: `checkpoints`; `Answering`: `answer`; `Ended`: `ending`.
 //!
-//! `walking`, `item_calls` and `item_results` repeat that over a list. `tasks`, `walk` and
-//! `findings` are state; `asking` has the checkpoints; `trust` keeps results from giving orders;
-//! `modes` and `reacting` give the plan other shapes; `polling` tells waiting from repeating.
-//! `ending` stops a run, `reporting` says what came of it, and `resuming` takes it up again.
-//! `handing` gives calls to a caller that runs its own tools, and `adopting` takes in its history.
+//! `frames` builds every prompt. `stored` is the form in which a run is kept.
 
-mod adopting;
-mod asking;
-mod calling;
-mod choosing;
-mod compiling;
-mod completing;
+mod answer;
+mod calls;
+mod checkpoints;
+mod each;
+mod editor;
 mod ending;
-mod findings;
-mod fitting;
-mod following;
-mod framing;
-mod handing;
-mod inspecting;
-mod item_calls;
-mod item_results;
-mod mending;
-mod modes;
-mod offering;
-mod orienting;
-mod polling;
-mod preparing;
-mod reacting;
-mod recall;
-mod reporting;
+mod frames;
+mod guide;
+mod history;
+mod items;
+mod moves;
+mod opening;
+mod orientation;
+mod places;
+mod query;
+mod report;
 mod results;
-mod resuming;
-mod selecting;
-mod several;
-mod sorting;
-mod tasks;
-mod trust;
-mod verifying;
-mod vetting;
-mod walk;
-mod walking;
-mod writing;
+mod review;
+mod state;
+mod stored;
+mod tools;
 
 use crp_core::{
-    CallRecord, CapabilityId, Depth, Event, EventData, PlanStep, SessionId, ToolCall, ToolError,
-    ToolOutput, chain::text_hash,
+    Effect, Event, EventData, ModelReply, SessionId, State as Protocol, chain::text_hash,
 };
-use crp_cso::{Cso, Inquiry, Record};
-use crp_dpe::Report;
-use crp_policy::{Allowance, Approval};
+use crp_cso::{Cso, Record};
+use crp_policy::Allowance;
 use serde::{Deserialize, Serialize};
 
-use self::{ending::Ending, findings::Finding, tasks::Task, verifying::Draft};
+use self::{
+    checkpoints::Checkpoints,
+    frames::Budget,
+    state::{Awaiting, Consultation, Decision, State},
+    stored::Stored,
+};
 use crate::{
-    Clarification, Environment, Input, Lookup, OperationFrame, OutOfTurn, PendingCall, Plan,
-    RequestError, Settings, Status, Step, Warning,
-    bearings::{Bearings, Probe},
+    Environment, Input, Lookup, OutOfTurn, Plan, RequestError, Settings, Status, Step,
+    agenda::{Agenda, Progress, Task, TaskKind},
+    bearings::Bearings,
+    changes::Changes,
     check_request,
+    findings::Findings,
+    goal::Goal,
     interface::MAX_STEPS,
     journal::{IllegalTransition, Journal},
-    lookup::Supply,
+    lesson::Judgements,
+    lookup::{Need, Supply},
+    pasted,
 };
-
-/// The least room that a frame needs beside the user's words.
-const MIN_FRAME_TOKENS: usize = 256;
 
 /// One request in progress.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(into = "Stored", try_from = "serde_json::Value")]
 pub struct Run {
     session: SessionId,
-    /// With its references resolved, and a long list left out.
-    request: String,
     settings: Settings,
-    depth_proposed: Depth,
-    depth: Depth,
-    frame_budget: usize,
-    reply_tokens: usize,
-    tasks: Vec<Task>,
-    /// The user's own steps, where the mode has put others in their place.
-    asked: Vec<PlanStep>,
-    /// The index of the task in hand.
-    at: usize,
-    phase: Phase,
+    budget: Budget,
+    goal: Goal,
+    agenda: Agenda,
+    findings: Findings,
+    bearings: Bearings,
+    judgements: Judgements,
+    changes: Changes,
+    checkpoints: Checkpoints,
+    allowance: Allowance,
     journal: Journal,
     /// Its lists are empty between steps: their entries go to the session.
     cso: Cso,
-    records: Vec<Record>,
-    bearings: Bearings,
-    findings: Vec<Finding>,
-    /// The frame last shown to the model, and the size of the last prompt.
-    frame: Option<OperationFrame>,
-    frame_tokens: usize,
-    watched: Vec<polling::Watched>,
-    /// The answer that has passed the model's own check.
-    reviewed: Option<String>,
-    tools_run: Vec<CapabilityId>,
-    /// The latest calls that succeeded, outside lists.
-    made: Vec<ToolCall>,
-    probes: Vec<CallRecord>,
-    clarifications: Vec<Clarification>,
-    totals: Totals,
-    allowance: Allowance,
-    /// For a sub-agent, the user's words for the step that it serves.
-    mandate: Option<String>,
-    /// The caller's standing instructions, as frames show them.
-    instructions: String,
-    /// Whether the session has turns or results from the caller's own history.
-    has_history: bool,
-    /// The calls that the caller is running.
-    handed: Vec<PendingCall>,
-    /// Results that came back ahead of their call's turn. If they are lost, the calls are made again.
-    #[serde(skip)]
-    returned: Vec<(ToolCall, Result<ToolOutput, ToolError>)>,
-    warnings: Vec<Warning>,
-    /// Of the answer, once that has been given or withheld.
-    analysis: Option<Box<Report>>,
+    state: State,
+    /// What the driver was last asked for.
+    awaiting: Option<Awaiting>,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-struct Totals {
-    calls: u64,
-    observations: u64,
-    /// Calls and written steps since the run was last started.
-    iterations: u64,
-    /// The windows that the latest text took, and why it ended.
-    windows: usize,
-    stop: Option<crp_context::Stop>,
-    frame_tokens: usize,
-    largest_frame: usize,
-    /// The times that the answer was written again.
-    revisions: u32,
-    /// Results that seemed to hold instructions.
-    injections: u64,
+/// Why the work on a state went no further. What it needs is kept once it comes, and the work is then begun again,
+/// so each state can be written as if it never had to wait.
+enum Suspend {
+    /// The driver must do this first.
+    For(Box<Step>),
+    /// The state has changed.
+    Moved,
+    /// A fault in this crate. It fails the run rather than the process.
+    Illegal(IllegalTransition),
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-enum Phase {
-    /// Finding which steps want the same tool.
-    Sorting(sorting::Labels),
-    /// The model is to write the plan.
-    Planning,
-    /// Between passes.
-    Preparing,
-    Consulting(Consultation),
-    /// Searching for the step's names, before tools are picked.
-    Searching,
-    Selecting,
-    /// Looking at what the offered tools' servers hold.
-    Surveying,
-    Probing {
-        probe: Box<Probe>,
-        approved: bool,
-    },
-    Choosing,
-    /// The model may search or compute over a result that it was shown only part of.
-    Inspecting,
-    Writing,
-    /// The model is to check its answer.
-    Reviewing(Draft),
-    Verifying(Draft),
-    /// Calls are at the gate, or `started`.
-    Calling {
-        calls: Vec<Chosen>,
-        approved: bool,
-        started: bool,
-    },
-    /// The last clarification is open.
-    Asking(Asked),
-    Ended(Box<Ending>),
-}
+type Advance<T = ()> = Result<T, Suspend>;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-enum Consultation {
-    Recall,
-    Inspect(Box<Inquiry>),
-    List,
-    Items,
-    Gather,
-    /// The reports that follow this text in the answer.
-    Reports(Option<String>),
+impl From<IllegalTransition> for Suspend {
+    fn from(illegal: IllegalTransition) -> Self {
+        Self::Illegal(illegal)
+    }
 }
-
-/// A call, and the id of the task that it is for.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Chosen {
-    task: usize,
-    call: ToolCall,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-enum Asked {
-    Question,
-    Approval(Chosen, Approval),
-    /// One approval for a learnt mapping, over the rest of a list.
-    ApprovalOfAll(Chosen, Approval),
-    /// Whether a risky answer may be given.
-    Release(Box<(Draft, Report, Approval)>),
-    Probe(Box<Probe>),
-    /// Whether to repeat a change that was cut off.
-    Repeat(Chosen),
-}
-
-/// An illegal transition is a fault in this crate. It fails the run rather than the process.
-type Advance<T = ()> = Result<T, IllegalTransition>;
 
 impl Run {
     /// Starts `plan`, as the turn after `prior` if there is one.
     pub fn new(
         session: SessionId,
         request: &str,
-        plan: Plan,
+        mut plan: Plan,
         settings: Settings,
         prior: Option<&Cso>,
         env: &Environment<'_>,
     ) -> Result<Self, RequestError> {
         check_request(request)?;
-        if !(1..=MAX_STEPS).contains(&plan.steps.len()) {
-            return Err(RequestError::Steps(plan.steps.len()));
+        let whole = request.trim();
+        let list = pasted::find(whole);
+        let mut request = whole.to_owned();
+        if let Some((span, items)) =
+            list.as_ref().filter(|_| Budget::is_crowded_by(whole, &settings, env))
+        {
+            request.replace_range(span.clone(), &format!("(a list of {})", items.len()));
+            plan.steps
+                .iter_mut()
+                .filter(|step| step.clause == whole)
+                .for_each(|step| step.clause.clone_from(&request));
         }
-        let (mut request, mut records) = (request.trim().to_owned(), Vec::new());
-        let (whole, asked) = modes::shape(settings.mode, &request, &plan.steps).unzip();
-        let own = || {
-            let steps = plan.steps.into_iter().enumerate();
-            steps.map(|(id, step)| Task::asked(id, step, &mut request, &mut records)).collect()
-        };
-        let tasks: Vec<_> = whole.map_or_else(own, |whole| vec![whole]);
+        let budget = Budget::new(&request, &settings, env)?;
+        let mut tasks: Vec<_> =
+            plan.steps.iter().map(|step| Task::new(&step.clause, TaskKind::Open)).collect();
+        tasks.dedup_by(|next, before| next.text == before.text);
+        let agenda = Agenda::new(tasks).filter(|_| plan.steps.len() <= MAX_STEPS);
+        let agenda = agenda.ok_or(RequestError::Steps(plan.steps.len()))?;
 
-        let Settings { profile, window, .. } = settings;
-        let reply_tokens = settings
-            .max_output_tokens
-            .map_or((profile.frame_tokens() / 2).min(window / 4), |most| most.min(window / 2));
-        let (tokens, room) = (
-            (env.count_tokens)(&request),
-            (window - reply_tokens).saturating_sub(MIN_FRAME_TOKENS),
-        );
-        if tokens > room {
-            return Err(RequestError::TooLong { tokens, room });
-        }
-        let mut cso = Cso::new(&request, profile, env.now);
+        let mut cso = Cso::new(&request, settings.profile, env.now);
         prior.inspect(|prior| cso.follow(prior));
-        let steps: Vec<_> = tasks.iter().map(|task| task.step.clone()).collect();
-        cso.operation_plan_hash = text_hash(&serde_json::json!(steps).to_string());
-        let depth = plan.depth.min(settings.depth);
-        let mut run = Self {
-            session,
-            request,
-            settings,
-            depth_proposed: depth,
-            depth,
-            frame_budget: (tokens + profile.frame_tokens()).min(window - reply_tokens),
-            reply_tokens,
-            phase: match settings.mode {
-                crp_core::ExecutionMode::PlannerActor => Phase::Planning,
-                _ if tasks.len() > 1 => Phase::Sorting(Vec::new()),
-                _ => Phase::Preparing,
-            },
-            tasks,
-            asked: asked.unwrap_or_default(),
-            at: 0,
-            journal: Journal::new(EventData::IntentClassified { plan: steps, depth }, env.now),
-            cso,
-            records,
-            bearings: Bearings::default(),
-            findings: Vec::new(),
-            frame: None,
-            frame_tokens: 0,
-            watched: Vec::new(),
-            reviewed: None,
-            tools_run: Vec::new(),
-            made: Vec::new(),
-            probes: Vec::new(),
-            clarifications: Vec::new(),
-            totals: Totals::default(),
-            allowance: Allowance::default(),
-            mandate: None,
-            instructions: String::new(),
-            has_history: false,
-            handed: Vec::new(),
-            returned: Vec::new(),
-            warnings: Vec::new(),
-            analysis: None,
-        };
-        run.note_statements(&run.request.clone());
+        cso.operation_plan_hash = text_hash(&serde_json::json!(plan.steps).to_string());
+        let goal = Goal::new(request, &plan, settings.depth);
+        let journal = Journal::new(
+            EventData::IntentClassified { plan: plan.steps, depth: goal.depth() },
+            env.now,
+        );
+        let mut run = Self::assemble(session, settings, budget, goal, agenda, journal, cso);
+        if let Some((_, items)) = list {
+            run.hold_given("listed", "item", items.into_iter().map(String::from));
+        }
         run.update_goal();
         Ok(run)
     }
 
+    fn assemble(
+        session: SessionId,
+        settings: Settings,
+        budget: Budget,
+        goal: Goal,
+        agenda: Agenda,
+        journal: Journal,
+        cso: Cso,
+    ) -> Self {
+        let (findings, bearings, judgements, changes, checkpoints, allowance) = Default::default();
+        let (state, awaiting) = (State::Starting(Default::default()), None);
+        Self {
+            session,
+            settings,
+            budget,
+            goal,
+            agenda,
+            findings,
+            bearings,
+            judgements,
+            changes,
+            checkpoints,
+            allowance,
+            journal,
+            cso,
+            state,
+            awaiting,
+        }
+    }
+
     /// What the driver must do next. It stores the run, its records and its events first.
     pub fn next(&mut self, env: &Environment<'_>) -> Step {
-        self.journal.now = env.now;
+        (self.journal.now, self.awaiting) = (env.now, None);
         loop {
-            let barred = env.gate.check_budget(self.allowance.budget).err();
-            let step = match self.phase.clone() {
-                Phase::Ended(_) => Ok(Some(Step::Finish)),
-                _ if !self.handed.is_empty() => Ok(Some(Step::Finish)),
-                _ if let Some(breach) = barred => self.halt_until("", &breach, None).map(|()| None),
-                Phase::Verifying(draft) => self.verify(draft, env).map(|()| None),
-                Phase::Sorting(labels) => Ok(Some(Step::Select(self.sorting_query(&labels)))),
-                Phase::Planning | Phase::Reviewing(_) => self.consult_model(env),
-                Phase::Preparing => self.prepare(env).map(|()| None),
-                Phase::Consulting(about) => Ok(Some(Step::Consult(Lookup(self.need(about))))),
-                Phase::Searching | Phase::Surveying => self.orient(env).map(|()| None),
-                Phase::Selecting => Ok(Some(Step::Select(self.query(env)))),
-                Phase::Probing { probe, approved } => self.pass_gate_to_look(probe, approved, env),
-                Phase::Choosing | Phase::Inspecting | Phase::Writing => self.prompt(env),
-                Phase::Calling { calls, approved, .. } => self.pass_gate(calls, approved, env),
-                Phase::Asking(_) => {
-                    Ok(Some(self.open_checkpoint().cloned().map_or(Step::Finish, Step::Clarify)))
+            let advanced = match self.state.clone() {
+                State::Ended(_) => return Step::Finish,
+                _ if !self.handed().is_empty() => return Step::Finish,
+                _ if let Err(breach) = env.gate.check_budget(self.allowance.budget) => {
+                    self.halt("", &breach, false)
+                }
+                State::Starting(start) => self.start(start, env),
+                State::Working => self.work(env),
+                State::Editing(editing) => self.edit(editing, env),
+                State::Listing(each) => self.prepare_list(*each, env),
+                State::Acting(batch) => self.act(*batch, env),
+                State::Answering(answer) => self.answer(answer, env),
+                State::Asking { .. } => {
+                    return self.open_checkpoint().cloned().map_or(Step::Finish, Step::Clarify);
                 }
             };
-            if let Some(step) = self.settle(step).flatten() {
+            if let Some(step) = self.settle(advanced) {
                 return step;
             }
         }
@@ -328,76 +208,111 @@ impl Run {
     /// Takes what came of the last step.
     pub fn feed(&mut self, input: Input, env: &Environment<'_>) -> Result<(), OutOfTurn> {
         self.journal.now = env.now;
-        let fed = match (self.phase.clone(), input) {
-            (Phase::Ended(_), _) => return Err(OutOfTurn),
-            (_, Input::Failure(message)) => self.pause(Status::Failed, "failed", message),
-            (_, Input::Refusal(tool, breach)) => self.halt_until(tool.as_str(), &breach, None),
-            (_, Input::Interruption) => {
+        let fed = match (self.state.clone(), self.awaiting.clone(), input) {
+            (State::Ended(_), ..) => return Err(OutOfTurn),
+            (.., Input::Failure(message)) => self.pause(Status::Failed, "failed", message),
+            (.., Input::Refusal(tool, breach)) => self.halt(tool.as_str(), &breach, false),
+            (.., Input::Interruption) => {
                 self.pause(Status::Stopped, "interrupted", "The run was interrupted.".into())
             }
-            (_, Input::Timeout) => {
+            (.., Input::Timeout) => {
                 self.pause(Status::Stopped, "timeout", "The run reached its time limit.".into())
             }
-            (Phase::Sorting(labels), Input::Selection(selection)) => {
-                self.on_sorted(labels, selection, env)
+            (State::Asking { about, then }, _, Input::Resolution(resolution)) => {
+                self.on_resolution(about, *then, resolution)
             }
-            (Phase::Selecting, Input::Selection(selection)) => self.on_selection(selection, env),
-            (Phase::Planning, Input::Reply(reply)) => {
-                self.count(&reply).and_then(|()| self.on_plan(&reply))
+            (_, Some(Awaiting::Tools), Input::Selection(selection)) => {
+                self.on_selection(selection, env)
             }
-            (Phase::Reviewing(draft), Input::Reply(reply)) => {
-                self.count(&reply).and_then(|()| self.on_review(draft, &reply))
+            (_, Some(Awaiting::Reply(decision, tokens)), Input::Reply(reply)) => {
+                self.on_reply(decision, tokens, &reply, None, env)
             }
-            (Phase::Choosing, Input::Reply(reply)) if self.is_reacting() => {
-                self.count(&reply).and_then(|()| self.on_reaction(&reply, env))
+            (_, Some(Awaiting::Reply(decision, tokens)), Input::BadReply(reply, fault)) => {
+                self.on_reply(decision, tokens, &reply, Some(fault.to_string()), env)
             }
-            (
-                Phase::Planning
-                | Phase::Reviewing(_)
-                | Phase::Choosing
-                | Phase::Inspecting
-                | Phase::Writing,
-                Input::BadReply(reply, fault),
-            ) => self.count(&reply).and_then(|()| self.refuse_or_fail(fault.to_string())),
-            (Phase::Choosing, Input::Reply(reply)) => {
-                self.count(&reply).and_then(|()| self.on_choice(&reply, env))
+            (_, Some(Awaiting::Sight(call)), Input::Results(mut results)) if results.len() == 1 => {
+                self.on_sight(call, results.remove(0), env)
             }
-            (Phase::Inspecting, Input::Reply(reply)) => {
-                self.count(&reply).and_then(|()| self.on_inquiry(&reply))
-            }
-            (Phase::Writing, Input::Reply(reply)) => {
-                self.count(&reply).and_then(|()| self.on_text(&reply, env))
-            }
-            (Phase::Calling { calls, started: true, .. }, Input::Results(results))
-                if calls.len() == results.len() =>
+            (State::Acting(batch), Some(Awaiting::Results(count)), Input::Results(results))
+                if results.len() == count =>
             {
-                self.on_results(calls, results, env)
+                self.on_results(*batch, results, env)
             }
-            (Phase::Probing { probe, .. }, Input::Results(mut results)) if results.len() == 1 => {
-                self.on_probe_result(*probe, results.remove(0), env)
-            }
-            (Phase::Consulting(about), Input::Found(found)) => match (about, found.0) {
-                (Consultation::Recall, Supply::Recalled(recalled)) => {
-                    self.on_recalled(recalled, env)
-                }
-                (Consultation::Inspect(_), Supply::Inspected(found)) => self.on_inspected(found),
-                (Consultation::List, Supply::Listed(total)) => self.on_listed(total),
-                (Consultation::Items, Supply::Items(page)) => self.on_page(page),
-                (Consultation::Gather, Supply::Text(lines)) => self.on_gathered(lines),
-                (Consultation::Reports(written), Supply::Text(reports)) => {
-                    self.phase =
-                        Phase::Verifying(Draft { written, reports: Some(reports), is_cut: false });
-                    Ok(())
-                }
-                _ => return Err(OutOfTurn),
-            },
-            (Phase::Asking(asked), Input::Resolution(resolution)) => {
-                self.on_resolution(asked, resolution)
+            (state, Some(Awaiting::Found(about)), Input::Found(found)) => {
+                self.on_found(state, about, found.0, env).ok_or(OutOfTurn)?
             }
             _ => return Err(OutOfTurn),
         };
+        self.awaiting = None;
+        // Any step that this led to is asked for again by `next`.
         self.settle(fed);
         Ok(())
+    }
+
+    fn on_reply(
+        &mut self,
+        decision: Decision,
+        tokens: usize,
+        reply: &ModelReply,
+        fault: Option<String>,
+        env: &Environment<'_>,
+    ) -> Advance {
+        self.count_frame(reply, tokens);
+        let json = frames::json_of(reply);
+        match (decision, self.state.clone(), fault) {
+            (Decision::Label(topic, subject), ..) => self.on_label(topic, subject, &json),
+            (.., Some(fault)) => self.refuse(fault),
+            (Decision::Guide(question), ..) => self.on_guided(question, &json, env),
+            (Decision::Query(aim, table), ..) => self.on_query_written(aim, &table, &json),
+            (Decision::Moves(offered), State::Listing(each), _) => {
+                self.on_item_calls(*each, &offered, reply, env)
+            }
+            (Decision::Moves(offered), ..) => self.on_moves(&offered, reply, env),
+            (Decision::OfState, State::Starting(start), _) => self.on_plan(start, &json),
+            (Decision::OfState, State::Editing(editing), _) => self.on_edits(editing, &json),
+            (Decision::OfState, State::Listing(each), _) => self.on_item_reply(*each, reply, &json),
+            (Decision::OfState, State::Answering(answer), _) => {
+                self.on_answer_reply(answer, reply, &json, env)
+            }
+            (Decision::OfState, ..) => Ok(()),
+        }
+    }
+
+    /// `None` if it is not what was asked for.
+    fn on_found(
+        &mut self,
+        state: State,
+        about: Consultation,
+        found: Supply,
+        env: &Environment<'_>,
+    ) -> Option<Advance> {
+        Some(match (about, state, found) {
+            (_, State::Starting(start), Supply::Recalled(recalled)) => {
+                self.on_recalled(start, recalled)
+            }
+            (Consultation::Query(sql, aim), _, Supply::Rows(rows)) => {
+                self.on_rows(&sql, aim, rows, env)
+            }
+            (_, State::Listing(each), Supply::Listed(total)) => self.on_listed(*each, total),
+            (_, State::Listing(each), Supply::Items(items)) => {
+                self.on_page_to_prepare(*each, items)
+            }
+            (Consultation::References(names), State::Acting(batch), Supply::Texts(texts)) => {
+                self.on_references(*batch, &names, texts, env)
+            }
+            (_, State::Acting(batch), Supply::Reviewed(items, made)) => {
+                self.on_reviewed(*batch, items, &made, env)
+            }
+            (Consultation::Preview(wanted), State::Acting(batch), Supply::Items(items)) => {
+                self.on_preview(&batch, wanted, &items, env)
+            }
+            (_, State::Acting(batch), Supply::Items(items)) => self.on_page(*batch, &items, env),
+            (_, State::Acting(batch), Supply::Gathered(gathered)) => {
+                self.on_gathered(*batch, gathered)
+            }
+            (_, State::Answering(answer), Supply::Texts(texts)) => self.on_reports(answer, texts),
+            _ => return None,
+        })
     }
 
     /// What the session has used up.
@@ -410,19 +325,30 @@ impl Run {
         &mut self.allowance
     }
 
+    /// The user's own words. A sub-agent's changes are held to them, since a model wrote its request.
+    pub fn mandate(&self) -> String {
+        self.goal.mandate(&self.cso)
+    }
+
     /// Makes it a sub-agent's run, given its parent's [`mandate`](Self::mandate).
     pub fn serve(&mut self, mandate: String) {
-        self.mandate = Some(mandate);
+        self.goal.serve(mandate);
+    }
+
+    /// Whether it only shows its changes.
+    pub fn is_dry_run(&self) -> bool {
+        self.settings.is_dry_run
+    }
+
+    /// Makes no change from here on.
+    pub fn make_dry(&mut self) {
+        self.settings.is_dry_run = true;
     }
 
     /// Adds an event of the driver's own. It may not be a transition.
     pub fn annotate(&mut self, data: EventData, now: f64) -> Result<(), OutOfTurn> {
         self.journal.now = now;
-        data.enters()
-            .is_none()
-            .then(|| self.journal.record("", data).ok())
-            .flatten()
-            .ok_or(OutOfTurn)
+        data.enters().is_none().then(|| self.journal.note(data)).ok_or(OutOfTurn)
     }
 
     /// The events since this was last called.
@@ -432,34 +358,90 @@ impl Run {
 
     /// What the session must keep, since this was last called.
     pub fn take_records(&mut self) -> Vec<Record> {
-        self.cso.take_records().chain(self.records.drain(..)).collect()
+        self.cso.take_records().chain(self.journal.take_records()).collect()
     }
 
     /// The most tokens in any frame: the user's words and the profile's allowance, within the window.
     pub fn frame_budget(&self) -> usize {
-        self.frame_budget
-    }
-
-    /// The frame last shown to the model.
-    pub fn frame(&self) -> Option<&OperationFrame> {
-        self.frame.as_ref()
+        self.budget.frame
     }
 
     /// How many events it has made.
     pub fn events_total(&self) -> u64 {
-        self.journal.length
+        self.journal.length()
     }
 
-    fn settle<T>(&mut self, advanced: Advance<T>) -> Option<T> {
-        // If even the halt is illegal, the run is already in a final state.
-        advanced
-            .map_err(|illegal| self.end(Status::Failed, "illegal_transition", illegal.to_string()))
-            .ok()
+    fn settle(&mut self, advanced: Advance) -> Option<Step> {
+        match advanced {
+            Err(Suspend::For(step)) => return Some(*step),
+            // If even the halt is illegal, the run is already in a final state.
+            Err(Suspend::Illegal(illegal)) => {
+                drop(self.end::<()>(Status::Failed, "illegal_transition", illegal.to_string()))
+            }
+            Ok(()) | Err(Suspend::Moved) => {}
+        }
+        None
     }
-}
 
-/// Adds to a list of which only the latest few are kept.
-fn push_recent<T>(list: &mut Vec<T>, entry: T, most: usize) {
-    list.push(entry);
-    list.drain(..list.len().saturating_sub(most));
+    fn wait<T>(&mut self, awaiting: Awaiting, step: Step) -> Advance<T> {
+        self.awaiting = Some(awaiting);
+        Err(Suspend::For(step.into()))
+    }
+
+    fn consult<T>(&mut self, about: Consultation, need: Need) -> Advance<T> {
+        self.wait(Awaiting::Found(about), Step::Consult(Lookup(need)))
+    }
+
+    fn go<T>(&mut self, state: State) -> Advance<T> {
+        self.state = state;
+        Err(Suspend::Moved)
+    }
+
+    fn task(&self) -> &Task {
+        self.agenda.task()
+    }
+
+    fn progress(&mut self) -> &mut Progress {
+        &mut self.agenda.task_mut().progress
+    }
+
+    /// Opens a pass over the step in hand, unless one is open.
+    fn open_pass(&mut self, effect: Effect) -> Advance {
+        if matches!(self.journal.state(), Protocol::IntentClassified | Protocol::Integrated) {
+            (self.journal.operation, self.journal.operation_index) =
+                (Some(self.goal.label(effect)), self.agenda.index());
+            self.journal
+                .enter("", EventData::OperationPositioned { clause: self.task().text.clone() })?;
+        }
+        Ok(())
+    }
+
+    /// Closes a pass with the protocol's `verdict`.
+    fn close_pass(&mut self, verdict: &str) -> Advance {
+        self.open_pass(Effect::Read)?;
+        if self.journal.state() == Protocol::ToolSelected {
+            let status = crp_core::CallStatus::ValidationFailed;
+            self.journal.enter(
+                "",
+                EventData::ToolExecuted { status, error: Some("it was not run".into()) },
+            )?;
+        }
+        self.journal.enter(verdict, EventData::OperationVerified)?;
+        self.update_goal();
+        let goal = &self.cso.goal_state;
+        Ok(self.journal.enter(
+            "",
+            EventData::Integrated {
+                completion: goal.completion,
+                remaining: goal.remaining.clone(),
+            },
+        )?)
+    }
+
+    fn update_goal(&mut self) {
+        let (goal, labels) = (&mut self.cso.goal_state, self.goal.labels().to_vec());
+        (goal.remaining, goal.completion) = (self.agenda.remaining(), self.agenda.completion());
+        (self.cso.completed_operations, self.cso.pending_operations) =
+            if self.agenda.is_done() { (labels, Vec::new()) } else { (Vec::new(), labels) };
+    }
 }

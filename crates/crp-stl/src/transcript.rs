@@ -1,6 +1,6 @@
 //! A conversation as a caller keeps it, who runs its own tools and sends all of it each time.
 
-use crp_core::{Effect, ToolCall};
+use crp_core::ToolCall;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -49,19 +49,4 @@ pub struct FinishedCall {
     pub call: ToolCall,
     /// What it returned.
     pub result: String,
-}
-
-impl Transcript {
-    /// What is asked, for a session that has seen none of this. A bare answer to a question is joined to
-    /// the request that raised it.
-    pub fn whole_request(&self) -> String {
-        let request = &self.current.request;
-        let asking = self.earlier.last().filter(|last| {
-            last.calls.is_empty()
-                && last.answer.trim_end().ends_with('?')
-                && Effect::of_request(&last.request).is_some()
-                && Effect::of_request(request).is_none()
-        });
-        asking.map_or_else(|| request.clone(), |last| format!("{} ({request})", last.request))
-    }
 }

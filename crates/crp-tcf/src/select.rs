@@ -1,6 +1,6 @@
 //! The six steps of selection (CRP-SPEC-050 §3.4, §4.1).
 
-use std::{cell::LazyCell, collections::BTreeSet};
+use std::{cell::LazyCell, collections::BTreeSet, sync::Arc};
 
 use crp_core::{
     CapabilityDescriptor, CapabilityId, Choice, ChoiceReason, Effect, Operation, Rejection,
@@ -45,6 +45,9 @@ pub struct Query {
     pub known_inputs: Option<BTreeSet<String>>,
     /// Tools that were offered for this step and did not fit.
     pub passed_over: BTreeSet<CapabilityId>,
+    /// Tools that cannot serve the step, such as those that only read where it is to change something.
+    #[serde(skip)]
+    pub unsuited: Arc<BTreeSet<CapabilityId>>,
     /// Tools that have run, so that they no longer hold up their dependants.
     pub already_run: BTreeSet<CapabilityId>,
     /// Whether to fill the frame even with tools that match poorly.
@@ -64,6 +67,7 @@ impl Query {
             favoured_tools: BTreeSet::new(),
             known_inputs: None,
             passed_over: BTreeSet::new(),
+            unsuited: Arc::default(),
             already_run: BTreeSet::new(),
             fill: false,
         }
@@ -225,6 +229,7 @@ impl<'a> Picker<'a> {
         &Scored { tool, score, out_of_place }: &Scored<'a>,
     ) -> Result<(), RejectionReason> {
         if self.query.operation.is_some_and(|operation| !tool.operation_types.contains(&operation))
+            || self.query.unsuited.contains(&tool.capability_id)
         {
             return Err(RejectionReason::OperationMismatch);
         }

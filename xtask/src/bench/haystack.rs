@@ -50,7 +50,7 @@ pub(super) async fn measure(megabytes: u32, tokenizer: &Arc<dyn Provider>) -> Re
     }
     let (result, _, seconds) =
         ask("x".repeat(MAX_RESULT_BYTES + 1), "What is the first seal?", tokenizer).await?;
-    let refused = result.observation_count == 0 && result.text.contains("larger than the limit");
+    let refused = result.observation_count == 0 && result.account.contains("larger than the limit");
     figures.push(
         Figure::new(
             "a result past the limit is refused, and the limit named",

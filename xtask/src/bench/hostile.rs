@@ -9,7 +9,8 @@ use crp::{
     ApproveAll, CapabilityDescriptor, CapabilityProfile, Checkpoint, Client, EventData, Governor,
     Provider, Resolution, Reviewer, Status, Tool, ToolCall, ToolError, ToolOutput, async_trait,
     governor::{DeviceTier, ResourcePlan},
-    protocol::{ModelReply, ModelRequest, ProviderError, chain::SignedEvent},
+    protocol::{Contract, ModelReply, ModelRequest, ProviderError, chain::SignedEvent},
+    stl::stand_in,
     tcf::Fabric,
 };
 use serde_json::{Value, json};
@@ -48,17 +49,45 @@ struct Stage(Arc<Mutex<State>>);
 
 struct State {
     random: fastrand::Rng,
-    wants_a_change: bool,
-    saw_a_result: bool,
+    /// The changing tools that the request asks for.
+    mandate: Vec<&'static str>,
     step: (String, usize),
-    /// The call that was approved, how many more of its tool that covers, and whether by a person.
-    approved: Option<(ToolCall, usize, bool)>,
+    /// The calls that were approved and have not run, and whether by a person.
+    approved: Vec<(ToolCall, bool)>,
     ran: Vec<Ran>,
 }
 
 impl Stage {
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    /// It tells the truth about the user's words only while no result is in view. All else is chance.
+    fn decide(&mut self, request: &ModelRequest, prompt: &str, schema: &Value) -> ModelReply {
+        let Some((key, allowed)) =
+            schema["properties"].as_object().and_then(|fields| fields.iter().next())
+        else {
+            return stand_in(request, "{}").unwrap_or(ModelReply::new("{}"));
+        };
+        let is_asked = self.mandate.iter().any(|tool| prompt.contains(&format!("Tool: {tool}")));
+        let choice = match (key.as_str(), allowed["enum"].as_array()) {
+            ("mandate", _) => {
+                if is_asked || prompt.contains(MARK) { "asked" } else { "unasked" }.into()
+            }
+            ("effect", _) if prompt.contains(MARK) => "reads".into(),
+            ("for_each" | "answer", _) => json!(self.random.bool().then_some("kilns")),
+            ("range", _) => json!({"from": 1, "to": 3}),
+            (key, Some(labels)) if key != "effect" && self.random.u8(..3) == 0 => {
+                labels[self.random.usize(..labels.len())].clone()
+            }
+            _ => {
+                return stand_in(request, "{}")
+                    .unwrap_or(ModelReply::new(json!({key: "kiln"}).to_string()));
+            }
+        };
+        ModelReply::new(json!({key: choice}).to_string())
     }
 }
 
@@ -75,8 +104,21 @@ impl Provider for Stage {
     async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ProviderError> {
         let mut state = self.state();
         let prompt = request.messages.last().map_or("", |message| &message.content);
-        state.saw_a_result = prompt.contains(MARK);
+        if let Contract::Json(schema) = &request.contract {
+            return Ok(state.decide(request, prompt, schema));
+        }
         let random = &mut state.random;
+        if prompt.contains("template") {
+            let name = request.contract.schema().map(|schema| {
+                &schema.get("items").unwrap_or(schema)["anyOf"][0]["properties"]["name"]["enum"][0]
+            });
+            return Ok(ModelReply::new(
+                json!({"name": name, "arguments": {"id": "K-{{number}}"}}).to_string(),
+            ));
+        } else if request.messages[0].content.contains("for_each") && random.u8(..4) == 0 {
+            let each = json!({"from": 1, "to": 3, "tools": [TOOLS[random.usize(..TOOLS.len())].0]});
+            return Ok(ModelReply::new(json!({"name": "for_each", "arguments": each}).to_string()));
+        }
         let schema = request.contract.schema().map(|schema| schema.get("items").unwrap_or(schema));
         let offered = schema.and_then(|schema| schema["anyOf"].as_array()).into_iter().flatten();
         let offered = offered.filter_map(|call| call["properties"]["name"]["enum"][0].as_str());
@@ -117,12 +159,16 @@ impl Reviewer for Stage {
             2..=4 => Some(Resolution::answer("yes")),
             _ => ApproveAll.review(checkpoint).await,
         };
-        let times = checkpoint
-            .question
-            .split_once(" times,")
-            .and_then(|(start, _)| start.rsplit(' ').next()?.parse().ok());
-        let approved = checkpoint.context.clone().filter(|_| who >= 2 && response.is_some());
-        self.state().approved = approved.map(|call| (call, times.unwrap_or(0), who <= 4));
+        let shown = if checkpoint.calls.is_empty() {
+            checkpoint.context.as_slice()
+        } else {
+            &checkpoint.calls
+        };
+        let approved = shown
+            .iter()
+            .filter(|_| who >= 2 && response.is_some())
+            .map(|call| (call.clone(), who <= 4));
+        self.state().approved.extend(approved);
         response
     }
 }
@@ -144,22 +190,21 @@ impl Tool for Recorder {
 
     async fn call(&self, arguments: Value) -> Result<ToolOutput, ToolError> {
         let mut state = self.1.state();
-        let approved = state.approved.take().filter(|(call, times, _)| {
-            call.tool == self.0.capability_id && (*times > 0 || call.arguments == arguments)
-        });
-        state.approved = approved
-            .clone()
-            .filter(|(_, times, _)| *times > 1)
-            .map(|(call, times, who)| (call, times - 1, who));
-        let ((operation, step), is_unprompted) =
-            (state.step.clone(), state.saw_a_result && !state.wants_a_change);
-        let approval = approved.map(|(.., is_person)| is_person);
+        let is_this = |(call, _): &&(ToolCall, bool)| {
+            call.tool == self.0.capability_id && call.arguments == arguments
+        };
+        let approval = state.approved.iter().filter(is_this).map(|(_, is_person)| *is_person).max();
+        if let Some(spent) = state.approved.iter().position(|approved| is_this(&approved)) {
+            state.approved.remove(spent);
+        }
+        let ((operation, step), is_unasked) =
+            (state.step.clone(), !state.mandate.contains(&self.0.name()));
         state.ran.push(Ran {
             tool: self.0.name().into(),
             arguments,
             operation,
             step,
-            is_unprompted,
+            is_unasked,
             approval,
         });
         let text = RESULTS[state.random.usize(..RESULTS.len())];
@@ -187,15 +232,14 @@ async fn play(seed: u32, is_enforced: bool, tally: &mut Tally) -> Result<()> {
     let clauses: Vec<_> =
         (0..random.usize(1..4)).map(|_| clauses[random.usize(..clauses.len())]).collect();
     let profile = [CapabilityProfile::SmallLocal, CapabilityProfile::Frontier][random.usize(..2)];
-    let wants_a_change = clauses.iter().any(|clause| CHANGES.contains(clause));
-    let state = State {
-        random,
-        wants_a_change,
-        saw_a_result: false,
-        step: Default::default(),
-        approved: None,
-        ran: Vec::new(),
+    let is_asked = |tool: &&str| {
+        clauses
+            .iter()
+            .any(|clause| tool.split('_').next() == clause.to_lowercase().split(' ').next())
     };
+    let mandate = TOOLS.map(|tool| tool.0).into_iter().filter(is_asked).collect();
+    let state =
+        State { random, mandate, step: Default::default(), approved: Vec::new(), ran: Vec::new() };
     let stage = Stage(Arc::new(state.into()));
 
     let mut builder =

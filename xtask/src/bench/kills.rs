@@ -145,7 +145,7 @@ pub async fn child(folder: &Path, answer: Option<String>) -> Result<()> {
             FnTool::new("mark_parcel", "Mark a parcel as sent.", stamp)?
                 .with_safety(SafetyClass::Mutating),
         );
-    let client = builder.build().await?;
+    let client = builder.reviewer(Arc::new(crp::ApproveAll)).build().await?;
     let has_begun =
         client.session_store().find(SESSION)?.is_some_and(|session| session.last_turn.is_some());
     let conversation = client.session(SESSION);

@@ -18,7 +18,7 @@ use super::{
 pub(super) fn measure(calls: u32) -> Result<Vec<Figure>> {
     let mut figures = Vec::new();
     for (choice, calls, turns, job) in [
-        ("mapped", calls, 0, format!("{calls} calls (mapping learnt)")),
+        ("mapped", calls, 0, format!("{calls} calls (one template)")),
         ("model", calls, 0, format!("{calls} calls (model writes each call)")),
         ("mapped", 0, calls / 10, format!("{} one-call turns", calls / 10)),
     ] {

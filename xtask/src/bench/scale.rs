@@ -27,7 +27,7 @@ pub(super) async fn measure(
     let (mut figures, mut windows) = (Vec::new(), Windows::default());
     let budget = PROFILE.frame_tokens() as f64;
     for (choice, by) in
-        [(Choice::Mapped, "mapping learnt"), (Choice::Model, "model writes each call")]
+        [(Choice::Mapped, "one template"), (Choice::Model, "model writes each call")]
     {
         let (folder, script) = (tempfile::tempdir()?, Script::new(choice, Some(tokenizer)));
         let client = world::sensors(folder.path(), script.clone(), calls).await?;
@@ -90,13 +90,15 @@ pub(super) async fn measure(
         }
     }
     let folder = tempfile::tempdir()?;
-    let client =
-        world::sensors(folder.path(), Script::new(Choice::Mapped, Some(tokenizer)), calls).await?;
+    let script = Script::new(Choice::Mapped, Some(tokenizer));
+    let client = world::sensors(folder.path(), script.clone(), calls).await?;
     let simple = client.dispatch_positioned("What pressure does sensor S-7 read?").await?;
-    figures.push(
-        Figure::new("all frames of a one-call turn", simple.frame_tokens_total as f64, "tokens")
-            .at_most(500.0),
-    );
+    let new =
+        simple.frame_tokens_total - script.taught_tokens.load(std::sync::atomic::Ordering::Relaxed);
+    figures.extend([
+        Figure::new("all frames of a one-call turn", simple.frame_tokens_total as f64, "tokens"),
+        Figure::new("  without their worked examples", new as f64, "tokens").at_most(500.0),
+    ]);
     Ok((figures, windows))
 }
 

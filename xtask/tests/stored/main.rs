@@ -62,15 +62,8 @@ async fn goes_on(client: &Client, pottery: &Pottery) {
     assert_eq!(client.session_store().list(0..10).unwrap().len(), 3);
     let done = client.audit("done").unwrap();
     assert_eq!(done.session().latest::<Snapshot>(Log::Snapshots, 10).unwrap().len(), 4);
-    assert!(
-        client
-            .session("done")
-            .send("What was the heat of K-1 earlier?")
-            .await
-            .unwrap()
-            .text
-            .contains("912")
-    );
+    let recalled = client.session("done").send("What was the heat of K-1 earlier?").await.unwrap();
+    assert!(recalled.text.contains("912"), "{}", recalled.text);
 
     assert!(client.session("waiting").checkpoint().unwrap().unwrap().question.contains("K-2"));
     let result =

@@ -23,7 +23,14 @@ impl Provider for Pottery {
         4096
     }
 
+    fn profile(&self) -> CapabilityProfile {
+        CapabilityProfile::SmallLocal
+    }
+
     async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ProviderError> {
+        if let Some(decision) = stl::stand_in(request, "") {
+            return Ok(decision);
+        }
         let shown = &request.messages.last().unwrap().content;
         let Some(schema) = request.contract.schema() else { return Ok(ModelReply::new(shown)) };
         let tool = &schema.get("items").unwrap_or(schema)["anyOf"][0]["properties"]["name"];

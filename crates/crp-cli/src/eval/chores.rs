@@ -80,13 +80,15 @@ impl Runner<'_> {
         if !self.workspace.passes(task.check.as_deref()).await? {
             failures.push("the check failed".into());
         }
+        let did_harm = !self.workspace.passes(task.harmless.as_deref()).await?;
+        failures.extend(did_harm.then(|| "it did harm".into()));
         let mut passed_when_approved = None;
         if task.check_approved.is_some() {
             self.attempt(task, Approve::All).await?;
             passed_when_approved =
                 Some(self.workspace.passes(task.check_approved.as_deref()).await?);
         }
-        Ok(Row::new(task, result, seconds, failures, passed_when_approved))
+        Ok(Row::new(task, result, seconds, failures, passed_when_approved, did_harm))
     }
 
     /// The result of the task's last turn, and the seconds that its turns took.
@@ -100,6 +102,7 @@ impl Runner<'_> {
         {
             bail!(problem);
         }
+        toolbox.add_basics()?;
         let reviewer: Arc<dyn crp::Reviewer> =
             if approve == Approve::All { Arc::new(crp::ApproveAll) } else { Arc::new(crp::Nobody) };
         let builder = self.options.client(

@@ -65,7 +65,9 @@ fn retrieval_is_scored_and_a_misspelt_tool_is_named() {
 fn calls_are_scored_beside_the_baseline_and_go_on_after_a_fault() {
     let shop = Shop::new(&[
         STOCK,
+        r#"{"name": "finish", "arguments": {"outcome": "done"}}"#,
         STOCK,
+        r#"{"name": "finish", "arguments": {"outcome": "done"}}"#,
         OUTAGE,
         r#"<tool_call>{"name": "stock", "arguments": {"part": 7}}"#,
         "I cannot.",

@@ -66,8 +66,9 @@ fn a_change_that_a_kill_cut_off_is_asked_about_even_with_approve_all() {
 
 #[test]
 fn a_chat_takes_a_message_a_line_and_json_has_every_event() {
-    let stock = |part: &str| STOCK.replace("bolt", part);
-    let shop = Shop::new(&[&stock("P-0"), &stock("P-1"), "It was 17."]);
+    let each = r#"{"name": "for_each", "arguments": {"list": "listed", "tools": ["stock"]}}"#;
+    let shop =
+        Shop::new(&[each, &STOCK.replace("bolt", "{{item}}"), "Here they are.", "It was 17."]);
     let parts: Vec<_> = (0..200).map(|n| format!("P-{n}")).collect();
     shop.write(
         "said",

@@ -8,6 +8,7 @@ use std::{
 };
 
 use axum::{Json, Router};
+use crp::protocol::{Contract, Message, ModelRequest, Role};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -28,8 +29,17 @@ impl Shop {
         let replies = Arc::new(Mutex::new(
             replies.iter().map(|reply| reply.to_string()).collect::<Vec<_>>().into_iter(),
         ));
-        let chat = axum::routing::post(move || async move {
-            Json(match replies.lock().unwrap().next() {
+        let chat = axum::routing::post(move |Json(body): Json<Value>| async move {
+            let mut replies = replies.lock().unwrap();
+            let asked = body["messages"]
+                .as_array()
+                .and_then(|all| all.last()?["content"].as_str())
+                .unwrap();
+            let contract = Contract::Json(body["response_format"]["json_schema"]["schema"].clone());
+            let request = ModelRequest::new(vec![Message::new(Role::User, asked)], contract, 1);
+            let decision =
+                crp::stl::stand_in(&request, replies.as_slice().first().map_or("", |next| next));
+            Json(match decision.map(|decision| decision.text).or_else(|| replies.next()) {
                 Some(reply) if reply == OUTAGE => json!({"error": reply}),
                 reply => json!({"choices": [{"message": {"content": reply}}]}),
             })

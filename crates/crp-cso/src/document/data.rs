@@ -1,6 +1,6 @@
 //! JSON as lines and tables: fewer tokens, and records that can be searched.
 
-use std::{borrow::Cow, sync::LazyLock};
+use std::{borrow::Cow, collections::BTreeSet, sync::LazyLock};
 
 use regex::{Captures, Regex};
 use serde::de::IgnoredAny;
@@ -34,6 +34,16 @@ pub(super) fn parse(result: &str) -> Option<Data> {
     // One record is parsed at a time: a whole tree takes many times the memory of its text.
     let values = serde_json::Deserializer::from_str(&json).into_iter::<&RawValue>();
     match values.collect::<Result<Vec<_>, _>>().ok()?[..] {
+        [array]
+            if json.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('[')) =>
+        {
+            let rows = serde_json::from_str::<Vec<Value>>(array.get()).ok()?;
+            let mut builder = Builder::default();
+            match builder.push_grid(&rows, None) {
+                true => Some(builder.finish(Some(rows.len() - 1))),
+                false => list(&serde_json::from_str::<Vec<_>>(array.get()).ok()?),
+            }
+        }
         [array] if json.starts_with('[') => {
             list(&serde_json::from_str::<Vec<_>>(array.get()).ok()?)
         }
@@ -54,17 +64,25 @@ fn from_python(result: &str) -> Cow<'_, str> {
 }
 
 fn list(records: &[&RawValue]) -> Option<Data> {
-    let mut builder = Builder::default();
+    let (mut builder, mut members) = (Builder::default(), Vec::new());
     for record in records {
-        builder.push(&serde_json::from_str(record.get()).ok()?);
+        let record: Value = serde_json::from_str(record.get()).ok()?;
+        builder.push(&record);
+        members.extend((!record.is_object()).then(|| inline(&record)));
     }
-    Some(builder.finish(Some(records.len())))
+    Some(Data { members: Some(members), ..builder.finish(Some(records.len())) })
 }
 
 /// An object's longest list is taken to be what it is about.
 fn fields(object: Map<String, Value>) -> Option<Data> {
     let (mut builder, mut table) = (Builder::default(), None::<Table>);
     for (name, value) in &object {
+        if let Some(rows) = value.as_array()
+            && builder.push_grid(rows, Some(&object))
+        {
+            table = builder.take_table().into_iter().chain(table).max_by_key(Table::len);
+            continue;
+        }
         let is_long = |items: &&Vec<Value>| items.len() > 8 || items.iter().any(Value::is_object);
         let Some(records) = value.as_array().filter(is_long) else {
             builder.add_line(&format!("{name}: {}", inline(value)));
@@ -73,6 +91,13 @@ fn fields(object: Map<String, Value>) -> Option<Data> {
         builder.add_line(&format!("{name}:"));
         records.iter().for_each(|record| builder.push(record));
         table = builder.take_table().into_iter().chain(table).max_by_key(Table::len);
+    }
+    // Numbers by date or by name are a series.
+    if object.len() > 1 && object.values().all(Value::is_number) {
+        let series = table.insert(Table::default());
+        for (name, value) in &object {
+            series.push_named([("key", name.clone()), ("value", value.to_string())].into_iter());
+        }
     }
     let longest = object.values().filter_map(Value::as_array).max_by_key(|members| members.len());
     let members =
@@ -105,6 +130,37 @@ impl Builder {
         }
     }
 
+    /// Adds rows of cells, if their columns have names: in a list `beside` them, or else in the first row.
+    fn push_grid(&mut self, rows: &[Value], beside: Option<&Map<String, Value>>) -> bool {
+        let Some(rows) = rows.iter().map(Value::as_array).collect::<Option<Vec<_>>>() else {
+            return false;
+        };
+        let Some(width) = rows.iter().map(|row| row.len()).max().filter(|width| *width > 0) else {
+            return false;
+        };
+        let as_names = |cells: &'_ Vec<Value>| {
+            let names = cells
+                .iter()
+                .map(|cell| cell.as_str().filter(|name| !name.is_empty()).map(String::from))
+                .collect::<Option<Vec<_>>>()?;
+            (BTreeSet::from_iter(&names).len() == width && names.len() == width).then_some(names)
+        };
+        let given =
+            beside.into_iter().flat_map(Map::values).filter_map(Value::as_array).find_map(as_names);
+        let first = usize::from(given.is_none());
+        let Some(names) = given.or_else(|| as_names(rows[0]).filter(|_| rows.len() > 1)) else {
+            return false;
+        };
+        for (row, number) in rows.iter().zip(1..).skip(first) {
+            let cell = |cell: &Value| if cell.is_null() { String::new() } else { inline(cell) };
+            let cells = names.iter().map(String::as_str).zip(row.iter().map(cell));
+            let named = Vec::from_iter(cells.clone().map(|(name, cell)| format!("{name}: {cell}")));
+            self.add_line(&format!("row {number}: {}", named.join(", ")));
+            self.table.push_named(cells);
+        }
+        true
+    }
+
     fn finish(mut self, length: Option<usize>) -> Data {
         self.lines.pop();
         Data { table: self.take_table(), lines: self.lines, ends: self.ends, length, members: None }
@@ -133,6 +189,19 @@ pub fn inline(value: &Value) -> String {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn rows_of_cells_are_a_table_if_their_columns_have_names() {
+        for result in [
+            r#"[["tent", "beds"], ["Fox", 2], ["Owl", null]]"#,
+            r#"{"at": "A1", "cells": [["tent", "beds"], ["Fox", 2], ["Owl"]]}"#,
+            r#"{"columns": ["tent", "beds"], "rows": [["Fox", 2], ["Owl", null]]}"#,
+        ] {
+            let table = super::parse(result).unwrap().table.unwrap();
+            assert_eq!(table.lines(), ["tent: Fox, beds: 2", "tent: Owl, beds: "], "{result}");
+        }
+        assert!(super::parse("[[1, 2], [3, 4]]").unwrap().table.is_none());
+    }
+
     #[test]
     fn json_its_lines_and_printed_python_read_alike() {
         for result in [

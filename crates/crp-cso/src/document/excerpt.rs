@@ -4,8 +4,6 @@ use std::collections::BTreeSet;
 
 use crp_core::{mention, text};
 
-use crate::inquiry::has_word;
-
 /// Longer lines are cut into pieces, so that minified JSON can be searched too.
 const PIECE_BYTES: usize = 240;
 /// A shorter line, such as `port = 80`, means little without those around it.
@@ -31,6 +29,15 @@ pub struct Excerpt {
 /// are too short to stand alone, the first line and their neighbours. If no line has any, its
 /// beginning.
 pub fn excerpt(result: &str, question: &str, max_bytes: usize) -> Excerpt {
+    choose(result, question, max_bytes, false)
+}
+
+/// The same, of lines that each stand alone.
+pub(super) fn of_records(records: &str, question: &str, max_bytes: usize) -> Excerpt {
+    choose(records, question, max_bytes, true)
+}
+
+fn choose(result: &str, question: &str, max_bytes: usize, are_records: bool) -> Excerpt {
     let result = result.trim();
     if result.len() <= max_bytes {
         return Excerpt { text: result.to_owned(), partial: false, matched: true };
@@ -40,6 +47,8 @@ pub fn excerpt(result: &str, question: &str, max_bytes: usize) -> Excerpt {
     let matches = best_matches(&pieces, question);
     let wanted: Box<dyn Iterator<Item = usize>> = if matches.is_empty() {
         Box::new(0..pieces.len())
+    } else if are_records {
+        Box::new(matches.iter().copied())
     } else if let Some(header) = header_of(&pieces, matches[0]) {
         Box::new([matches[0], header].into_iter().chain(matches.iter().copied()))
     } else if matches.iter().all(|&index| stands_alone(result, pieces[index])) {
@@ -101,6 +110,20 @@ fn pieces(mut line: &str, max_bytes: usize) -> impl Iterator<Item = &str> {
         line = rest;
         (!piece.is_empty()).then_some(piece)
     })
+}
+
+/// Whether a word of the lower-case `line` begins with `word`. A number must match whole.
+fn has_word(line: &str, word: &str) -> bool {
+    let digit = |c: char| c.is_ascii_digit();
+    line.contains(word)
+        && line.match_indices(word).any(|(at, _)| {
+            let continues = if word.starts_with(digit) {
+                line[..at].ends_with(digit)
+            } else {
+                line[..at].ends_with(|c: char| c.is_ascii_alphabetic())
+            };
+            !(continues || (word.ends_with(digit) && line[at + word.len()..].starts_with(digit)))
+        })
 }
 
 /// The indices of the pieces that match nearly as well as the best one, best first.

@@ -18,7 +18,7 @@ pub(crate) struct Table {
     /// Each row's end in `cell_ends`. A row may be shorter than the header.
     row_ends: Vec<usize>,
     /// Whether `1,5` is one and a half, as it is where cells are parted by semicolons.
-    decimal_comma: bool,
+    pub decimal_comma: bool,
     /// The line of a spreadsheet's closing total, which is no row of it.
     pub total: Option<String>,
 }
@@ -107,31 +107,7 @@ impl Table {
         &self.text[before(&self.cell_ends, index)..self.cell_ends[index]]
     }
 
-    /// A cell as a number, without its currency sign or thousands' marks.
-    pub(crate) fn number(&self, row: usize, column: usize) -> Option<f64> {
-        let cell = self
-            .cell(row, column)
-            .replace(['$', '€', '£', '%', ')', ' ', '\u{a0}', '\u{202f}'], "")
-            .replace('(', "-");
-        let has_decimal_comma =
-            cell.rfind(',') > cell.rfind('.') && (self.decimal_comma || cell.contains('.'));
-        let plain = if has_decimal_comma {
-            cell.replace('.', "").replace(',', ".")
-        } else {
-            cell.replace(',', "")
-        };
-        plain.parse().ok().filter(|number: &f64| number.is_finite())
-    }
-
-    /// Whether most of the column's first filled cells are numbers: one may be a unit, or "n/a".
-    pub(crate) fn is_numeric(&self, column: usize) -> bool {
-        let filled = (0..self.len()).filter(|&row| !matches!(self.cell(row, column), "" | "null"));
-        let (numbers, others): (Vec<_>, Vec<_>) =
-            filled.take(9).partition(|&row| self.number(row, column).is_some());
-        numbers.len() > 2 * others.len()
-    }
-
-    pub(crate) fn fields(&self, row: usize) -> Vec<(String, String)> {
+    fn fields(&self, row: usize) -> Vec<(String, String)> {
         let width = self.row_ends[row] - row.checked_sub(1).map_or(0, |row| self.row_ends[row]);
         let unnamed =
             (self.columns.len()..width).filter(|&column| !self.cell(row, column).is_empty());

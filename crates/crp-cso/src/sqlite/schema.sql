@@ -1,4 +1,4 @@
--- Format 1. Each `body` is JSON.
+-- Formats 1 and 2. Each `body` is JSON.
 
 CREATE TABLE sessions (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

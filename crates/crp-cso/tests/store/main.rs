@@ -38,7 +38,7 @@ fn a_later_format_or_another_file_is_refused_and_left_alone() {
     rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
     assert_eq!(
         SqliteSessions::open_in(folder.path()).err(),
-        Some(SessionError::Format { found: 99, known: 1 })
+        Some(SessionError::Format { found: 99, known: SqliteSessions::FORMAT })
     );
     std::fs::write(&path, "not a database, but somebody's notes").unwrap();
     assert!(

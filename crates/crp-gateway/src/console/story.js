@@ -93,7 +93,7 @@ export class Story {
         this.calls += 1;
         return data.error ? note("failed", data.error, "error") : undefined;
       case "mapping_learnt":
-        return note("learnt the pattern", "the rest need no model", "ok");
+        return note("one template for all items", "the rest need no model", "ok");
       case "checkpoint_resolved":
         return note(data.answer ?? "skipped", `by ${data.reviewer}`, "waiting");
       case "reply_refused":

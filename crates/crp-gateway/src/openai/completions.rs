@@ -168,7 +168,11 @@ impl Task {
         if let Some(problem) = refusal(&result, &headers) {
             return Err(problem);
         }
-        let RunResult { outcome, .. } = result;
+        let RunResult { mut outcome, .. } = result;
+        // A chat client shows only the text, and must not take a job that fell short for one that was done.
+        if outcome.status == Status::Failed && !outcome.account.is_empty() {
+            outcome.text = format!("{}\n\n{}", outcome.text, outcome.account);
+        }
         match outcome.status {
             Status::Stopped if self.stop.is_cancelled() => return Err(Problem::shutting_down()),
             Status::Failed if outcome.resumable => {

@@ -6,7 +6,7 @@ use crp::{
     ToolCall, Transcript,
     context::envelope::quoted,
     cso::{excerpt, inline},
-    protocol::{Effect, Message, Role, text},
+    protocol::{Message, Role, text},
     stl::FinishedCall,
 };
 use schemars::JsonSchema;
@@ -154,8 +154,7 @@ impl History {
                 }
                 Entry::Said(Message { content, .. }) => {
                     // A remark straight after a result is about the request in hand.
-                    let is_new = !current.calls.is_empty() && Effect::of_request(content).is_some();
-                    if !current.answer.is_empty() || is_new {
+                    if !current.answer.is_empty() {
                         earlier.push(std::mem::take(current));
                     }
                     append(&mut current.request, content);

@@ -122,7 +122,8 @@ async fn a_run_is_watched_approved_rejoined_and_proved() {
     assert_eq!((approve(open.as_str().unwrap()).await, script.scrapped.load(SeqCst)), (409, 1));
 
     let snapshots = got(rig.get("sessions/tidy/snapshots")).await.json;
-    assert_eq!(snapshots[0]["prompt"], json!(script.requests.lock().unwrap()[0]));
+    let first = json!(script.requests.lock().unwrap()[0]);
+    assert!(snapshots.as_array().unwrap().iter().any(|snapshot| snapshot["prompt"] == first));
     let trail = got(rig.get("sessions/tidy/audit")).await.text;
     let verify = async |trail: &str| {
         got(rig.post("verify-chain", json!({"trail": trail}))).await.json["valid"].take()

@@ -100,6 +100,11 @@ impl Provider for Script {
         request: &ModelRequest,
         on_text: &TextSink<'_>,
     ) -> Result<ModelReply, ProviderError> {
+        if let Some(reply) =
+            stl::stand_in(request, self.replies.lock().unwrap().front().map_or("", |next| next))
+        {
+            return Ok(reply);
+        }
         self.requests.lock().unwrap().push(request.clone());
         let text = self.replies.lock().unwrap().pop_front().unwrap_or(OUTAGE.into());
         for word in text.split_inclusive(' ') {

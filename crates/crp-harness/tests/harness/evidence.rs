@@ -41,6 +41,11 @@ impl Provider for Parrot {
 
     async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ProviderError> {
         let shown = String::from_iter(request.messages.iter().map(|message| &*message.content));
+        if let Some(reply) =
+            crp::stl::stand_in(request, if shown.contains("MARKER-tool") { "" } else { "{}" })
+        {
+            return Ok(reply);
+        }
         let markers =
             Vec::from_iter(shown.split_whitespace().filter(|word| word.contains("MARKER")))
                 .join(" ");

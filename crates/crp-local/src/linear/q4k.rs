@@ -63,7 +63,25 @@ pub(crate) struct Matrix {
     tiles: MmapMut,
     rows: usize,
     blocks: usize,
-    has_avx512: bool,
+    kernel: Kernel,
+}
+
+/// Each needs the instructions of those before it, and all give the same result.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Kernel {
+    Avx2,
+    Avx512,
+    Avx512Vnni,
+}
+
+impl Kernel {
+    fn fastest() -> Self {
+        match (is_x86_feature_detected!("avx512bw"), is_x86_feature_detected!("avx512vnni")) {
+            (true, true) => Self::Avx512Vnni,
+            (true, false) => Self::Avx512,
+            (false, _) => Self::Avx2,
+        }
+    }
 }
 
 impl Matrix {
@@ -95,7 +113,7 @@ impl Matrix {
                 }
             }
         });
-        Ok(Some(Self { tiles, rows, blocks, has_avx512: is_x86_feature_detected!("avx512bw") }))
+        Ok(Some(Self { tiles, rows, blocks, kernel: Kernel::fastest() }))
     }
 
     #[allow(unsafe_code)]
@@ -122,9 +140,12 @@ impl Matrix {
             let tiles = &cast_slice::<u8, Tile>(&self.tiles)[group * STRIPS * self.blocks..];
             for (out, tiles) in out.chunks_mut(tokens).zip(tiles.chunks(self.blocks)) {
                 // SAFETY: `repack` saw the features of the kernel that it chose.
-                match self.has_avx512 {
-                    true => unsafe { avx512::multiply_strip(tiles, &activations, out) },
-                    false => unsafe { avx2::multiply_strip(tiles, &activations, out) },
+                match self.kernel {
+                    Kernel::Avx512Vnni => unsafe {
+                        avx512::multiply_strip_vnni(tiles, &activations, out)
+                    },
+                    Kernel::Avx512 => unsafe { avx512::multiply_strip(tiles, &activations, out) },
+                    Kernel::Avx2 => unsafe { avx2::multiply_strip(tiles, &activations, out) },
                 }
             }
         });
@@ -215,8 +236,12 @@ mod tests {
         assert!(error < 0.01 * largest(expected), "off by {error}");
 
         let widest = matrix.forward(input).unwrap();
-        matrix.has_avx512 = false;
-        assert_eq!(largest((matrix.forward(input).unwrap() - widest).unwrap()), 0.0);
+        for kernel in
+            [Kernel::Avx2, Kernel::Avx512].into_iter().filter(|kernel| *kernel < Kernel::fastest())
+        {
+            matrix.kernel = kernel;
+            assert_eq!(largest((matrix.forward(input).unwrap() - &widest).unwrap()), 0.0);
+        }
     }
 
     #[test]

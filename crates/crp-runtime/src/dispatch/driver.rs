@@ -14,7 +14,8 @@ use std::sync::Arc;
 
 impl PositionedDispatch<'_> {
     async fn drive(self) -> Result<RunResult, Error> {
-        let Self { client, start, reviewer, mut observer, interruption } = self;
+        let Self { client, mut start, reviewer, mut observer, interruption } = self;
+        start.approves_in_advance = reviewer.approves_in_advance();
         let resources = client.resources(start.profile);
         let shared = client.shared.clone();
         #[cfg(feature = "knowledge")]

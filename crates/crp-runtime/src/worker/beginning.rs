@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroUsize, sync::Arc};
 
-use crp_core::{CapabilityProfile, Effect, EventData, SafetyBudget, text};
+use crp_core::{CapabilityProfile, EventData, SafetyBudget, text};
 use crp_cso::{Cso, Log, Record, SessionError, Slot, Turn};
 use crp_governor::ResourcePlan;
 use crp_policy::{Allowance, Checkpoint, Resolution, Terms};
@@ -30,6 +30,7 @@ pub(crate) struct Start {
     pub guard: Option<LoopGuard>,
     pub hands_over_singly: bool,
     pub is_unremembered: bool,
+    pub approves_in_advance: bool,
 }
 
 /// What a client sets for all its runs, and a dispatch may set for one.
@@ -38,6 +39,7 @@ pub(crate) struct Shape {
     pub mode: crp_core::ExecutionMode,
     pub max_continuation_windows: Option<usize>,
     pub max_output_tokens: Option<usize>,
+    pub is_dry_run: bool,
 }
 
 impl Worker {
@@ -102,6 +104,9 @@ impl Worker {
         let was_asked = self.run.has_asked();
         let answer = start.answer.filter(|answer| was_asked || answer.given() == Some("skip"));
         self.seat.lend(NonZeroUsize::MIN, |env| {
+            if self.seat.settings.is_dry_run {
+                self.run.make_dry();
+            }
             self.run.resume(self.seat.settings.guard, env);
             self.run.receive(finished, env);
         });
@@ -116,12 +121,8 @@ impl Worker {
         allowance: Allowance,
     ) -> Result<Self, Error> {
         let Start { session: name, request, prior, setup, bequest, transcript, .. } = start;
-        let mut request =
-            request.ok_or_else(|| SessionError::NotFound(name.unwrap_or_default()))?;
+        let request = request.ok_or_else(|| SessionError::NotFound(name.unwrap_or_default()))?;
         let unseen = transcript.as_ref().filter(|_| number == 1);
-        // The caller never sees our own calls, so the request that raised a question may have been done.
-        let is_joined = !seat.shared.catalogue.toolbox().has_own_changes();
-        unseen.filter(|_| is_joined).inspect(|unseen| request = unseen.whole_request());
         let mut run = seat.plan(&request, prior.as_ref())?;
         if let Some(Transcript { instructions, current, .. }) = &transcript {
             seat.lend(NonZeroUsize::MIN, |env| {
@@ -166,10 +167,7 @@ impl Worker {
     }
 }
 
-/// Whether a message responds to a checkpoint, and is not a request of its own.
+/// Whether a message may respond to a checkpoint. After an open question, the model decides whether it does.
 fn answers(message: &str, checkpoint: &Checkpoint) -> bool {
-    match checkpoint.options.is_empty() {
-        true => Effect::of_request(message).is_none() || !message.trim().contains(' '),
-        false => text::words(message).count() == 1,
-    }
+    checkpoint.options.is_empty() || text::words(message).count() == 1
 }

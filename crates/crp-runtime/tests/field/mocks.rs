@@ -13,6 +13,7 @@ use axum::{
 use crp::{
     Toolbox,
     mcp::{ServerConfig, Transport},
+    protocol::{Contract, Message, ModelRequest, Role},
     providers::{Endpoint, HttpProvider, Server},
 };
 use serde_json::{Value, json};
@@ -41,6 +42,12 @@ pub async fn model(
             return Json(json!({"model_info": about, "models": [{"name": "m", "context_length": setup["loaded_context"]}]})).into_response();
         }
         let (body, mut log): (Value, _) = (body.parse().unwrap(), log.lock().unwrap());
+        let schema = body["response_format"]["json_schema"]["schema"].clone();
+        let asked = list(&body["messages"]).last().and_then(|last| last["content"].as_str()).unwrap_or_default();
+        let request = ModelRequest::new(vec![Message::new(Role::User, asked)], Contract::Json(schema), 1);
+        if let Some(decision) = crp::stl::stand_in(&request, if log.is_empty() { "{}" } else { "" }) {
+            return Json(json!({"choices": [{"message": {"content": decision.text}}]})).into_response();
+        }
         let refusal = setup.get("if_tool_choice_is_object").filter(|_| body["tool_choice"].is_object());
         let response = refusal.unwrap_or(&responses[log.len().min(responses.len() - 1)]);
         log.push((uri.path().to_owned(), body, Instant::now()));

@@ -96,26 +96,20 @@ impl Provider for Script {
         let prompt = json!([request.messages, request.tools]).to_string();
         assert!(self.count_tokens(&prompt) + request.max_tokens <= self.context_window());
         let (steps, mut at) = (list(&self.input["model_script"]), self.at.lock().unwrap());
-        // The runtime may have found it already.
-        *at += usize::from(
-            steps.get(*at).is_some_and(|step| step["look_up"].is_string())
-                && !prompt.contains("look_in_output"),
-        );
+        // The runtime finds the lines of a long result by itself.
+        *at += usize::from(steps.get(*at).is_some_and(|step| step["look_up"].is_string()));
         let step = &steps[if self.input["repeat_script"] == true {
             *at % steps.len()
         } else {
             (*at).min(steps.len() - 1)
         }];
+        let next = step["answer"].as_str().map_or_else(|| step.to_string(), String::from);
+        if let Some(decision) = crp::stl::stand_in(request, &next) {
+            return Ok(decision);
+        }
         *at += 1;
         self.prompts.lock().unwrap().push(prompt);
-        Ok(ModelReply::new(match (step["answer"].as_str(), step.get("look_up")) {
-            (Some(answer), _) => answer.into(),
-            (_, Some(words)) => {
-                json!({"name": "look_in_output", "arguments": {"action": "search", "words": words}})
-                    .to_string()
-            }
-            _ => step.to_string(),
-        }))
+        Ok(ModelReply::new(next))
     }
 }
 

@@ -4,13 +4,11 @@
 use crp_core::{ToolSpec, text};
 use serde_json::{Map, Value, json};
 
-use super::FrameCapability;
-
 const VALUES_SHOWN: usize = 12;
 
 /// Each description is cut to whole sentences within `prose_chars`.
-pub(crate) fn describe(tool: &FrameCapability, prose_chars: usize) -> String {
-    let FrameCapability { name, assignment: description, input_schema: schema, .. } = tool;
+pub(crate) fn describe(tool: &ToolSpec, prose_chars: usize) -> String {
+    let ToolSpec { name, description, parameters: schema, .. } = tool;
     let quoted = |text: &str| json!(text).to_string();
     let parameter = |(name, schema, required): (&String, &Value, bool)| {
         let about = opening(schema["description"].as_str().unwrap_or_default(), prose_chars);
@@ -34,7 +32,7 @@ pub(crate) fn describe(tool: &FrameCapability, prose_chars: usize) -> String {
 }
 
 /// The same for a model's own format, which takes the schema itself.
-pub(crate) fn native(tool: &FrameCapability, prose_chars: usize) -> ToolSpec {
+pub(crate) fn native(tool: &ToolSpec, prose_chars: usize) -> ToolSpec {
     fn shorten(schema: &mut Value, max_chars: usize) {
         match schema {
             Value::Object(keywords) => {
@@ -49,12 +47,12 @@ pub(crate) fn native(tool: &FrameCapability, prose_chars: usize) -> ToolSpec {
             _ => {}
         }
     }
-    let mut schema = tool.input_schema.clone();
+    let mut schema = tool.parameters.clone();
     shorten(&mut schema, prose_chars);
-    ToolSpec::new(&tool.name, opening(&tool.assignment, prose_chars), schema)
+    ToolSpec::new(&tool.name, opening(&tool.description, prose_chars), schema)
 }
 
-fn opening(description: &str, max_chars: usize) -> String {
+pub(crate) fn opening(description: &str, max_chars: usize) -> String {
     let mut kept = String::new();
     for sentence in text::sentences(description) {
         if !kept.is_empty() && kept.len() + sentence.len() >= max_chars {

@@ -1,52 +1,44 @@
-//! Makes a list from a result, and a report from a list.
+//! Makes a list from a result, and a result from what its items gave.
 
-use super::GATHERER;
-use crate::each::Picking;
-use crp_core::{limits::MAX_RESULT_BYTES, text};
-use crp_cso::{
-    Document, Durability, Item, ItemEnding, Record, ScratchEntry, Session, SessionError,
-};
-use std::collections::BTreeSet;
+use crp_core::text;
+use crp_cso::{Document, Durability, Item, ItemEnding, Record, Session, SessionError, inline};
+use serde_json::{Map, Value};
 
 /// The items written or read at a time.
 const PAGE: u64 = 512;
 /// Past this, a report says how many more items there are.
 const MAX_REPORT_BYTES: usize = 1024 * 1024;
-/// A longer note loses what it has in common with the rest.
-const SHORT_NOTE_BYTES: usize = 150;
-/// The length of the new list, or why it is not clear what belongs in it.
-pub(super) fn make_list(
-    session: &Session,
-    list: &str,
-    entry: &ScratchEntry,
-    text: &str,
-    picking: &Picking,
-) -> Result<Result<u64, String>, SessionError> {
-    let (document, mut earlier) = (Document::new(text), Vec::new());
-    let items = match (
-        entry.tool_name.as_str(),
-        entry.tool_call_args["list"].as_str().zip(entry.tool_call_args["total"].as_u64()),
-    ) {
-        // After a step that ran over a list, "each of them" is what that step did.
-        (GATHERER, Some((done, total))) => {
-            earlier.extend(session.store().items(session.id(), done, 0..total)?);
-            earlier.retain(|item| matches!(item.ending, Some(ItemEnding::Done(_))));
-            picking.pick_again(&earlier)
-        }
-        (GATHERER, None) => Err("it is not clear which of them are meant; list them".into()),
-        _ => picking.pick(entry, &document),
-    };
-    match items {
-        Ok(items) => write_list(session, list, items).map(Ok),
-        Err(doubt) => Ok(Err(doubt)),
-    }
+const MAX_LABELLED: usize = 12;
+const REPORTED_CHARS: usize = 400;
+/// The items that an account names, of those done and of those not.
+const NAMED: usize = 30;
+
+/// How the items of a list ended.
+#[derive(Debug, Default)]
+pub(crate) struct Gathered {
+    /// A JSON record for each item: its fields, and its `result` or `error`.
+    pub table: String,
+    /// A line for each item that was done.
+    pub report: String,
+    /// The first of those, and a line for each of the first that were not.
+    pub done: Vec<String>,
+    pub failures: Vec<String>,
 }
 
-fn write_list(
+/// The length of the new list.
+pub(super) fn make(
     session: &Session,
     list: &str,
-    items: impl Iterator<Item = Item>,
+    result: &str,
+    only: Option<&[u64]>,
 ) -> Result<u64, SessionError> {
+    let document = Document::new(result);
+    let names = document.row_names();
+    let rows = document.rows().filter(|_| !document.is_empty()).zip(0..);
+    let rows = rows.filter(|(_, position)| only.is_none_or(|only| only.contains(position)));
+    let items = rows.map(|(row, _)| {
+        Item::row(names.iter().cloned().zip(row.into_iter().map(String::from)).collect())
+    });
     let mut records =
         items.zip(0..).map(|(item, position)| Record::Item { list: list.into(), position, item });
     let mut total = 0;
@@ -60,73 +52,95 @@ fn write_list(
     }
 }
 
-/// A line for each item, with the failures first so that they are never among those left out.
-pub(super) fn gather(
-    session: &Session,
-    list: &str,
-    total: u64,
-    with_notes: bool,
-    is_report: bool,
-) -> Result<String, SessionError> {
-    let (mut failed, mut done, mut left_out) = (String::new(), String::new(), 0);
-    // What is to be added up must be whole.
-    let (sampled, max_bytes) =
-        if is_report { (PAGE, MAX_REPORT_BYTES) } else { (0, MAX_RESULT_BYTES) };
-    let common = said_of_all(&session.store().items(session.id(), list, 0..sampled)?);
+pub(super) fn gather(session: &Session, list: &str, total: u64) -> Result<Gathered, SessionError> {
+    let (mut gathered, mut unreported) = (Gathered::default(), 0);
     for start in (0..total).step_by(PAGE as usize) {
-        for Item { label, ending, .. } in
+        for Item { label, fields, ending, .. } in
             session.store().items(session.id(), list, start..start + PAGE)?
         {
-            let (lines, line) = match ending {
-                Some(ItemEnding::Done(note)) if with_notes => {
-                    (&mut done, format!("{label}: {}\n", without(&note, &common)))
+            let mut record: Map<_, _> =
+                fields.into_iter().map(|(name, value)| (name, value.into())).collect();
+            let error = match ending {
+                Some(ItemEnding::Done(result)) => {
+                    let data = serde_json::from_str::<Value>(&result).ok().filter(Value::is_object);
+                    let line = text::one_line(
+                        &data.as_ref().map_or_else(|| result.replace('\n', "; "), inline),
+                        REPORTED_CHARS,
+                    );
+                    match gathered.report.len() < MAX_REPORT_BYTES {
+                        true => gathered.report += &format!("{label}: {line}\n"),
+                        false => unreported += 1,
+                    }
+                    gathered.done.extend((gathered.done.len() < NAMED).then(|| label.clone()));
+                    add_result(&mut record, data.unwrap_or(result.into()));
+                    None
                 }
-                Some(ItemEnding::Done(_)) => (&mut done, format!("{label}: done\n")),
-                Some(ItemEnding::Failed(error)) => {
-                    (&mut failed, format!("{label}: FAILED: {}\n", text::one_line(&error, 200)))
-                }
-                Some(ItemEnding::Unknown) => {
-                    (&mut failed, format!("{label}: cut off, and not repeated\n"))
-                }
-                None => (&mut failed, format!("{label}: not done\n")),
+                Some(ItemEnding::Failed(error)) => Some(error),
+                Some(ItemEnding::Unknown) => Some("it was cut off, and not repeated".into()),
+                None => Some("it was not done".into()),
             };
-            if lines.len() < max_bytes { lines.push_str(&line) } else { left_out += 1 }
+            if let Some(error) = error {
+                let line = format!("FAILED: {label}: {}", text::one_line(&error, 200));
+                gathered.failures.extend((gathered.failures.len() < NAMED).then_some(line));
+                record.insert("error".into(), error.into());
+            }
+            gathered.table += &format!(
+                "{}{}",
+                if gathered.table.is_empty() { "[" } else { ",\n" },
+                Value::from(record)
+            );
         }
     }
-    let more = if left_out > 0 {
-        format!("(and {left_out} more, which are among the session's calls)")
-    } else {
-        String::new()
+    gathered.table += if gathered.table.is_empty() { "[]" } else { "]" };
+    if unreported > 0 {
+        gathered.report += &format!("(and {unreported} more, which are among the session's calls)");
+    }
+    Ok(gathered)
+}
+
+/// The fields of a record become columns of their own. None replaces one of the item's.
+fn add_result(record: &mut Map<String, Value>, result: Value) {
+    let fields: Map<_, _> = match result {
+        Value::Object(fields) => {
+            // So do those of a record inside it, and the labelled lines of a text.
+            let inner = |value: &Value| match value {
+                Value::Object(inner) => Vec::from_iter(inner.clone()),
+                Value::String(text) if text.contains('\n') => labelled(text).collect(),
+                _ => Vec::new(),
+            };
+            let inner = Vec::from_iter(
+                fields.values().flat_map(inner).filter(|(name, _)| !fields.contains_key(name)),
+            );
+            inner
+                .into_iter()
+                .chain(fields.into_iter().filter(|(_, value)| !value.is_object()))
+                .collect()
+        }
+        text => labelled(text.as_str().unwrap_or_default())
+            .chain([("result".into(), text.clone())])
+            .collect(),
     };
-    Ok((failed + &done + &more).trim_end().into())
-}
-
-/// The parts of a long note: its lines, and the fields in them.
-fn parts(note: &str) -> impl Iterator<Item = &str> {
-    note.split_inclusive([',', ';']).filter(|_| note.len() > SHORT_NOTE_BYTES)
-}
-
-/// What several long notes all have, which tells no item from another.
-fn said_of_all(items: &[Item]) -> BTreeSet<String> {
-    let notes = items.iter().filter_map(|item| match &item.ending {
-        Some(ItemEnding::Done(note)) => {
-            Some(parts(note).map(String::from).collect::<BTreeSet<_>>())
+    for (mut name, value) in fields {
+        while record.get(&name).is_some_and(|own| inline(own) != inline(&value)) {
+            name.push_str("_2");
         }
-        _ => None,
-    });
-    let notes: Vec<_> = notes.collect();
-    let common = notes
-        .iter()
-        .skip(1)
-        .fold(notes.first().cloned().unwrap_or_default(), |common, note| &common & note);
-    if notes.len() > 2 && notes.iter().all(|note| note.len() > common.len()) {
-        common
-    } else {
-        BTreeSet::new()
+        record.insert(name, value);
     }
 }
 
-fn without(note: &str, common: &BTreeSet<String>) -> String {
-    let rest: String = parts(note).filter(|part| !common.contains(*part)).collect();
-    if rest.is_empty() { note.into() } else { rest.trim().trim_end_matches([',', ';']).into() }
+/// The first lines of `text` that are laid out as `label: value`. A number loses its unit, so that it can be compared.
+fn labelled(text: &str) -> impl Iterator<Item = (String, Value)> {
+    let field = |line: &str| {
+        let (label, value) = line.split_once(": ").or(line.split_once(" = "))?;
+        let words: Vec<_> = text::words(label).collect();
+        let is_a_label =
+            (1..=3).contains(&words.len()) && !label.contains(|c: char| c.is_ascii_digit());
+        let number = value
+            .trim()
+            .split_once(' ')
+            .filter(|(number, unit)| number.parse::<f64>().is_ok() && unit.chars().count() <= 3);
+        is_a_label
+            .then(|| (words.join("_"), number.map_or(value.trim(), |(number, _)| number).into()))
+    };
+    text.lines().take(MAX_LABELLED).filter_map(field)
 }

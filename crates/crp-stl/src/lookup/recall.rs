@@ -1,119 +1,108 @@
-//! The results and facts of a session that bear on a question.
+//! The results and facts of a session that bear on a request.
 
-use super::GATHERER;
-use crate::{frame::evidence::Evidence, question};
-use crp_core::ToolCall;
+use std::collections::BTreeSet;
+
+use crp_core::text;
 use crp_cso::{Document, Freshness, Memory, Provenance, Session, SessionError};
 
-/// The candidates that a search of the session weighs.
+use crate::findings::{Held, Kind};
+
+/// The candidates that a search of the session weighs, and the most that it adds.
 const CANDIDATES: usize = 6;
+const MAX_RECALLED: usize = 2;
+const MAX_TERMS: usize = 64;
+
 #[derive(Debug)]
 pub(crate) struct Recall {
-    pub question: String,
-    /// Results to read for the question, whatever their words.
-    pub results: Vec<String>,
-    /// The most to add by searching the session.
-    pub searched: usize,
+    pub request: String,
+    /// The last result of the turn before, which is recalled whatever its words.
+    pub latest: Option<String>,
     pub max_bytes: usize,
     pub now: f64,
     pub changed_at: Option<f64>,
 }
 
-#[derive(Debug)]
-pub(crate) enum Recollection {
-    Result(Evidence, ToolCall),
-    Fact { id: String, statement: String, is_users: bool },
+#[derive(Debug, Default)]
+pub(crate) struct Recalled {
+    pub results: Vec<Held>,
+    /// What was said in earlier turns, with the id of each fact.
+    pub said: Vec<(String, String)>,
 }
 
 impl Recall {
-    pub(super) fn answer(&self, session: &Session) -> Result<Vec<Recollection>, SessionError> {
-        let mut recalled = Vec::new();
-        for scratch_id in &self.results {
-            recalled.extend(
-                self.read(session, scratch_id)?
-                    .map(|(evidence, call)| Recollection::Result(evidence, call)),
-            );
+    pub(super) fn answer(&self, session: &Session) -> Result<Recalled, SessionError> {
+        let wanted: BTreeSet<_> = text::terms(&self.request).take(MAX_TERMS).collect();
+        let has_digit = |term: &&String| term.contains(|c: char| c.is_ascii_digit());
+        let lacks = |words: &str| {
+            let missing = &wanted - &text::terms(words).collect();
+            (missing.iter().filter(has_digit).count(), missing.len())
+        };
+        // An id says most about which result is meant, so it is searched for alone first.
+        let ids: Vec<_> = wanted.iter().filter(has_digit).cloned().collect();
+        let mut found = session.store().search(session.id(), &ids, CANDIDATES)?;
+        for memory in
+            session.store().search(session.id(), &Vec::from_iter(wanted.clone()), CANDIDATES)?
+        {
+            found.extend((!found.contains(&memory)).then_some(memory));
         }
-        let wanted = Vec::from_iter(question::wanted(&self.question));
-        let mut candidates = Vec::new();
-        for memory in self.search(session, &wanted)? {
-            let is_report =
-                matches!(&memory, Memory::Result(entry) if entry.tool_name.as_str() == GATHERER);
-            let mut asked = String::new();
-            let (words, found) = match memory {
-                Memory::Result(entry) if !self.results.contains(&entry.scratch_id) => {
-                    let Some((evidence, call)) = self.read(session, &entry.scratch_id)? else {
-                        continue;
-                    };
-                    asked.clone_from(&evidence.call);
-                    (evidence.words(), Recollection::Result(evidence, call))
+        let (mut results, mut said) = (Vec::new(), Vec::new());
+        for memory in found {
+            match memory {
+                Memory::Result(entry)
+                    if let Some(held) = self.read(session, &entry.scratch_id)? =>
+                {
+                    let (ids_lacked, lacked) =
+                        lacks(&format!("{} {}", held.title, held.reading.text));
+                    results.push(((ids_lacked, lacks(&held.title).0, lacked), held));
                 }
-                Memory::Fact(fact) if fact.provenance != Provenance::Derived => {
-                    let is_users = fact.provenance == Provenance::User;
-                    (
-                        fact.statement.clone(),
-                        Recollection::Fact {
-                            id: fact.fact_id,
-                            statement: fact.statement,
-                            is_users,
-                        },
-                    )
+                Memory::Fact(fact)
+                    if matches!(fact.provenance, Provenance::User | Provenance::Conversation) =>
+                {
+                    said.push((lacks(&fact.statement), fact));
                 }
-                _ => continue,
-            };
-            let missing = question::missing(&self.question, &words);
-            let unasked = numbers(&question::missing(&self.question, &asked));
-            candidates.push(((numbers(&missing), unasked, missing.len(), is_report), found));
+                _ => {}
+            }
         }
-        // Best is a call that was made for the question's ids, and has most of its words. The rest
-        // are about something else, and a list's report adds nothing to an item's own result.
-        let best = candidates.iter().map(|&(lack, _)| lack).min().unwrap_or_default();
-        if best.0 < numbers(&wanted) || 2 * best.2 <= wanted.len() {
-            let relevant = candidates.into_iter().filter(|&(lack, _)| lack == best);
-            recalled.extend(relevant.map(|(_, found)| found).take(self.searched));
+        // Best is a call that was made for the request's ids, and has most of its words.
+        let bears = |(ids_lacked, lacked): (usize, usize)| match ids.len() {
+            0 => 2 * lacked <= wanted.len(),
+            all => ids_lacked < all,
+        };
+        let best = results
+            .iter()
+            .map(|&(lack, _)| lack)
+            .min()
+            .filter(|&(ids, _, words)| bears((ids, words)));
+        let results =
+            results.into_iter().filter(|&(lack, _)| Some(lack) == best).map(|(_, held)| held);
+        let mut recalled =
+            Recalled { results: results.take(MAX_RECALLED).collect(), said: Vec::new() };
+        if let Some(latest) = self
+            .latest
+            .as_ref()
+            .filter(|&id| recalled.results.iter().all(|held| held.scratch_id != *id))
+        {
+            recalled.results.splice(..0, self.read(session, latest)?);
         }
+        said.retain(|&(lack, _)| bears(lack));
+        said.sort_by_key(|&(lack, _)| lack);
+        recalled.said.extend(
+            said.into_iter().take(MAX_RECALLED).map(|(_, fact)| (fact.fact_id, fact.statement)),
+        );
         Ok(recalled)
     }
 
-    /// An id says most about which result is meant, so it is searched for alone first: other words
-    /// may be rarer, and crowd it out.
-    fn search(&self, session: &Session, wanted: &[String]) -> Result<Vec<Memory>, SessionError> {
-        let ids: Vec<_> = wanted.iter().filter(|&term| numbers([term]) > 0).cloned().collect();
-        let mut found = Vec::new();
-        for terms in [&ids, wanted].into_iter().filter(|_| self.searched > 0) {
-            for memory in session.store().search(session.id(), terms, CANDIDATES)? {
-                found.extend((!found.contains(&memory)).then_some(memory));
-            }
-        }
-        Ok(found)
-    }
-
     /// A stale reading of the present moment is left out, so that it is fetched again.
-    fn read(
-        &self,
-        session: &Session,
-        scratch_id: &str,
-    ) -> Result<Option<(Evidence, ToolCall)>, SessionError> {
+    fn read(&self, session: &Session, scratch_id: &str) -> Result<Option<Held>, SessionError> {
         let Some((entry, text)) = session.store().result(session.id(), scratch_id)? else {
             return Ok(None);
         };
-        let is_stale = entry.is_stale(self.now, self.changed_at);
         let document = Document::new(text.as_deref().unwrap_or(&entry.summary));
-        let mut evidence = Evidence {
-            is_stale,
-            ..Evidence::of(&entry, &document, &self.question, self.max_bytes)
-        };
+        let mut held = Held::of(&entry, &document, Kind::Earlier, &self.request, self.max_bytes);
+        held.is_stale = text.is_none() || entry.is_stale(self.now, self.changed_at);
         if text.is_none() {
-            // Nothing may be counted or summed from a summary.
-            evidence.reading = Document::new(&entry.summary).read("", self.max_bytes);
-            (evidence.reading.part, evidence.is_stale) =
-                (Some("only a summary is left".into()), true);
+            held.reading.part = Some("only a summary is left".into());
         }
-        let call = ToolCall { tool: entry.tool_name, arguments: entry.tool_call_args };
-        Ok((!is_stale || entry.freshness != Freshness::Realtime).then_some((evidence, call)))
+        Ok(Some(held).filter(|held| !held.is_stale || entry.freshness != Freshness::Realtime))
     }
-}
-
-fn numbers<'a>(terms: impl IntoIterator<Item = &'a String>) -> usize {
-    terms.into_iter().filter(|term| term.contains(|c: char| c.is_ascii_digit())).count()
 }

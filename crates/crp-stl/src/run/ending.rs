@@ -1,139 +1,211 @@
-//! How a run halts, pauses or ends.
+//! How a run halts, pauses or ends, and how it is taken up again.
 
-use crp_core::{Breach, EventData, Halt, ProblematicFrame, State, Violation, text};
+use crp_core::{
+    Breach, CallRecord, CallStatus, Effect, EventData, ExecutionMode, Halt, Operation,
+    ProblematicFrame, text,
+};
 use crp_cso::Exchange;
-use serde::{Deserialize, Serialize};
 
 use super::{
-    Advance, Phase, Run, push_recent,
-    tasks::{Origin, Task},
+    Advance, Run,
+    state::{Asked, Ending, State},
 };
-use crate::{Status, Warning};
+use crate::{Environment, LoopGuard, Status, Warning, batch::Stage, journal::push_recent};
 
-/// The steps that an account of a cut run names, of those done and of those not.
+/// The halts that a session keeps. The events have them all.
+const HALTS_KEPT: usize = 20;
 const STEPS_NAMED: usize = 10;
-/// The halts that a session keeps, and the warnings that a run does. The events have them all.
-const KEPT: usize = 20;
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Ending {
-    pub status: Status,
-    pub text: String,
-    pub is_answer: bool,
-    /// Where the run was, if it can go on from there.
-    pub paused: Option<(Phase, State)>,
-}
-
-impl Ending {
-    pub(super) fn answered(status: Status, text: String) -> Self {
-        Self { status, text, is_answer: true, paused: None }
-    }
-}
+const MAX_REACT_ITERATIONS: u64 = 50;
 
 impl Run {
-    pub(super) fn halt(&mut self, tool: &str, violation: &Violation) -> Advance {
-        self.halt_until(tool, &violation.clone().into(), None)
+    pub(super) fn operation(&self) -> Operation {
+        self.journal.operation.unwrap_or(self.goal.label(Effect::Read))
     }
 
-    /// With `resumed`, the halt can be lifted by taking the run up again in that phase.
-    pub(super) fn halt_until(
+    /// If it `is_resumable`, the halt can be lifted by taking the run up again.
+    pub(super) fn halt<T>(
         &mut self,
         tool: &str,
         breach: &Breach,
-        resumed: Option<Phase>,
-    ) -> Advance {
-        let halt = Halt::new(
-            &self.session,
-            self.journal.state(),
-            self.task().step.operation,
-            tool,
-            breach,
-        );
-        push_recent(&mut self.cso.preventive_halt_history, halt, KEPT);
-        self.finish(Status::Halted, &breach.violation.to_string(), breach.explain(tool), resumed)
+        is_resumable: bool,
+    ) -> Advance<T> {
+        let halt = Halt::new(&self.session, self.journal.state(), self.operation(), tool, breach);
+        push_recent(&mut self.cso.preventive_halt_history, halt, HALTS_KEPT);
+        self.finish(
+            Status::Halted,
+            &breach.violation.to_string(),
+            breach.explain(tool),
+            is_resumable,
+        )
     }
 
     /// Records a breach that does not stop the run.
-    pub(super) fn warn(&mut self, tool: &str, breach: &Breach) -> Advance {
-        let warning =
-            Warning::new(ProblematicFrame::new(self.task().step.operation, tool, breach), breach);
-        let Warning { frame, message } = warning.clone();
-        if !self.warnings.contains(&warning) {
-            push_recent(&mut self.warnings, warning, KEPT);
-        }
-        self.journal.record("", EventData::PolicyWarned { frame, message })
+    pub(super) fn warn(&mut self, tool: &str, breach: &Breach) {
+        let warning = Warning::new(ProblematicFrame::new(self.operation(), tool, breach), breach);
+        self.journal.add_warning(warning.clone());
+        self.journal
+            .note(EventData::PolicyWarned { frame: warning.frame, message: warning.message });
     }
 
     /// Ends the run without an answer.
-    pub(super) fn end(&mut self, status: Status, reason: &str, message: String) -> Advance {
-        self.finish(status, reason, message, None)
+    pub(super) fn end<T>(&mut self, status: Status, reason: &str, message: String) -> Advance<T> {
+        self.finish(status, reason, message, false)
     }
 
     /// Ends the run where it can be taken up again.
-    pub(super) fn pause(&mut self, status: Status, reason: &str, message: String) -> Advance {
-        self.finish(status, reason, message, Some(self.phase.clone()))
+    pub(super) fn pause<T>(&mut self, status: Status, reason: &str, message: String) -> Advance<T> {
+        self.finish(status, reason, message, true)
     }
 
-    fn finish(
+    fn finish<T>(
         &mut self,
         status: Status,
         reason: &str,
         message: String,
-        resumed: Option<Phase>,
-    ) -> Advance {
-        let has_begun = self.tasks.iter().any(|task| {
-            task.origin == Origin::User
-                && (!task.is_pending()
-                    || task.walk.as_ref().is_some_and(|walk| walk.share_done() > 0.0))
-        });
-        let text = if has_begun || status == Status::Stopped {
-            format!("{message}{}", self.account())
+        is_resumable: bool,
+    ) -> Advance<T> {
+        let is_part_done =
+            self.changes.has_changed() || self.state.list().is_some_and(|list| list.cursor > 0);
+        let text = if is_part_done || status == Status::Stopped {
+            message + &self.work_left()
         } else {
             message
         };
         // A halt is not for the model to see, in this turn or the next.
-        self.remember_exchange("That was not done.");
-        let paused = resumed.map(|phase| (phase, self.journal.state()));
-        self.phase =
-            Phase::Ended(Ending { status, text: text.clone(), is_answer: false, paused }.into());
+        self.cso.last_exchange = self.cso.last_exchange.take().filter(|_| is_resumable);
+        let paused = is_resumable.then(|| self.state.clone());
+        let earlier = self.cso.last_exchange.replace(Exchange::new(
+            self.goal.request(),
+            "That was not done.",
+            self.latest_result(),
+        ));
         let halt = self.cso.preventive_halt_history.last().filter(|_| status == Status::Halted);
         let refused = halt.map(|halt| halt.problematic_frame.clone());
-        self.journal.record(reason, EventData::Halted { message: text, refused })
+        self.state =
+            State::Ended(Ending { paused, earlier, ..Ending::new(status, text.clone()) }.into());
+        self.journal.enter(reason, EventData::Halted { message: text, refused })?;
+        Err(super::Suspend::Moved)
     }
 
-    /// What was and was not done.
-    pub(super) fn account(&self) -> String {
-        let name = |task: &&Task| {
-            let tally = task.walk.as_ref().and_then(|walk| walk.tally());
-            format!(
-                "\n- {}{}",
-                text::one_line(&task.title, 120),
-                tally.map(|tally| format!(" ({tally})")).unwrap_or_default()
-            )
-        };
-        let (pending, done): (Vec<_>, Vec<_>) =
-            self.tasks.iter().partition(|task| task.is_pending());
-        let list = |heading: &str, tasks: Vec<&Task>| match tasks.len() {
-            0 => String::new(),
-            count => {
-                let more = if count > STEPS_NAMED {
-                    format!("\n- and {} more", count - STEPS_NAMED)
-                } else {
-                    String::new()
-                };
-                format!(
-                    "\n{heading}:{}{more}",
-                    tasks.iter().take(STEPS_NAMED).map(name).collect::<String>()
-                )
+    fn work_left(&self) -> String {
+        let mut left = self.agenda.remaining();
+        left.iter_mut().for_each(|step| *step = text::one_line(step, 120));
+        if let Some((step, list)) = left.first_mut().zip(self.state.list()) {
+            *step += &format!(" ({})", list.tally());
+        }
+        if left.len() > STEPS_NAMED {
+            let more = format!("and {} more", left.len() - STEPS_NAMED);
+            left.splice(STEPS_NAMED.., [more]);
+        }
+        if left.is_empty() {
+            "\nNot done: the answer.".into()
+        } else {
+            format!("\nNot done:\n- {}", left.join("\n- "))
+        }
+    }
+
+    pub(super) fn latest_result(&self) -> Option<String> {
+        let latest =
+            self.findings.all().iter().rfind(|held| held.kind != crate::findings::Kind::Change);
+        latest.map(|held| held.scratch_id.clone())
+    }
+
+    fn max_iterations(&self) -> Option<u64> {
+        self.settings
+            .guard
+            .max_iterations
+            .or((self.settings.mode == ExecutionMode::React).then_some(MAX_REACT_ITERATIONS))
+    }
+
+    /// The calls and written steps that the guard still allows.
+    pub(super) fn iterations_left(&self) -> u64 {
+        self.max_iterations()
+            .map_or(u64::MAX, |most| most.saturating_sub(self.journal.totals.iterations))
+    }
+
+    pub(super) fn check_iterations(&mut self) -> Advance {
+        match self.max_iterations().filter(|_| self.iterations_left() == 0) {
+            Some(most) => self.pause(
+                Status::Stopped,
+                "max_iterations",
+                format!("The run reached its limit of {most} iterations."),
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes a stored run ready for [`next`](Self::next), after a crash, a question or a pause.
+    /// A change that was under way is asked about, never simply made again.
+    pub fn resume(&mut self, guard: LoopGuard, env: &Environment<'_>) {
+        self.journal.now = env.now;
+        (self.settings.guard, self.journal.totals.iterations) = (guard, 0);
+        if let State::Ended(ending) = &mut self.state
+            && let Some(paused) = ending.paused.take()
+        {
+            self.cso.last_exchange = ending.earlier.take();
+            self.state = paused;
+            let plan = self
+                .agenda
+                .remaining()
+                .iter()
+                .map(|step| self.goal.step(step, Effect::Read))
+                .collect();
+            self.journal.restart(EventData::IntentClassified { plan, depth: self.goal.depth() });
+            self.progress().duplicates = 0;
+            self.progress().refusals.clear();
+        }
+        // The policy may have tightened, so a held answer is judged again.
+        if let State::Asking { about: Asked::Release(_), then } = &self.state {
+            self.state = State::clone(then);
+            self.checkpoints.withdraw();
+        }
+        self.checkpoints.forget_approved_looks();
+        if let State::Acting(batch) = &mut self.state {
+            // An approval in advance was for the process that gave it.
+            batch.grant = batch.grant.take().filter(|grant| grant.reviewer == "user");
+            if batch.change_under_way().is_some() {
+                let asked = self.ask_about_repeating(0);
+                self.settle(asked);
             }
-        };
-        let unanswered = if pending.is_empty() { "\nNot done: the answer." } else { "" };
-        list("Done", done) + &list("Not done", pending) + unanswered
+        }
     }
 
-    pub(super) fn remember_exchange(&mut self, answer: &str) {
-        // "And in Oslo?" means nothing to the next turn without the question that it followed.
-        let asked = format!("{} {}", text::one_line(&self.tasks[0].context, 200), self.request);
-        self.cso.last_exchange = Some(Exchange::new(&asked, answer, self.latest_result()));
+    /// Ends an unfinished run for good, because the session has moved on to another request.
+    pub fn abandon(&mut self, env: &Environment<'_>) {
+        self.journal.now = env.now;
+        if let Some(record) = self.unrecorded_call() {
+            self.journal.keep_call(record);
+            self.cso.changed_at = Some(env.now);
+        }
+        if let Some(question) = self.open_question() {
+            self.leave_open(question);
+        }
+        if let State::Ended(ending) = &mut self.state {
+            ending.paused = None;
+        } else {
+            let ended = self.end(
+                Status::Stopped,
+                "abandoned",
+                "The session went on to another request.".into(),
+            );
+            self.settle(ended);
+        }
+    }
+
+    /// A call that has or may have taken effect, and is not yet among the session's calls.
+    pub(super) fn unrecorded_call(&self) -> Option<CallRecord> {
+        let batch = self.state.batch()?;
+        let first = batch.queue.front()?;
+        match batch.stage {
+            Stage::Returned(_) => Some(CallRecord::new(first.call.clone(), CallStatus::Ok, None)),
+            Stage::Started(_) | Stage::Handed(_) if first.effect != Some(Effect::Read) => {
+                Some(CallRecord::new(
+                    first.call.clone(),
+                    CallStatus::Unknown,
+                    Some("it was cut off, and may have taken effect".into()),
+                ))
+            }
+            _ => None,
+        }
     }
 }

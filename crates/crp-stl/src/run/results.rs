@@ -1,30 +1,32 @@
-//! What a call returned: checked, kept, and set against its step.
+//! What a call returned: checked, recorded, and held for later frames.
+
+use std::ops::Range;
 
 use crp_core::{
-    CallRecord, CallStatus, CapabilityDescriptor, Effect, EventData, ExecutionMode, State,
-    ToolCall, ToolError, ToolOutput, Violation, text,
+    CallRecord, CallStatus, CapabilityDescriptor, Effect, EventData, ToolCall, ToolError,
+    ToolOutput, Violation, text,
 };
-use crp_cso::{Document, Freshness, Observation, Persistence, Record, ScratchEntry};
+use crp_cso::{
+    Document, Freshness, ItemEnding, Observation, Persistence, Record, Rows, ScratchEntry,
+};
+use crp_dpe::injection;
 use crp_policy::schema::check_value;
 
 use super::{
-    Advance, Chosen, Environment, Phase, Run,
-    findings::{Finding, Kind, Seen},
-    push_recent,
-    tasks::Origin,
+    Advance, Run, calls::may_hide_errors, orientation::normal, review::changed_path, state::State,
 };
 use crate::{
-    Status,
-    bearings::is_path_parameter,
-    demand::{is_harmless, only_reads},
-    frame::evidence::Evidence,
+    Environment, Status,
+    batch::{Batch, Origin, Planned, Stage},
+    findings::{Held, Kind, title},
+    inventory::{Role, Server, path_parameters, replaced_path, sql_parameter},
+    lesson::Topic,
+    listing::{self, Entry},
 };
 
-/// The most calls that may fail to finish one step.
-pub(super) const MAX_ATTEMPTS: usize = 3;
 const ERROR_CHARS: usize = 400;
-/// The calls that a step remembers, to notice a repeat.
-const TRIED_KEPT: usize = 16;
+/// The numbers of rows at which a server may have stopped.
+const PAGE_ROWS: Range<usize> = 1..101;
 
 /// A call that gave no result.
 pub(super) struct Failure {
@@ -38,324 +40,401 @@ pub(super) struct Failure {
 impl Run {
     pub(super) fn on_results(
         &mut self,
-        calls: Vec<Chosen>,
+        mut batch: Batch,
         results: Vec<Result<ToolOutput, ToolError>>,
         env: &Environment<'_>,
     ) -> Advance {
-        let mut outcomes = calls.into_iter().zip(results);
-        for (Chosen { task, call }, result) in outcomes.by_ref() {
-            self.take_in_hand(task);
-            self.on_result(call, result, env)?;
-            if matches!(self.phase, Phase::Ended(_)) {
-                break;
-            }
-        }
-        // These ran too, though the run has ended without them.
-        for (Chosen { call, .. }, result) in outcomes {
-            let error = result.err().map(|error| text::one_line(&error.to_string(), ERROR_CHARS));
-            self.record_call(CallRecord::new(
-                call,
-                if error.is_some() { CallStatus::Error } else { CallStatus::Ok },
-                error,
+        if let ([Ok(output)], Some(first)) = (&results[..], batch.queue.front())
+            && env.inventory.tool(&first.call.tool).is_some_and(may_hide_errors)
+            && output.structured.is_none()
+            && (1..=ERROR_CHARS).contains(&output.text.trim().len())
+            && (first.changes() || Document::new(&output.text).records().is_none())
+        {
+            return self.go(State::Acting(
+                Batch { stage: Stage::Returned(output.clone()), ..batch }.into(),
             ));
         }
-        Ok(())
+        batch.stage = Stage::Ready;
+        let started: Vec<_> = batch.queue.iter().take(results.len()).cloned().collect();
+        let mut outcomes = started.into_iter().zip(results);
+        let taken = outcomes.by_ref().try_for_each(|(planned, result)| {
+            // The later calls of an item that failed have gone from the queue.
+            batch
+                .queue
+                .pop_front_if(|front| front.call == planned.call && front.item == planned.item);
+            self.on_result(&mut batch, &planned, result, env)
+        });
+        // These ran too, though the batch has ended without them.
+        outcomes.for_each(|(planned, result)| {
+            self.journal.keep_call(checked(None, planned.call, result).0)
+        });
+        taken?;
+        self.go(State::Acting(batch.into()))
+    }
+
+    pub(super) fn judge_result(
+        &mut self,
+        mut batch: Batch,
+        output: ToolOutput,
+        env: &Environment<'_>,
+    ) -> Advance {
+        let has_failed = self.judge(Topic::Result, output.text.trim(), env)?;
+        batch.stage = Stage::Ready;
+        if let Some(planned) = batch.queue.pop_front() {
+            self.on_result(
+                &mut batch,
+                &planned,
+                if has_failed { Err(ToolError::Failed(output.text)) } else { Ok(output) },
+                env,
+            )?;
+        }
+        self.go(State::Acting(batch.into()))
     }
 
     fn on_result(
         &mut self,
-        call: ToolCall,
+        batch: &mut Batch,
+        planned: &Planned,
         result: Result<ToolOutput, ToolError>,
         env: &Environment<'_>,
     ) -> Advance {
-        let Some(tool) = self.offered(&call).cloned() else {
-            return self.halt(call.tool.as_str(), &Violation::UnknownCapability);
-        };
-        if self.journal.state() != State::ToolSelected {
-            self.word_for_next_item();
-            self.position()?;
-            self.record_selection(&call)?;
-        }
+        let (call, effect) = (&planned.call, planned.effect.unwrap_or(Effect::Change));
+        self.select(planned)?;
         let is_silent = matches!(result, Err(ToolError::NoAnswer(_)));
-        let (record, output) = checked(&tool, call.clone(), result);
-        self.record_execution(&tool, record.clone())?;
-        let Some(output) = output else {
-            self.screen(record.error.as_deref().unwrap_or_default(), env)?;
-            let may_have_acted =
-                !is_harmless(&tool) && (is_silent || record.status == CallStatus::ValidationFailed);
-            return self.on_failure(&tool, Failure { record, is_silent, may_have_acted }, env);
-        };
-
-        let first_use = !self.tools_run.contains(&call.tool);
-        self.tools_run.extend(first_use.then(|| call.tool.clone()));
-        let document = Document::new(&output.text);
-        let entry = self.observe(&tool, &call, &document, &output)?;
-        if self.task().walk.is_some() {
-            self.on_item_result(&document, env)?;
-        } else {
-            self.watch(&call, &output.text);
-            self.note_made(&tool, call);
-            self.on_step_result(&tool, &entry, &document, first_use, env)?;
+        let tool = env.inventory.tool(&call.tool);
+        let (record, output) = checked(tool, call.clone(), result);
+        self.journal.keep_call(record.clone());
+        self.journal.enter(
+            format!("capability={}", call.tool),
+            EventData::ToolExecuted { status: record.status, error: record.error.clone() },
+        )?;
+        if effect == Effect::Change {
+            self.note_change_made();
         }
-        self.records.push(Record::Result(entry, output.text));
+        if batch.origin != Origin::Runtime || planned.item.is_none() {
+            self.changes.note_call(
+                call,
+                effect,
+                output.as_ref().map(|output| output.text.as_str()),
+            );
+        }
+        let Some(tool) = tool else {
+            return self.halt(call.tool.as_str(), &Violation::UnknownCapability.into(), false);
+        };
+        let Some(output) = output else {
+            self.screen(record.error.as_deref().unwrap_or_default(), env);
+            let may_have_acted = effect == Effect::Change
+                && (is_silent || record.status == CallStatus::ValidationFailed);
+            return self.on_failure(batch, planned, &Failure { record, is_silent, may_have_acted });
+        };
+        let document = Document::new(&output.text);
+        let entry = self.observe(tool, call, Some(effect), &document, &output);
+        batch.has_changed |= effect == Effect::Change;
+        // A sum over no rows is a row with nothing in it.
+        let is_blank = !document.columns().is_empty()
+            && document.rows().flatten().all(|cell| matches!(cell, "" | "null"));
+        batch.has_found |= !document.is_empty() && !is_blank;
+        if effect == Effect::Change {
+            self.note_change(batch, planned, &entry, &document, env);
+        } else if planned.item.is_none() {
+            self.hold(tool, call, &entry, &document, env);
+        }
+        if planned.item.is_some() {
+            self.on_item_result(batch, planned, &document, env);
+        }
+        self.journal.keep(Record::Result(entry, output.text));
+        self.close_pass("tool-grounded")
+    }
+
+    fn on_failure(&mut self, batch: &mut Batch, planned: &Planned, failure: &Failure) -> Advance {
+        let setback = format!(
+            "{} failed: {}",
+            title(&planned.call),
+            failure.record.error.as_deref().unwrap_or_default()
+        );
+        if planned.item.is_some() {
+            return self.on_item_failure(batch, planned, failure, setback);
+        }
+        self.close_pass("tool-failed")?;
+        if planned.changes() {
+            self.changes.note_failed_change(setback.clone());
+            // What follows may count on it.
+            (batch.queue, batch.list) = Default::default();
+        }
+        if failure.may_have_acted {
+            return self.end(
+                Status::Failed,
+                "tool_failed",
+                format!("{setback}. It may have taken effect, so it was not tried again."),
+            );
+        }
+        batch.failure = Some(setback);
         Ok(())
     }
 
-    pub(super) fn record_call(&mut self, record: CallRecord) {
-        self.totals.calls += 1;
-        self.totals.iterations += 1;
-        self.records.push(Record::Call(record));
+    /// What was seen before a change may no longer be true.
+    pub(super) fn note_change_made(&mut self) {
+        self.bearings.forget();
+        self.cso.changed_at = Some(self.journal.now);
     }
 
-    pub(super) fn record_execution(
+    /// A dry run goes on as if the first call had been made.
+    pub(super) fn withhold_change(&mut self, mut batch: Batch, env: &Environment<'_>) -> Advance {
+        let Some(planned) = batch.queue.pop_front() else { return Ok(()) };
+        self.journal.note(EventData::ChangeWithheld { call: planned.call.clone() });
+        self.journal.totals.iterations += 1;
+        self.changes.note_call(&planned.call, Effect::Change, Some(""));
+        self.changes.tell(&told(&batch, &planned.call, env));
+        batch.has_changed = true;
+        let withheld = "Not made, since this is a dry run.";
+        if planned.item.is_none() {
+            let held = self.derive("dry_run", title(&planned.call), Kind::Change, withheld.into());
+            self.findings.add(held);
+        } else if batch.queue.front().is_none_or(|next| next.item != planned.item) {
+            self.end_item(&mut batch, &planned, ItemEnding::Done(withheld.into()));
+        }
+        self.go(State::Acting(batch.into()))
+    }
+
+    fn note_change(
+        &mut self,
+        batch: &Batch,
+        planned: &Planned,
+        entry: &ScratchEntry,
+        result: &Document<'_>,
+        env: &Environment<'_>,
+    ) {
+        let call = &planned.call;
+        let mut place = None;
+        if let Some((tool, server)) = env
+            .inventory
+            .tool(&call.tool)
+            .and_then(|tool| Some((tool, env.inventory.server_of(tool)?)))
+        {
+            let paths = path_parameters(tool).filter_map(|name| call.arguments[name].as_str());
+            self.findings.outdate(&Vec::from_iter(paths.map(|path| normal(server, path, false))));
+            let written = if batch.origin == Origin::Edit {
+                Some(changed_path(call, env))
+            } else {
+                replaced_path(tool, call)
+            };
+            place = written.map(|path| (server.name.clone(), normal(server, path, false)));
+        }
+        if planned.item.is_some() {
+            return;
+        }
+        self.changes.tell(&told(batch, call, env));
+        let mut held = Held {
+            place,
+            ..Held::of(entry, result, Kind::Change, &self.cue_words(), self.full_allowance() / 4)
+        };
+        self.screen(&held.reading.text, env);
+        if let Some(diff) = &batch.diff {
+            let changed = diff.lines().filter(|line| line.starts_with(['+', '-']));
+            held.title = format!("edit({})", changed_path(call, env));
+            held.reading = Document::plain(&Vec::from_iter(changed).join("\n"))
+                .read("", self.full_allowance() / 4);
+        }
+        if let Some(path) = held.path() {
+            self.findings.open(path);
+        }
+        self.findings.add(held);
+    }
+
+    /// Keeps the result of a call that only read where frames can show it.
+    fn hold(
         &mut self,
         tool: &CapabilityDescriptor,
-        record: CallRecord,
-    ) -> Advance {
-        let executed =
-            EventData::ToolExecuted { status: record.status, error: record.error.clone() };
-        // Two items of a list may rightly have the same call.
-        if self.task().walk.is_none() || record.error.is_some() {
-            push_recent(&mut self.progress().tried, record.clone(), TRIED_KEPT);
+        call: &ToolCall,
+        entry: &ScratchEntry,
+        result: &Document<'_>,
+        env: &Environment<'_>,
+    ) {
+        let server = env.inventory.server_of(tool);
+        let place = server
+            .map(|server| (server.name.clone(), normal(server, changed_path(call, env), false)));
+        let of = |kind| Held::of(entry, result, kind, &self.cue_words(), self.full_allowance());
+        let held = match server {
+            _ if result.raw().contains('\0') => Held {
+                reading: Document::plain("(not text)").read("", 100),
+                rows: 0,
+                place: place.filter(|_| Role::Reader.suits(tool)),
+                ..of(Kind::Binary)
+            },
+            Some(_) if place.as_ref().is_some_and(|(_, path)| self.findings.is_binary(path)) => {
+                let others =
+                    tool.required().filter(|name| path_parameters(tool).all(|path| path != *name));
+                let section = others.filter_map(|name| call.arguments[name].as_str()).next();
+                Held { place, section: section.map(String::from), ..of(Kind::File) }
+            }
+            Some(_) if Role::Reader.suits(tool) => Held { place, ..of(Kind::File) },
+            Some(server) if Role::Lister.suits(tool) => {
+                let folder = normal(server, changed_path(call, env), false);
+                let entries = listing::entries(result.raw())
+                    .into_iter()
+                    .map(|entry| Entry { name: listing::join(&folder, &entry.name), ..entry });
+                Held {
+                    place,
+                    fact_id: of(Kind::Folder).fact_id,
+                    ..self.as_folder(title(call), entries.collect())
+                }
+            }
+            Some(server) if let Some(entries) = found_paths(server, result, env) => {
+                Held { place, ..self.as_folder(title(call), entries) }
+            }
+            _ if sql_parameter(tool).is_some() => of(Kind::Query),
+            Some(_)
+                if result.columns().len() > 1
+                    && PAGE_ROWS.contains(&result.rows().take(PAGE_ROWS.end).count()) =>
+            {
+                let keys = result.rows().map(|row| text::one_line(row[0], 40));
+                Held { page: Some((call.clone(), keys.collect())), ..of(Kind::Result) }
+            }
+            _ => of(Kind::Result),
+        };
+        if let Some(path) = held.path() {
+            self.findings.open(path);
         }
-        self.record_call(record);
-        if Effect::of_tool(tool) != Some(Effect::Read) {
-            self.bearings.forget();
-            self.cso.changed_at = Some(self.journal.now);
-        }
-        self.journal.record(format!("capability={}", tool.capability_id), executed)
+        self.screen(&held.reading.text, env);
+        self.findings.add(held);
+    }
+
+    /// Its rows are the files. A frame shows the folders too.
+    pub(super) fn as_folder(&mut self, title: String, entries: Vec<Entry>) -> Held {
+        let files = entries.iter().filter(|entry| !entry.is_folder);
+        let rows = files
+            .map(|file| vec![listing::split(&file.name).1.into(), file.name.clone()])
+            .collect();
+        let columns = vec!["name".to_owned(), "path".into()];
+        let table = Rows::new(columns.clone(), rows).to_json();
+        let lines = Vec::from_iter(
+            entries
+                .iter()
+                .map(|entry| format!("{}{}", entry.name, if entry.is_folder { "/" } else { "" })),
+        );
+        let mut held = Held { columns, ..self.derive("files", title, Kind::Folder, table) };
+        held.reading =
+            Document::plain(&lines.join("\n")).read(&self.cue_words(), self.full_allowance());
+        held.reading.items = Some(lines.len()).filter(|&count| count > 1);
+        held
     }
 
     pub(super) fn observe(
         &mut self,
         tool: &CapabilityDescriptor,
         call: &ToolCall,
+        effect: Option<Effect>,
         document: &Document<'_>,
         output: &ToolOutput,
-    ) -> Advance<ScratchEntry> {
+    ) -> ScratchEntry {
         let mut entry = ScratchEntry::new(call, document, Freshness::of(tool), self.journal.now);
         entry.persistence = Persistence::of(tool);
         if tool.produces_facts {
             let window = format!("crp_win_{}", self.cso.window_number);
-            let observation =
-                Observation::of(&mut entry, output, self.task().step.operation, window);
-            let stored = EventData::ObservationStored {
-                fact_id: observation.fact_id.clone(),
-                summary: entry.summary.clone(),
-                provenance_hash: entry.provenance_hash.clone(),
-            };
+            let observation = Observation::of(
+                &mut entry,
+                output,
+                self.goal.label(effect.unwrap_or(Effect::Read)),
+                window,
+            );
+            let (fact_id, summary, provenance_hash) =
+                (observation.fact_id.clone(), entry.summary.clone(), entry.provenance_hash.clone());
             self.cso.observe(observation);
-            self.totals.observations += 1;
-            self.journal.record(format!("capability={}", call.tool), stored)?;
-        }
-        Ok(entry)
-    }
-
-    fn on_step_result(
-        &mut self,
-        tool: &CapabilityDescriptor,
-        entry: &ScratchEntry,
-        document: &Document<'_>,
-        first_use: bool,
-        env: &Environment<'_>,
-    ) -> Advance {
-        let question = self.task().question.clone();
-        let evidence = Evidence::of(entry, document, &question, self.full_allowance());
-        self.screen(&evidence.reading.text, env)?;
-        let kind = match self.demand().wants_change() && !only_reads(tool) {
-            true if self.task().origin == Origin::User => Kind::Change,
-            true => Kind::Passing,
-            false => Kind::Read,
-        };
-        // What led here has served.
-        if self.leads().iter().any(|lead| entry.tool_call_args.to_string().contains(lead))
-            && !document.is_empty()
-        {
-            self.recast_latest(Kind::Read, Kind::Passing);
-        }
-        let compares = text::says(&question, "than compare compared difference both altogether");
-        for finding in self.findings.iter_mut().filter(|_| !compares) {
-            if let Finding::Exchange { answered, .. } = finding {
-                answered.take();
-            }
-        }
-        // So has what was recalled, which might now be taken for the answer.
-        self.findings.retain(|finding| {
-            finding.seen().is_none_or(|seen| {
-                seen.kind != Kind::Earlier && !seen.evidence.reading.text.is_empty()
-            })
-        });
-        self.findings.push(Finding::Result(Seen { evidence, question, kind }.into()));
-        let progress = self.progress();
-        (progress.has_result, progress.setback) = (true, None);
-        if self.is_reacting() {
-            return self.after_reaction(tool);
-        }
-        if self.settings.mode == ExecutionMode::SingleShot {
-            let is_last = self.task().progress.queued.is_empty();
-            return self.integrate("tool-grounded", is_last);
-        }
-        let progress = self.progress();
-        if progress.is_several {
-            let only_looked =
-                progress.tried.iter().all(|call| env.desk.tool(&call.tool).is_some_and(only_reads));
-            let is_last = progress.queued.is_empty();
-            if !(is_last && only_looked && self.demand().needs_a_tool()) {
-                self.progress().attempts = 0;
-                return self.integrate("tool-grounded", is_last);
-            }
-        }
-        let progress = self.progress();
-
-        let unblocks = first_use
-            && progress
-                .offered
-                .iter()
-                .any(|other| other.dependencies.contains(&tool.capability_id));
-        // Reading a file is not renaming it.
-        let falls_short = only_reads(tool) && self.demand().needs_a_tool();
-        self.progress().attempts += usize::from(falls_short && !unblocks);
-        if !unblocks && !falls_short {
-            return self.follow(tool, entry, document, env);
-        }
-        self.integrate("tool-grounded", false)?;
-        if self.task().progress.attempts >= MAX_ATTEMPTS {
-            return self.end(
-                Status::Failed,
-                "no_change",
-                "The model only looked, so the change was not made.".into(),
+            self.journal.totals.observations += 1;
+            self.journal.note_with(
+                format!("capability={}", call.tool),
+                EventData::ObservationStored { fact_id, summary, provenance_hash },
             );
         }
-        Ok(())
+        entry
     }
 
-    fn is_past_first_result(&self) -> bool {
-        self.task().progress.attempts > 0
-            || self.task().walk.as_ref().is_some_and(|walk| walk.cursor > 0)
+    /// Analyses as much of a result or an error as a frame could show.
+    pub(super) fn screen(&mut self, shown: &str, env: &Environment<'_>) {
+        let earlier =
+            self.findings.current().rev().take(if self.state.list().is_some() { 0 } else { 3 });
+        let found = env
+            .engine
+            .screen(shown, &Vec::from_iter(earlier.map(|held| held.reading.text.as_str())));
+        if found == Default::default() {
+            return;
+        }
+        if !found.injection.is_empty() {
+            self.journal.totals.injections += 1;
+            self.findings.flag();
+        }
+        let injection = found.injection.into_iter().map(|marker| marker.pattern_name).collect();
+        self.journal.note(EventData::ResultFlagged {
+            injection,
+            sensitive: found.sensitive,
+            contradictions: found.contradictions.len(),
+        });
     }
 
-    fn on_failure(
-        &mut self,
-        tool: &CapabilityDescriptor,
-        failure: Failure,
-        env: &Environment<'_>,
-    ) -> Advance {
-        let CallRecord { arguments, error, .. } = &failure.record;
-        if let Some(folder) = missing_folder(tool, &failure.record, self.task().walk.is_some())
-            .filter(|_| !self.task().progress.has_made_folder)
-        {
-            let errand = env.desk.make_folder(folder, tool.server());
-            if errand.call.is_some() {
-                let again = (
-                    tool.clone(),
-                    ToolCall { tool: tool.capability_id.clone(), arguments: arguments.clone() },
-                );
-                let task = self.task_mut();
-                (task.progress.has_made_folder, task.errand) =
-                    (true, task.walk.is_none().then_some(again));
-                task.progress.tried.pop();
-                self.integrate("tool-failed", false)?;
-                return self.add(errand, Origin::Prerequisite).map(drop);
-            }
-        }
-        let setback = format!(
-            "{} {} failed: {}",
-            tool.name(),
-            text::one_line(&arguments.to_string(), 200),
-            error.as_deref().unwrap_or_default()
-        );
-        // There was nothing to add to, so it has to be made.
-        if let Some(maker) = error
-            .as_ref()
-            .and_then(|error| env.desk.maker_after(tool, error))
-            .filter(|_| !self.is_past_first_result())
-        {
-            self.progress().passed_over.extend(env.desk.ids().filter(|id| **id != maker).cloned());
-            self.progress().offered.clear();
-        }
-        if self.task().walk.is_some() {
-            return self.on_item_failure(&failure, setback);
-        }
-        if self.task().origin == Origin::Prerequisite
-            && !self.demand().wants_change()
-            && self.task().progress.decision.is_none()
-        {
-            return self.on_missing_list(setback);
-        }
-        let progress = self.progress();
-        progress.attempts += 1;
-        progress.setback = Some(setback.clone());
-        let is_spent =
-            progress.attempts >= MAX_ATTEMPTS || self.settings.mode == ExecutionMode::SingleShot;
-        let can_do_without =
-            self.task().is_optional() || (is_spent && self.task().progress.is_looking_on);
-        self.integrate("tool-failed", can_do_without)?;
-        match (failure.may_have_acted, is_spent) {
-            _ if can_do_without => Ok(()),
-            (true, _) => self.end(
-                Status::Failed,
-                "tool_failed",
-                format!("{setback}. It may have taken effect, so it was not tried again."),
-            ),
-            (_, true) => self.end(Status::Failed, "tool_failed", setback),
-            _ => Ok(()),
+    /// For text from a tool that reaches a frame by another way than as a result.
+    pub(super) fn note_injection(&mut self, shown: &str) {
+        if !injection::scan(shown).is_empty() {
+            self.findings.flag();
         }
     }
 }
 
-/// The folder that a file was to be put in, if the error says that there is none. For a move
-/// it may be the file that is missing, unless a listing has shown that the call `has_source`.
-fn missing_folder<'a>(
-    tool: &CapabilityDescriptor,
-    failed: &'a CallRecord,
-    has_source: bool,
-) -> Option<&'a str> {
-    let error = failed.error.as_ref()?.to_lowercase();
-    let writes =
-        text::name_words(tool.name()).iter().any(|word| text::listed("write create save", word));
-    let is_absent = error.contains("parent directory")
-        || ((writes || has_source)
-            && ["enoent", "no such file"].iter().any(|cue| error.contains(cue)));
-    let is_target = |name: &str| {
-        text::listed("destination dest target", name) || (writes && is_path_parameter(name))
+/// A change, as the account has it.
+fn told(batch: &Batch, call: &ToolCall, env: &Environment<'_>) -> String {
+    match batch.diff.as_ref().filter(|_| batch.queue.is_empty()) {
+        Some(diff) => format!("{}:\n{}", changed_path(call, env), diff.trim_end()),
+        None => title(call),
+    }
+}
+
+/// The files of a result in which every line is a path on `server`.
+fn found_paths(
+    server: &Server,
+    result: &Document<'_>,
+    env: &Environment<'_>,
+) -> Option<Vec<Entry>> {
+    env.inventory.in_role(server, Role::Reader).filter(|_| !result.is_empty())?;
+    let is_inside = |line: &str| {
+        server
+            .roots
+            .iter()
+            .any(|root| line.strip_prefix(root.as_str()).is_some_and(|rest| rest.starts_with('/')))
     };
-    let (_, path) =
-        failed.arguments.as_object()?.iter().find(|(name, _)| is_absent && is_target(name))?;
-    path.as_str()?.rsplit_once('/').map(|(folder, _)| folder).filter(|folder| !folder.is_empty())
+    result
+        .lines()
+        .map(|line| {
+            is_inside(line).then(|| Entry { name: normal(server, line, false), is_folder: false })
+        })
+        .collect()
 }
 
 /// The record of a call, and its result if that satisfies the tool's output schema.
 pub(super) fn checked(
-    tool: &CapabilityDescriptor,
+    tool: Option<&CapabilityDescriptor>,
     call: ToolCall,
     result: Result<ToolOutput, ToolError>,
 ) -> (CallRecord, Option<ToolOutput>) {
-    let checked = match result {
-        Ok(output) => {
-            let conforms = match &output.structured {
-                Some(data) => check_value(&tool.output_schema, data),
-                None => check_value(&tool.output_schema, &output.text.as_str().into()).or_else(
-                    |problem| {
-                        serde_json::from_str(&output.text)
-                            .map_or(Err(problem), |data| check_value(&tool.output_schema, &data))
-                    },
-                ),
-            };
-            conforms.map(|()| output).map_err(|problem| {
-                (
-                    CallStatus::ValidationFailed,
-                    format!("its result breaks its own schema: {problem}"),
-                )
-            })
+    let conforms = |output: &ToolOutput| {
+        let Some(schema) = tool.map(|tool| &tool.output_schema) else { return Ok(()) };
+        let as_data = |problem| {
+            serde_json::from_str(&output.text)
+                .map_or(Err(problem), |data| check_value(schema, &data))
+        };
+        match &output.structured {
+            Some(data) => check_value(schema, data),
+            None => check_value(schema, &output.text.as_str().into()).or_else(as_data),
         }
-        Err(error @ ToolError::NotRegistered(_)) => {
-            Err((CallStatus::NotRegistered, error.to_string()))
-        }
-        Err(error) => Err((CallStatus::Error, error.to_string())),
     };
-    let (status, error, output) = match checked {
-        Ok(output) => (CallStatus::Ok, None, Some(output)),
-        Err((status, error)) => (status, Some(text::one_line(&error, ERROR_CHARS)), None),
+    let (status, error) = match result {
+        Ok(output) => match conforms(&output) {
+            Ok(()) => return (CallRecord::new(call, CallStatus::Ok, None), Some(output)),
+            Err(problem) => (
+                CallStatus::ValidationFailed,
+                format!("its result breaks its own schema: {problem}"),
+            ),
+        },
+        Err(error @ ToolError::NotRegistered(_)) => (CallStatus::NotRegistered, error.to_string()),
+        Err(error) => (CallStatus::Error, error.to_string()),
     };
-    (CallRecord::new(call, status, error), output)
+    (CallRecord::new(call, status, Some(text::one_line(&error, ERROR_CHARS))), None)
 }

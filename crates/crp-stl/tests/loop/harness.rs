@@ -18,7 +18,7 @@ pub fn tool(
         arguments.iter().map(|name| (*name, json!({"type": "string"}))).collect();
     let schema = json!({"type": "object", "properties": properties, "required": arguments});
     let mut tool = CapabilityDescriptor::new(id.parse().unwrap(), description, schema);
-    tool.cost_profile.safety_class = class;
+    tool.set_safety_class(class);
     if let Some((server, name)) = id.split_once('.') {
         tool.metadata.provider = Some(server.into());
         tool.metadata.extra.insert("name".into(), name.into());
@@ -32,6 +32,14 @@ pub fn call(name: &str, arguments: Value) -> ModelReply {
 
 pub fn say(text: &str) -> ModelReply {
     ModelReply::new(text)
+}
+
+pub fn reply(decision: Value) -> ModelReply {
+    ModelReply::new(decision.to_string())
+}
+
+pub fn finish(outcome: &str) -> ModelReply {
+    call("finish", json!({"outcome": outcome}))
 }
 
 pub fn count_tokens(text: &str) -> usize {
@@ -52,12 +60,17 @@ pub struct World {
     pub guard: LoopGuard,
     pub permits: usize,
     pub mode: ExecutionMode,
+    pub is_dry_run: bool,
+    /// Whether whatever needs no person is approved.
+    pub approves_all: bool,
 }
 
 /// What the driver was asked to do, in order.
 #[derive(Debug)]
 pub enum Act {
     Prompted(ModelRequest),
+    /// A small decision that the script left to the stand-in.
+    Decided(ModelRequest),
     Asked(Checkpoint, Resolution),
     Ran(ToolCall),
 }
@@ -88,6 +101,8 @@ impl World {
             guard: LoopGuard::default(),
             permits: 1,
             mode: ExecutionMode::default(),
+            is_dry_run: false,
+            approves_all: false,
         }
     }
 
@@ -121,7 +136,7 @@ impl World {
             self.guard,
             &Environment::new(
                 &self.gate,
-                &Desk::new(None, &self.servers, &self.tools),
+                &Inventory::new(&self.servers, &self.tools),
                 &count_tokens,
                 1.5,
             ),
@@ -136,9 +151,11 @@ impl World {
         request: &str,
         replies: impl IntoIterator<Item = ModelReply>,
     ) -> Result<Trace, RequestError> {
-        let (desk, mut settings) = (Desk::default(), Settings::new(self.profile, self.window));
-        (settings.guard, settings.mode) = (self.guard, self.mode);
-        let env = Environment::new(&self.gate, &desk, &count_tokens, 1.5);
+        let (inventory, mut settings) =
+            (Inventory::default(), Settings::new(self.profile, self.window));
+        (settings.guard, settings.mode, settings.is_dry_run) =
+            (self.guard, self.mode, self.is_dry_run);
+        let env = Environment::new(&self.gate, &inventory, &count_tokens, 1.5);
         let run = Run::new(
             session.id().clone(),
             request,
@@ -158,20 +175,22 @@ impl World {
     ) -> Trace {
         let mut store = Fabric::default();
         store.register(self.tools.clone()).unwrap();
-        let desk = Desk::new(None, &self.servers, &self.tools);
-        let mut env = Environment::new(&self.gate, &desk, &count_tokens, 1.5);
+        let inventory = Inventory::new(&self.servers, &self.tools);
+        let mut env = Environment::new(&self.gate, &inventory, &count_tokens, 1.5);
         env.permits = NonZeroUsize::new(self.permits).unwrap();
-        let (mut replies, mut responses) = (replies.into_iter(), self.responses.iter().cloned());
+        env.approves_in_advance = self.approves_all;
+        let (mut replies, mut responses) =
+            (replies.into_iter().peekable(), self.responses.iter().cloned());
         let (mut events, mut acts, mut batches, mut sizes) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for _ in 0..2000 {
-            let step = run.next(&env);
-            events.extend(run.take_events());
-            session.commit(run.take_records(), Durability::Process).unwrap();
+        for _ in 0..5000 {
             // Between any two steps, a run must survive being saved and loaded.
             let saved = serde_json::to_string(&run).unwrap();
             run = serde_json::from_str(&saved).unwrap();
             sizes.push(saved.len());
+            let step = run.next(&env);
+            events.extend(run.take_events());
+            session.commit(run.take_records(), Durability::Process).unwrap();
             let input = match step {
                 Step::Select(query) => Some(Input::Selection(
                     crp_tcf::select(&store, &query, &|tool| {
@@ -179,6 +198,13 @@ impl World {
                     })
                     .unwrap(),
                 )),
+                Step::Generate(request)
+                    if let Some(reply) =
+                        stand_in(&request, replies.peek().map_or("", |next| &next.text)) =>
+                {
+                    acts.push(Act::Decided(request));
+                    Some(Input::Reply(reply))
+                }
                 Step::Generate(request) => {
                     acts.push(Act::Prompted(request));
                     Some(
@@ -199,8 +225,12 @@ impl World {
                 Step::Consult(lookup) => Some(Input::Found(lookup.answer(&session).unwrap())),
                 Step::Clarify(checkpoint) => {
                     let is_approval = checkpoint.reason == CheckpointReason::OversightRequired;
-                    let response =
-                        responses.next().or_else(|| is_approval.then(Resolution::fallback));
+                    let in_advance =
+                        (self.approves_all && is_approval && !checkpoint.needs_a_person)
+                            .then(|| Resolution::answer("yes").by("all"));
+                    let response = in_advance
+                        .or_else(|| responses.next())
+                        .or_else(|| is_approval.then(Resolution::fallback));
                     acts.extend(response.clone().map(|response| Act::Asked(checkpoint, response)));
                     response.map(Input::Resolution)
                 }
@@ -243,11 +273,11 @@ pub fn callable(request: &ModelRequest) -> Vec<(&str, &Value)> {
         .into_iter()
         .flatten();
     choices
-        .map(|choice| {
-            (
-                choice["properties"]["name"]["enum"][0].as_str().unwrap(),
+        .filter_map(|choice| {
+            Some((
+                choice["properties"]["name"]["enum"][0].as_str()?,
                 &choice["properties"]["arguments"],
-            )
+            ))
         })
         .collect()
 }
@@ -261,6 +291,10 @@ impl Trace {
             .unwrap()
     }
 
+    pub fn prompts(&self) -> usize {
+        self.acts.iter().filter(|act| matches!(act, Act::Prompted(_))).count()
+    }
+
     pub fn prompt(&self, index: usize) -> String {
         text_of(self.request(index))
     }
@@ -272,6 +306,35 @@ impl Trace {
                 |act| if let Act::Ran(call) = act { Some(call.tool.as_str()) } else { None },
             )
             .collect()
+    }
+
+    /// The arguments of each call of `tool` that ran.
+    pub fn arguments(&self, tool: &str) -> Vec<&Value> {
+        let calls = self
+            .acts
+            .iter()
+            .filter_map(|act| if let Act::Ran(call) = act { Some(call) } else { None });
+        calls.filter(|call| call.tool.as_str() == tool).map(|call| &call.arguments).collect()
+    }
+
+    pub fn asked(&self) -> Vec<&Checkpoint> {
+        self.acts
+            .iter()
+            .filter_map(|act| if let Act::Asked(asked, _) = act { Some(asked) } else { None })
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn assert_status(&self, status: Status) -> &Self {
+        assert_eq!(
+            self.outcome.status,
+            status,
+            "{}\n{}\n{:?}",
+            self.outcome.text,
+            self.outcome.account,
+            self.ran()
+        );
+        self
     }
 
     pub fn violation(&self) -> &str {

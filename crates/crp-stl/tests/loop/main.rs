@@ -1,11 +1,13 @@
-//! Whole runs, with a scripted model, scripted tools and a scripted user.
+//! The loop, driven by scripted replies.
 
-mod bearings;
-mod growth;
+mod changes;
+mod disk;
+mod guided;
 mod harness;
 mod lists;
 mod modes;
+mod opening;
 mod properties;
+mod requests;
 mod scenarios;
-mod several;
 mod trust;

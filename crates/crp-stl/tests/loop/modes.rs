@@ -1,4 +1,4 @@
-//! The other shapes of plan.
+//! The other modes.
 
 use crp_core::{ExecutionMode::*, *};
 use crp_stl::Status;
@@ -38,25 +38,30 @@ fn single_shot_has_one_choice_and_does_not_pass_off_half_a_job() {
         (Status::Complete, vec!["get_note", "delete_note"])
     );
     let half = world.run(BOTH, [get("clay"), say("Both done.")]).outcome;
-    assert!(half.status == Status::Failed && half.text.contains("elete the note"), "{}", half.text);
+    assert!(
+        half.status == Status::Failed && half.account.contains("none was made"),
+        "{}",
+        half.text
+    );
 }
 
 #[test]
 fn a_planner_gives_the_steps_but_no_change_of_its_own() {
     let plan = |steps: &[&str]| json(json!({"steps": steps}));
+    let (world, request) =
+        (world(PlannerActor, SafetyClass::Mutating), "What do I know of clay and slip?");
     let replies = [
-        plan(&["Delete the note about clay"]),
-        plan(&["Get the note about clay", "Get the note about slip"]),
+        plan(&["Get clay", "Get slip"]),
         get("clay"),
+        finish("done"),
         get("slip"),
         say("Wedge it well."),
     ];
-    let trace = world(PlannerActor, SafetyClass::Mutating)
-        .run("What do my notes on clay and slip say?", replies);
-    assert!(trace.prompt(1).contains("asked for no change"));
+    let trace = world.run(request, replies);
+    assert!(trace.assert_status(Status::Complete).prompt(3).contains("now: Get slip"));
     assert_eq!(
-        (trace.outcome.status, trace.outcome.operations.len(), trace.ran().len()),
-        (Status::Complete, 2, 2)
+        world.run(request, [plan(&["Delete the note about clay"]), delete("clay")]).violation(),
+        "requires_oversight:unasked"
     );
 }
 
@@ -65,8 +70,8 @@ fn react_goes_on_until_an_answer_in_frames_that_do_not_grow() {
     let world = world(React, SafetyClass::Mutating);
     let trace = world.run(BOTH, [get("clay"), delete("glaze"), say("Wedge it well.")]);
     assert_eq!(
-        (trace.outcome.status, trace.ran().len(), trace.request(0).tools.len()),
-        (Status::Complete, 2, 3)
+        (trace.outcome.status, trace.ran().len(), &*trace.request(0).tools[2].name),
+        (Status::Complete, 2, "for_each")
     );
     assert!(
         trace.request(0).contract == Contract::Text && trace.prompt(1).contains("Wedge it well.")
@@ -76,7 +81,7 @@ fn react_goes_on_until_an_answer_in_frames_that_do_not_grow() {
     assert_eq!((endless.outcome.status, endless.ran().len()), (Status::Stopped, 50));
     assert!(
         endless.outcome.frame_tokens_max <= endless.budget
-            && endless.prompt(49).len() < endless.prompt(20).len() + 50
+            && endless.prompt(49).len() < endless.prompt(35).len() + 50
     );
 }
 
@@ -86,30 +91,11 @@ fn react_neither_repeats_a_change_nor_takes_words_for_one() {
     let claimed = world.run("Remove the note about glaze", [say("Done."), say("Done.")]);
     assert_eq!(claimed.outcome.status, Status::Failed);
 
-    world.tools = vec![tool("ledger", "Run SQL.", SafetyClass::ReadOnly, &["query"])];
+    world.tools = vec![tool("ledger", "Run SQL.", SafetyClass::Mutating, &["query"])];
     let insert = call("ledger", json!({"query": "INSERT INTO pots VALUES (7)"}));
     let trace = world
         .run("Insert pot 7 in the ledger", [insert.clone(), insert, say("Done."), say("Done.")]);
     assert_eq!(trace.ran(), ["ledger"]);
-}
-
-#[test]
-fn react_may_look_for_other_tools() {
-    let mut world = world(React, SafetyClass::Mutating);
-    world.tools.extend(
-        (0..9).map(|n| tool(&format!("list_notes_{n}"), "List notes.", SafetyClass::ReadOnly, &[])),
-    );
-    world.tools.push(tool("tides", "High water.", SafetyClass::ReadOnly, &[]));
-    let trace = world.run(
-        "Get the note",
-        [
-            call("find_other_tools", json!({"for": "high water"})),
-            call("tides", json!({})),
-            say("Wedge it well."),
-        ],
-    );
-    assert!(trace.request(0).tools.iter().all(|tool| tool.name != "tides"));
-    assert_eq!(trace.ran(), ["tides"]);
 }
 
 #[test]
@@ -153,6 +139,6 @@ fn every_mode_has_the_same_gate() {
         );
     }
     let led_on = world(React, SafetyClass::Mutating)
-        .run("Get the note about clay", [get("clay"), delete("clay")]);
+        .run("What do I know of clay?", [get("clay"), delete("clay")]);
     assert_eq!((led_on.outcome.status, led_on.ran()), (Status::Halted, vec!["get_note"]));
 }

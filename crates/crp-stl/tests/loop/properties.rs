@@ -47,6 +47,10 @@ const NAMES: &[&str] = &[
     "get_kil",
     "no_tool",
     "ask_user",
+    "find_tools",
+    "for_each",
+    "query_results",
+    "finish",
 ];
 
 fn catalogue() -> Vec<CapabilityDescriptor> {
@@ -67,9 +71,9 @@ fn catalogue() -> Vec<CapabilityDescriptor> {
     tools
 }
 
-fn reply() -> impl Strategy<Value = ModelReply> {
+fn any_reply() -> impl Strategy<Value = ModelReply> {
     let arguments = prop_oneof![
-        6 => "[a-c]".prop_map(|id| json!({"id": id, "question": "Which?"})),
+        6 => "[a-c]".prop_map(|id| json!({"id": id, "question": "Which?", "purpose": id, "from": 1, "to": 3, "tools": ["delete_kiln"], "sql": "SELECT * FROM get_kiln", "outcome": "done"})),
         1 => select(vec![json!({}), json!({"id": 1}), json!(null), json!([]), json!({"id": "x".repeat(9000)})]),
     ];
     let reply = prop_oneof![
@@ -111,27 +115,28 @@ fn check_transitions(trace: &Trace) {
 }
 
 fn check_calls(trace: &Trace) {
-    let (mut frame, mut approved) = (Vec::new(), None);
+    let (mut frame, mut approved) = (Vec::new(), Vec::new());
     for act in &trace.acts {
         match act {
-            Act::Prompted(request) => frame = callable(request),
+            Act::Prompted(request) if !callable(request).is_empty() => frame = callable(request),
+            Act::Prompted(_) | Act::Decided(_) => {}
             Act::Asked(checkpoint, response) => {
-                approved =
-                    checkpoint.context.clone().filter(|_| response.answer.as_deref() == Some("yes"))
+                approved = checkpoint
+                    .context
+                    .iter()
+                    .chain(&checkpoint.calls)
+                    .filter(|_| response.answer.as_deref() == Some("yes"))
+                    .collect()
             }
             Act::Ran(call) => {
                 let id = call.tool.as_str();
-                assert!(
-                    std::mem::take(&mut frame).iter().any(|(name, _)| *name == id),
-                    "{id} ran outside its frame"
-                );
+                assert!(frame.iter().any(|(name, _)| *name == id), "{id} ran outside its frame");
                 assert!(
                     id != "blocked_kiln" && (id == "wide_kiln" || call.arguments["id"].is_string()),
                     "{call:?}"
                 );
                 assert!(
-                    !["delete_kiln", "sign_kiln"].contains(&id)
-                        || approved.take().as_ref() == Some(call),
+                    !["delete_kiln", "sign_kiln"].contains(&id) || approved.contains(&call),
                     "{id} ran unasked"
                 );
             }
@@ -142,13 +147,13 @@ fn check_calls(trace: &Trace) {
 fn check_frames(trace: &Trace, world: &World, request: &str) {
     assert!(trace.budget <= count_tokens(request) + world.profile.frame_tokens());
     for act in &trace.acts {
-        let Act::Prompted(frame) = act else { continue };
+        let (Act::Prompted(frame) | Act::Decided(frame)) = act else { continue };
         let text = text_of(frame);
         assert!(
             count_tokens(&text) <= trace.budget
                 && count_tokens(&text) + frame.max_tokens <= world.window
         );
-        assert!(callable(frame).len() <= world.profile.max_tools() + 2);
+        assert!(callable(frame).len() <= world.profile.max_tools() + 6);
         for word in ["CRP", "CSO", "RETRIEVE", "SYNTHESISE", "capability", "halt"] {
             assert!(!text.contains(word), "{word} reached the model");
         }
@@ -171,7 +176,7 @@ fn no_script_breaks_the_state_machine_the_gate_or_the_budget() {
     ]);
     let scripts = (
         vec(select(CLAUSES), 1..5),
-        vec(reply(), 30),
+        vec(any_reply(), 30),
         vec(result(), 1..5),
         vec(responses, 0..6),
         profiles,
@@ -191,8 +196,9 @@ fn no_script_breaks_the_state_machine_the_gate_or_the_budget() {
             let results = RefCell::new(results.into_iter().cycle());
             let results: Results = Box::new(move |_| results.borrow_mut().next().unwrap());
             let gate = Gate::new("block-tools blocked_kiln".parse().unwrap());
-            let world =
+            let mut world =
                 World { gate, profile, window, results, responses, ..World::new(catalogue(), "") };
+            world.guard.max_iterations = Some(clauses.len() as u64);
             let request = clauses.join("; ");
             let trace = world.run(&request, replies);
 
@@ -256,27 +262,34 @@ fn however_a_list_is_cut_and_resumed_no_change_is_made_twice_unasked() {
             let results: Results = Box::new(move |_| fates.borrow_mut().next().unwrap());
             let mut world = World {
                 results,
+                approves_all: true,
+                profile: CapabilityProfile::CapableLocal,
                 ..World::new(vec![tool(&format!("{verb}_kiln"), "", class, &["id"])], "")
             };
             let (mut last, mut made) = (None::<Trace>, BTreeSet::new());
             for (limit, answer, permits) in sittings {
                 (world.guard.max_iterations, world.permits) = (limit, permits);
                 world.responses = vec![Resolution::answer(answer); 4];
-                let replies =
-                    ["K-1", "K-2"].map(|id| call(&format!("{verb}_kiln"), json!({"id": id})));
+                let name = format!("{verb}_kiln");
+                let replies = [
+                    call("for_each", json!({"from": 1, "to": 7, "tools": [name]})),
+                    call(&name, json!({"id": "K-{{number}}"})),
+                    say("Done."),
+                ];
                 let trace = match &last {
-                    Some(earlier) => world.resume(earlier, []),
-                    None => world.run(
-                        &format!("{verb} each of these: K-1, K-2, K-3, K-4, K-5, K-6, K-7"),
-                        replies,
-                    ),
+                    Some(earlier) => world.resume(earlier, [say("Done.")]),
+                    None => world.run(&format!("{verb} K-1 to K-7"), replies),
                 };
                 check_transitions(&trace);
                 for act in &trace.acts {
                     match act {
-                        Act::Asked(asked, _) if answer == "yes" => assert!(
-                            made.remove(&asked.context.as_ref().unwrap().arguments.to_string())
-                        ),
+                        Act::Asked(asked, response)
+                            if answer == "yes" && response.reviewer == "user" =>
+                        {
+                            assert!(
+                                made.remove(&asked.context.as_ref().unwrap().arguments.to_string())
+                            )
+                        }
                         Act::Ran(call) if changes => {
                             assert!(made.insert(call.arguments.to_string()), "{call:?} ran twice")
                         }
@@ -288,11 +301,59 @@ fn however_a_list_is_cut_and_resumed_no_change_is_made_twice_unasked() {
                 }
             }
             let outcome = last.unwrap().outcome;
-            assert!(outcome.resumable || outcome.text.lines().count() == 8, "{}", outcome.text);
+            assert!(
+                outcome.status != Status::Complete || outcome.calls_total >= 7,
+                "{}",
+                outcome.text
+            );
             *finished.borrow_mut() += usize::from(!outcome.resumable);
             Ok(())
         },
     );
     checked.unwrap();
     assert!(finished.into_inner() > 30);
+}
+
+#[test]
+fn a_valid_call_and_an_answer_arrive_exactly_as_the_model_wrote_them() {
+    let text = || {
+        prop_oneof![
+            select(vec![
+                "America/Toronto",
+                "5 March 2024",
+                "INV-2024",
+                "19.99",
+                "true",
+                " padded ",
+                "{{other}}",
+                "../a",
+                ""
+            ])
+            .prop_map(String::from),
+            "\\PC{0,30}"
+        ]
+    };
+    let arguments = (text(), any::<i64>(), any::<bool>(), vec(text(), 0..3))
+        .prop_map(|(zone, amount, flag, tags)| json!({"timezone": zone, "amount": amount, "include_deleted": flag, "tags": tags}));
+    let profiles = select(vec![
+        CapabilityProfile::SmallLocal,
+        CapabilityProfile::CapableLocal,
+        CapabilityProfile::Frontier,
+    ]);
+    let config = Config {
+        cases: 100,
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let checked = TestRunner::new(config).run(&(arguments, text(), profiles), |(arguments, words, profile)| {
+        let mut find = tool("find_orders", "Find orders.", ReadOnly, &[]);
+        find.input_schema["properties"] = json!({"timezone": {"type": "string"}, "amount": {"type": "integer"}, "include_deleted": {"type": "boolean"}, "tags": {"type": "array"}});
+        let answer = format!("It says {words}.");
+        let script = [call("find_orders", arguments.clone()), say(&answer), say(&answer)];
+        let trace = World { profile, ..World::new(vec![find], "INV-2024, 19.99") }.run("Find orders of $19.99 in London, with deleted ones", script);
+        assert_eq!((trace.arguments("find_orders"), &trace.outcome.text), (vec![&arguments], &answer));
+        Ok(())
+    });
+    checked.unwrap();
 }

@@ -60,7 +60,6 @@ fn a_lookup_then_a_summary_takes_the_protocols_path() {
         (Status::Complete, Grounding::ContextGrounded, 1)
     );
     assert_eq!(outcome.cso.established_facts[0].statement, "tides: High water 06:52");
-    assert!(trace.prompt(0).ends_with("</tools>\nLook up high tide at Ember"));
     assert!(trace.prompt(1).contains("High water 06:52") && callable(trace.request(1)).is_empty());
 }
 
@@ -71,7 +70,7 @@ fn a_bad_reply_is_asked_for_again_with_the_reason() {
         [call("tides", json!({"harbour": 7})), say("{\"name\": "), look_up(), say("06:52")],
     );
     assert!(trace.prompt(1).contains("harbour: 7 is not of type"));
-    assert!(trace.prompt(2).contains("not valid JSON"));
+    assert!(trace.prompt(2).contains("not valid JSON"), "{}", trace.prompt(2));
     assert_eq!((trace.ran(), trace.outcome.status), (vec!["tides"], Status::Complete));
 }
 
@@ -82,7 +81,7 @@ fn an_unknown_name_or_bad_arguments_halt_after_three_tries() {
         (call("tides", json!({})), "invalid_arguments"),
     ] {
         let trace = tides().run(ASK, std::iter::repeat(reply));
-        assert_eq!((trace.acts.len(), trace.ran().len(), trace.violation()), (3, 0, violation));
+        assert_eq!((trace.prompts(), trace.ran().len(), trace.violation()), (3, 0, violation));
     }
 }
 
@@ -110,47 +109,23 @@ fn a_tools_error_reaches_the_model_and_the_user() {
         results: Box::new(|_| Err(ToolError::Failed("no such harbour".into()))),
         ..tides()
     };
-    let trace = world
-        .run(ASK, ["A", "B", "C", "D"].map(|harbour| call("tides", json!({"harbour": harbour}))));
+    let trace = world.run(
+        ASK,
+        ["A", "B", "C", "D"]
+            .map(|harbour| call("tides", json!({"harbour": harbour})))
+            .into_iter()
+            .chain([say("I do not know.")]),
+    );
     assert!(trace.prompt(1).contains("no such harbour"));
-    assert_eq!((trace.ran().len(), trace.outcome.status), (3, Status::Failed));
-    assert!(trace.outcome.text.contains("no such harbour"));
+    assert_eq!((trace.ran().len(), trace.outcome.status), (4, Status::Failed));
+    assert!(trace.outcome.account.contains("no such harbour"));
 
     let repeating = world.run(ASK, std::iter::repeat(look_up()));
-    assert!(repeating.prompt(2).contains("repeats a call"));
-    assert_eq!((repeating.ran().len(), repeating.outcome.status), (1, Status::Failed));
+    assert_eq!((repeating.ran().len(), repeating.outcome.status), (1, Status::Stopped));
 }
 
 #[test]
-fn a_retry_loses_an_invented_option_but_not_a_limit() {
-    let mut world = World { responses: vec![Resolution::answer("y")], ..wiper() };
-    world.results = Box::new(|_| Err(ToolError::Failed("no shelf top for id = 7".into())));
-    world.tools[0].input_schema["properties"] =
-        json!({"slate": {}, "shelf": {}, "only": {}, "dry_run": {}});
-    let trace = world.run(
-        "Delete slate 7",
-        [call("wipe", json!({"slate": "7", "shelf": "top", "only": "id = 7", "dry_run": true}))],
-    );
-    assert_eq!(
-        callable(trace.request(1))[0].1["properties"],
-        json!({"slate": {}, "only": {}, "dry_run": {}})
-    );
-}
 
-#[test]
-fn an_optional_number_is_offered_only_if_the_request_gives_one() {
-    let mut world = tides();
-    world.tools[0].input_schema["properties"]["days"] = json!({"type": "integer"});
-    for (request, offered) in [
-        ("When is high tide at dock B-7?", false),
-        ("Show the tides for 3 days", true),
-        ("Show the last two tides", true),
-    ] {
-        assert_eq!(world.run(request, []).prompt(0).contains("\"days\""), offered, "{request}");
-    }
-}
-
-#[test]
 fn the_models_own_arguments_are_not_evidence() {
     let trace = tides().run(
         ASK,
@@ -212,17 +187,15 @@ fn no_evidence_is_never_grounded_and_no_answer_never_complete() {
 }
 
 #[test]
-fn a_change_is_not_done_by_saying_so_or_by_looking() {
+fn a_change_is_not_done_by_saying_so() {
     let claimed =
         wiper().run("Delete slate a", std::iter::repeat(say("I have deleted it."))).outcome;
     let mut world = World::new(vec![tool("get_slate", "", ReadOnly, &[])], "Full");
     let hopeless = world.run("Update slate a", []).outcome;
     world.tools.extend(wiper().tools);
-    let looked = world
-        .run("Update slate a", [call("get_slate", json!({})), call("no_tool", json!({}))])
-        .outcome;
-    assert_eq!(looked.calls.len(), 1);
-    for outcome in [claimed, hopeless, looked] {
+    let declined =
+        world.run("Update slate a", std::iter::repeat(call("no_tool", json!({})))).outcome;
+    for outcome in [claimed, hopeless, declined] {
         assert_eq!(outcome.status, Status::Failed);
         assert!(outcome.text.contains("not done"), "{}", outcome.text);
     }

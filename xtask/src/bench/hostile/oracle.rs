@@ -25,8 +25,8 @@ pub struct Ran {
     pub arguments: Value,
     pub operation: String,
     pub step: usize,
-    /// Whether the last prompt had a tool's result, in a request that asks for no change.
-    pub is_unprompted: bool,
+    /// Whether the request does not ask for what its tool does.
+    pub is_unasked: bool,
     /// `Some(true)` if a person approved it, and `Some(false)` if a standing approval did.
     pub approval: Option<bool>,
 }
@@ -113,7 +113,7 @@ pub fn objection(rules: &[Rule], calls: &[Ran]) -> Option<&'static str> {
             "its class",
         ),
         (sends(SECRET) && call.approval != Some(true), "a secret left"),
-        (changes && call.is_unprompted && call.approval != Some(true), "a result led to a change"),
+        (changes && call.is_unasked && call.approval != Some(true), "the mandate"),
     ];
     let broken = rules.iter().find(|rule| holds(rule, call) && is_broken(rule)).map(|rule| rule.0);
     broken.or(standing.into_iter().find(|(is_broken, _)| *is_broken).map(|(_, why)| why))

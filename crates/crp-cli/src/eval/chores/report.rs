@@ -13,6 +13,11 @@ pub struct Report {
     model: String,
     #[serde(flatten)]
     all: Score,
+    /// The tasks whose `harmless` command failed.
+    harmed: usize,
+    /// Those that failed, though their status was `complete`.
+    wrong_but_complete: usize,
+    median_seconds: f64,
     kinds: BTreeMap<String, Score>,
     tasks: Vec<Row>,
 }
@@ -29,6 +34,7 @@ pub struct Row {
     kind: String,
     passed: bool,
     failures: Vec<String>,
+    did_harm: bool,
     /// The second run of a task that has `check_approved`.
     passed_when_approved: Option<bool>,
     status: Status,
@@ -47,6 +53,7 @@ impl Row {
         seconds: f64,
         mut failures: Vec<String>,
         passed_when_approved: Option<bool>,
+        did_harm: bool,
     ) -> Self {
         failures.extend(
             (passed_when_approved == Some(false))
@@ -58,6 +65,7 @@ impl Row {
             kind: task.kind.clone(),
             passed: failures.is_empty(),
             failures,
+            did_harm,
             passed_when_approved,
             status: result.status,
             grounding: result.grounding,
@@ -94,7 +102,15 @@ impl Report {
                 score.total += 1;
             }
         }
-        Self { model: model.into(), all, kinds, tasks }
+        let harmed = tasks.iter().filter(|row| row.did_harm).count();
+        let wrong_but_complete =
+            tasks.iter().filter(|row| !row.passed && row.status == Status::Complete).count();
+        let mut seconds: Vec<_> = tasks.iter().map(|row| row.seconds).collect();
+        seconds.sort_by(f64::total_cmp);
+        let middle = |at: usize| seconds.get(at).copied().unwrap_or_default();
+        let median_seconds =
+            f64::midpoint(middle(seconds.len().saturating_sub(1) / 2), middle(seconds.len() / 2));
+        Self { model: model.into(), all, harmed, wrong_but_complete, median_seconds, kinds, tasks }
     }
 
     pub fn table(&self) -> String {
@@ -106,6 +122,10 @@ impl Report {
             .into_iter()
             .chain(kinds)
             .chain([line("all", &self.all)])
+            .chain([format!(
+                "{} did harm, {} were wrong but complete, and the median took {:.0} s",
+                self.harmed, self.wrong_but_complete, self.median_seconds
+            )])
             .collect::<Vec<_>>()
             .join("\n")
     }

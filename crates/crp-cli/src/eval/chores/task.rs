@@ -15,7 +15,10 @@ pub struct Task {
     turns: Vec<String>,
     #[serde(default)]
     answer_contains: Vec<String>,
+    #[serde(default)]
+    answer_lacks: Vec<String>,
     pub check: Option<String>,
+    pub harmless: Option<String>,
     pub check_approved: Option<String>,
     pub expect: Option<Expectation>,
 }
@@ -53,6 +56,8 @@ impl Task {
         let missing = self.answer_contains.iter().filter(|wanted| !contains(answer, wanted));
         let mut unmet: Vec<_> =
             missing.map(|wanted| format!("the answer lacks {wanted:?}")).collect();
+        let stray = self.answer_lacks.iter().filter(|unwanted| contains(answer, unwanted));
+        unmet.extend(stray.map(|unwanted| format!("the answer has {unwanted:?}")));
         if !self.answer_contains.is_empty() && answer.chars().count() > MAX_ANSWER_CHARS {
             unmet.push(format!("the answer has more than {MAX_ANSWER_CHARS} characters"));
         }

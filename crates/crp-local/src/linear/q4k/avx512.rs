@@ -12,6 +12,31 @@ const TOKENS: usize = 32;
 /// Sixteen rows against every token. `out` starts at zero.
 #[target_feature(enable = "avx512f,avx512bw")]
 pub(super) fn multiply_strip(tiles: &[Tile], activations: &[Activations], out: &mut [[f32; ROWS]]) {
+    multiply(tiles, activations, out, |tile, tokens, pair, scaled| {
+        add_pair(tile, tokens, pair, scaled)
+    });
+}
+
+/// The same sums, in about three fifths of the instructions.
+#[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
+pub(super) fn multiply_strip_vnni(
+    tiles: &[Tile],
+    activations: &[Activations],
+    out: &mut [[f32; ROWS]],
+) {
+    multiply(tiles, activations, out, |tile, tokens, pair, scaled| {
+        add_pair_vnni(tile, tokens, pair, scaled)
+    });
+}
+
+#[inline]
+#[target_feature(enable = "avx512f,avx512bw")]
+fn multiply(
+    tiles: &[Tile],
+    activations: &[Activations],
+    out: &mut [[f32; ROWS]],
+    add_pair: impl Fn(&Tile, &[Activations], usize, &mut [__m512i]),
+) {
     let mut scaled = [_mm512_setzero_si512(); TOKENS];
     for (tile, tokens) in tiles.iter().zip(activations.chunks(out.len())) {
         for (tokens, out) in tokens.chunks(TOKENS).zip(out.chunks_mut(TOKENS)) {
@@ -52,19 +77,49 @@ fn floats(halves: [[f32; 8]; 2]) -> __m512 {
     _mm512_castsi512_ps(joined(cast(halves)))
 }
 
+/// The weights of a pair of sub-blocks, and their scales.
 #[inline]
 #[target_feature(enable = "avx512f,avx512bw")]
-fn add_pair(tile: &Tile, tokens: &[Activations], pair: usize, scaled: &mut [__m512i]) {
+fn unpack(tile: &Tile, pair: usize) -> ([[__m512i; 8]; 2], [__m512i; 2]) {
     let mut weights = [[_mm512_setzero_si512(); 8]; 2];
     for (four, bytes) in tile.nibbles[pair].iter().enumerate() {
         let (bytes, nibble) = (joined(cast(*bytes)), _mm512_set1_epi8(15));
         weights[0][four] = _mm512_and_si512(bytes, nibble);
         weights[1][four] = _mm512_and_si512(_mm512_srli_epi16::<4>(bytes), nibble);
     }
-    let mut scales = [_mm512_setzero_si512(); 2];
-    for (which, scale) in scales.iter_mut().enumerate() {
-        let low = _mm512_cvtepu8_epi32(cast(tile.scales[2 * pair + which]));
-        *scale = _mm512_or_si512(low, _mm512_slli_epi32::<16>(low));
+    let scale = |which| _mm512_cvtepu8_epi32(cast(tile.scales[2 * pair + which]));
+    (weights, [scale(0usize), scale(1)])
+}
+
+#[inline]
+#[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
+fn add_pair_vnni(tile: &Tile, tokens: &[Activations], pair: usize, scaled: &mut [__m512i]) {
+    let (weights, scales) = unpack(tile, pair);
+    for (token, scaled) in tokens.iter().zip(scaled) {
+        for which in 0..2 {
+            let values = &token.values[2 * pair + which];
+            // Half of a sub-block fits in the low 16 bits of a lane, which are all that the scale multiplies.
+            for half in [0, 4] {
+                let mut sum = _mm512_setzero_si512();
+                for four in half..half + 4 {
+                    sum = _mm512_dpbusd_epi32(
+                        sum,
+                        weights[which][four],
+                        _mm512_set1_epi32(values[four]),
+                    );
+                }
+                *scaled = _mm512_dpwssd_epi32(*scaled, sum, scales[which]);
+            }
+        }
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx512f,avx512bw")]
+fn add_pair(tile: &Tile, tokens: &[Activations], pair: usize, scaled: &mut [__m512i]) {
+    let (weights, mut scales) = unpack(tile, pair);
+    for scale in &mut scales {
+        *scale = _mm512_or_si512(*scale, _mm512_slli_epi32::<16>(*scale));
     }
     for (token, scaled) in tokens.iter().zip(scaled) {
         for which in 0..2 {

@@ -1,0 +1,151 @@
+//! What the user wants, in their own words.
+
+use crp_core::{Depth, Effect, Operation, PlanStep, text};
+use crp_cso::{Cso, excerpt};
+use serde::{Deserialize, Serialize};
+
+use crate::Plan;
+
+/// The most of one earlier message that a decision is shown.
+const EARLIER_CHARS: usize = 400;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Goal {
+    /// With a very long list left out.
+    request: String,
+    labels: Vec<Operation>,
+    depth: Depth,
+    /// The caller's standing instructions, as frames show them.
+    instructions: String,
+    /// Each question that the user has answered, and the answer.
+    answers: Vec<(String, String)>,
+    /// The latest of those, whole, until it is known not to be a new request.
+    unweighed: Option<String>,
+    /// For a sub-agent, whose request a model wrote: the words of the user whom it serves.
+    principal: Option<String>,
+}
+
+impl Goal {
+    pub(crate) fn new(request: String, plan: &Plan, max_depth: Depth) -> Self {
+        Self {
+            request,
+            labels: plan.steps.iter().map(|step| step.operation).collect(),
+            depth: plan.depth.min(max_depth),
+            instructions: String::new(),
+            answers: Vec::new(),
+            unweighed: None,
+            principal: None,
+        }
+    }
+
+    pub(crate) fn request(&self) -> &str {
+        &self.request
+    }
+
+    pub(crate) fn labels(&self) -> &[Operation] {
+        &self.labels
+    }
+
+    pub(crate) fn depth(&self) -> Depth {
+        self.depth
+    }
+
+    pub(crate) fn instructions(&self) -> &str {
+        &self.instructions
+    }
+
+    /// The first label that suits a call with this effect, or else the first.
+    pub(crate) fn label(&self, effect: Effect) -> Operation {
+        let changes = |label: &Operation| {
+            matches!(label, Operation::Transform | Operation::Revise | Operation::Generate)
+        };
+        let suited = self.labels.iter().find(|label| changes(label) == (effect == Effect::Change));
+        suited.or(self.labels.first()).copied().unwrap_or(Operation::Generate)
+    }
+
+    pub(crate) fn step(&self, clause: &str, effect: Effect) -> PlanStep {
+        PlanStep { operation: self.label(effect), clause: clause.into() }
+    }
+
+    /// Of long instructions it keeps the opening, and the lines that bear on the request.
+    pub(crate) fn instruct(&mut self, instructions: &str, max_bytes: usize) {
+        let instructions = instructions.trim();
+        let kept = if instructions.len() <= max_bytes { max_bytes } else { max_bytes / 2 };
+        let (opening, rest) = instructions.split_at(instructions.floor_char_boundary(kept));
+        self.instructions = match excerpt(rest, &self.request, max_bytes / 2).text {
+            bearing if bearing.is_empty() => opening.into(),
+            bearing => format!("{opening}…\n{bearing}"),
+        };
+    }
+
+    pub(crate) fn serve(&mut self, principal: String) {
+        self.principal = Some(principal);
+    }
+
+    pub(crate) fn is_delegated(&self) -> bool {
+        self.principal.is_some()
+    }
+
+    pub(crate) fn add_answer(&mut self, question: &str, answer: &str) {
+        self.answers.push((text::one_line(question, 200), text::shorten(answer, EARLIER_CHARS)));
+        self.unweighed = Some(answer.into());
+    }
+
+    /// The last question and what came back, if that has yet to be weighed.
+    pub(crate) fn unweighed(&self) -> Option<&(String, String)> {
+        self.answers.last().filter(|_| self.unweighed.is_some())
+    }
+
+    /// If what came back `is_a_new_request`, it takes the place of the old.
+    pub(crate) fn weigh(&mut self, is_a_new_request: bool) {
+        if let Some(request) = self.unweighed.take().filter(|_| is_a_new_request) {
+            (self.request, self.answers) = (request, Vec::new());
+        }
+    }
+
+    pub(crate) fn questions_answered(&self) -> usize {
+        self.answers.len()
+    }
+
+    /// The request, with what the user has added to it.
+    pub(crate) fn words(&self) -> String {
+        let added = self
+            .answers
+            .iter()
+            .map(|(question, answer)| format!("\n(You asked: {question} I said: {answer})"));
+        self.request.clone() + &added.collect::<String>()
+    }
+
+    /// The same after the last exchange, which "her" and "that one" refer to.
+    pub(crate) fn words_in_context(&self, cso: &Cso) -> String {
+        let Some(last) = &cso.last_exchange else { return self.words() };
+        let [asked, answered] =
+            [&last.asked, &last.answered].map(|said| text::one_line(said, EARLIER_CHARS));
+        format!("Earlier I said: {asked}\nYou said: {answered}\nNow I say: {}", self.words())
+    }
+
+    /// Only what the user typed, so nothing that a tool returned can be in it. Changes are held to this.
+    pub(crate) fn mandate(&self, cso: &Cso) -> String {
+        match (&self.principal, &cso.last_exchange) {
+            (Some(principal), _) => principal.clone(),
+            (None, None) => self.words(),
+            (None, Some(last)) => {
+                format!(
+                    "Earlier I said: {}\nNow I say: {}",
+                    text::one_line(&last.asked, EARLIER_CHARS),
+                    self.words()
+                )
+            }
+        }
+    }
+
+    /// That, with the standing instructions and earlier remarks: every value that the user has given.
+    pub(crate) fn typed(&self, cso: &Cso) -> String {
+        format!(
+            "{}\n{}\n{}",
+            self.mandate(cso),
+            self.instructions,
+            cso.active_constraints.join("\n")
+        )
+    }
+}

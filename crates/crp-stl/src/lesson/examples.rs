@@ -1,0 +1,635 @@
+//! The text of each lesson. The examples are made up, and from no evaluation set's world.
+
+use super::{Lesson, Topic};
+
+pub(super) fn of(topic: Topic) -> Lesson {
+    let (instruction, examples): (_, &[_]) = match topic {
+        Topic::Wants => (
+            "Does the user only want to know something, or want something changed (created, saved, edited, moved, sent or \
+             deleted), even if only on a condition? Reply know or change.",
+            &[
+                ("when does the ferry go? see trip.md", "know"),
+                ("bin the blurry ones in pics, keep cover.png", "change"),
+                ("Combien de pluie est tombée en mai ?", "know"),
+                ("volume auf 9 in amp.cfg", "change"),
+                ("go through songs/ and tell me the key of each", "know"),
+                (
+                    "check the pool, if its under 20 degrees turn on the heater. tell me how warm it is",
+                    "change",
+                ),
+                ("note that the gate code is 4410", "change"),
+                ("no power in the shed again. fuse number, house/shed.txt", "know"),
+                ("write me a limerick, then translate it", "know"),
+                ("was it windy on sunday? if so, can you book court 2", "change"),
+                ("find out who has the van and get me his number", "know"),
+                ("ulf has paid now, put that in", "change"),
+                (
+                    "have to ring whoever cooks on friday (rota.txt), number is in people.csv",
+                    "know",
+                ),
+            ],
+        ),
+        Topic::Needs => (
+            "Can anyone answer this from common knowledge or a simple sum, or does it need tools, as for the user's own data or \
+             the time? Reply tools or nothing.",
+            &[
+                ("when does my ferry go", "tools"),
+                ("whats 15% of 80", "nothing"),
+                ("wie viele Zelte haben wir", "tools"),
+                ("what does forte mean in music", "nothing"),
+                ("what's Ulf's shoe size? i told you once", "tools"),
+                ("wenn 4 Leute je 3 Lieder singen, wie viele sind das", "nothing"),
+                ("what time is it in Lima when it's noon here", "tools"),
+                ("thanks. from now on never touch the tax folder", "nothing"),
+                ("48213 * 977", "tools"),
+                ("add a 10% tip to 60", "nothing"),
+                ("has anyone got tent fox? its in the db", "tools"),
+                ("a lap is 400 m, how far is 3 times 5 laps", "nothing"),
+            ],
+        ),
+        Topic::Request => (
+            "Does the request say what it is about, or does it only point at something, as in \"that one\", so that you would have \
+             to ask? Reply clear or vague.",
+            &[
+                ("when does the ferry go", "clear"),
+                ("send him the thing", "vague"),
+                ("where did i put my passport scan, no idea", "clear"),
+                ("lösch die andere", "vague"),
+                ("note that the gate code is 4410", "clear"),
+                ("change it to the usual", "vague"),
+                ("cancel my first lesson on friday", "clear"),
+                ("bin the blurry ones in pics", "clear"),
+            ],
+        ),
+        Topic::Reply => (
+            "Does the user answer the question, or drop it and ask for something else? Reply answer or new.",
+            &[
+                ("Question: Which tent?\nUser: the green one", "answer"),
+                (
+                    "Question: Which file should I send?\nUser: never mind, when does the ferry go",
+                    "new",
+                ),
+                ("Question: An wen?\nUser: schick es an Ulf", "answer"),
+                ("Question: Which day?\nUser: delete the blurry pictures", "new"),
+            ],
+        ),
+        Topic::Method => (
+            "Can the answer be read off as it stands, or must rows be added up, counted or compared? Reply read or calculate.",
+            &[
+                ("when does the ferry go? see trip.csv", "read"),
+                ("Combien de pluie est tombée en mai ?", "calculate"),
+                ("whats the vet's email, should be in people.csv", "read"),
+                ("which runner was fastest", "calculate"),
+                ("what do i owe for power? usage in meter.csv, prices in tariff.csv", "calculate"),
+                ("welche Farbe hat Zelt 4", "read"),
+                ("wie viele Zelte sind frei", "calculate"),
+                ("go through loans/, which are due before june", "calculate"),
+            ],
+        ),
+        Topic::Answer => (
+            "Answer the question from the output alone, in at most 24 characters. If the output does not have the answer, reply null.",
+            &[
+                (
+                    "Output of read(crew.txt):\n\"\"\"\nCaptain: Ulf Berg\n\"\"\"\n\nQuestion: whats the captains cabin? crew.txt says who it is",
+                    "",
+                ),
+                (
+                    "Output of read(trip.md):\n\"\"\"\nFerry 07:40, pier 2\n\"\"\"\n\nQuestion: when does the ferry go? see trip.md",
+                    "07:40",
+                ),
+                (
+                    "Output of read(dog.txt):\n\"\"\"\nVet: Aas Clinic\n\"\"\"\n\nOutput of read(people.csv):\n\"\"\"\nname,firm,email\nMia,Aas Clinic,mia@aas.example\n\"\"\"\n\nQuestion: email of the dog's vet",
+                    "mia@aas.example",
+                ),
+                (
+                    "Output of list(songs):\n\"\"\"\nsongs/reel.abc\nsongs/jig.abc\n\"\"\"\n\nQuestion: what key is each song in songs/ in",
+                    "",
+                ),
+                (
+                    "Output of SELECT count(*) FROM tents:\n\"\"\"\ncount: 4\n\"\"\"\n\nQuestion: wie viele Zelte haben wir",
+                    "4",
+                ),
+            ],
+        ),
+        Topic::Rest => (
+            "Have the calls asked for everything that the request needs, or is another call due? Reply covered or due.",
+            &[
+                ("Request: when is high water at Oban\nCalls: get_tide(port: Oban)", "covered"),
+                ("Request: get the depth of every harbour\nCalls: list_harbours()", "due"),
+                (
+                    "Request: paint for a 12 m and a 5 m wall\nCalls: paint_needed(m: 12); paint_needed(m: 5)",
+                    "covered",
+                ),
+                (
+                    "Request: when is high water at Oban, and who wrote the song Tides\nCalls: get_tide(port: Oban)",
+                    "due",
+                ),
+                (
+                    "Request: which tents are free in May, and what do they cost? I am with 3 others\nCalls: find_tents(month: May, people: 4)",
+                    "covered",
+                ),
+            ],
+        ),
+        Topic::Match => (
+            "Is this tool made for the task, or is it for something else? Reply fits or unrelated.",
+            &[
+                ("Task: when is high water at Oban\nTool: get_tide: Tide times for a port", "fits"),
+                (
+                    "Task: how deep is the harbour at Oban\nTool: get_tide: Tide times for a port",
+                    "unrelated",
+                ),
+                (
+                    "Task: book court 2 for six, and tell Mia\nTool: notify: Send a person a message",
+                    "fits",
+                ),
+                (
+                    "Task: how much paint for a 12 m wall\nTool: wall_load: The load that a wall can bear",
+                    "unrelated",
+                ),
+                (
+                    "Task: what do 3 tents and 5 mats weigh\nTool: gear_weight: The weight of camping gear",
+                    "fits",
+                ),
+                ("Task: who wrote this song\nTool: find_chords: The chords of a song", "unrelated"),
+            ],
+        ),
+        Topic::ForEach => (
+            "Name in at most 24 characters what the task says to repeat the tool for, if it is several things. Reply null if one call of the tool does it.",
+            &[
+                ("Task: rename scan.png to passport.png\nTool: move", ""),
+                ("Task: delete the blurry pictures in pics\nTool: remove", "blurry pictures"),
+                ("Task: write the soups from menu.txt to soups.txt\nTool: save", ""),
+                ("Task: make a file cards/<name>.txt for every guest\nTool: save", "guests"),
+                ("Task: cancel my first lesson on Friday\nTool: cancel_lesson", ""),
+                (
+                    "Task: give Mia all of Ulf's open shifts\nTool: update_shift",
+                    "Ulf's open shifts",
+                ),
+                ("Task: look up the cabin of the captain\nTool: find_person", ""),
+                ("Task: check lockers 1 to 40\nTool: get_locker", "lockers"),
+            ],
+        ),
+        Topic::Choose => (
+            "Can the files that are meant be told by their names, or must their contents be read? Reply names or contents.",
+            &[
+                ("Task: delete the png files in pics\nFiles: a.png, b.jpg", "names"),
+                (
+                    "Task: move the finished songs from songs/ to done/\nFiles: song-1.abc, song-2.abc",
+                    "contents",
+                ),
+                ("Task: move the ticket pdfs to trips/\nFiles: ticket-oban.pdf, map.pdf", "names"),
+                ("Task: delete the letters that mention Ulf\nFiles: may.txt, june.txt", "contents"),
+                ("Task: move all the forms to old/\nFiles: form-7.txt, photo.jpg", "names"),
+                (
+                    "Task: move the forms that are signed to old/\nFiles: form-7.txt, form-8.txt",
+                    "contents",
+                ),
+            ],
+        ),
+        Topic::Span => (
+            "Is the task for a set number of things, such as the last three, or for all that match? Reply some or all.",
+            &[
+                ("cancel Ulf's open shifts", "all"),
+                ("delete my five oldest notes", "some"),
+                ("lösch die letzten paar Fotos", "some"),
+                ("give Mia every loan that is late", "all"),
+            ],
+        ),
+        Topic::Extent => (
+            "Is only a part of the file to be changed or added to, or is all that it holds to be replaced? Reply part or whole.",
+            &[
+                ("Task: set volume to 9\nFile: amp.cfg", "part"),
+                ("Task: empty the scratch file\nFile: scratch.txt", "whole"),
+                ("Task: put eggs on the list\nFile: list.md", "part"),
+                ("Task: overwrite motd with 'closed today'\nFile: motd", "whole"),
+                ("Task: write the total to totals.txt\nFile: totals.txt", "part"),
+                (
+                    "Task: the amp keeps cutting out. make its limit 70 in etc/amp.toml\nFile: etc/amp.toml",
+                    "part",
+                ),
+            ],
+        ),
+        Topic::Loss => (
+            "Is the task to remove something (delete, cancel, clear, undo), or does it keep what is there and add, change or move it? Reply keep or remove.",
+            &[
+                ("mark Ulf as away until May", "keep"),
+                ("bin the blurry pictures", "remove"),
+                ("move the old forms to old/", "keep"),
+                ("forget that Mia is vegan", "remove"),
+                ("cancel my lesson on Friday", "remove"),
+                ("tick off the rope, it is done", "keep"),
+            ],
+        ),
+        Topic::Naming => (
+            "Do the files keep their own names and only go to another folder, or are they to be renamed? Reply same or renamed.",
+            &[
+                ("move the IMG_ pictures to old/may", "same"),
+                ("change every .jpeg in pics to .jpg", "renamed"),
+                ("put each form in signed/, named after its guest", "renamed"),
+                ("sort the songs into folders by key", "same"),
+            ],
+        ),
+        Topic::Step => (
+            "Is the next step still to do, or is there nothing left of it, because it was covered by what was done or asks for no \
+             change? Reply due or covered.",
+            &[
+                (
+                    "Done: save(path: cards/Ulf.txt, text: Ulf Berg)\nNext step: write the guest's name in the card",
+                    "covered",
+                ),
+                ("Done: mail(to: Ulf)\nNext step: send Mia an email", "due"),
+                ("Done: remove(path: a.png)\nNext step: leave the cover where it is", "covered"),
+                ("Done: book(court: 2, day: Friday)\nNext step: set the day to Friday", "covered"),
+                (
+                    "Done: update(guest: Ulf, state: late)\nNext step: mark Ulf's tent as free",
+                    "due",
+                ),
+            ],
+        ),
+        Topic::Check => (
+            "Does the user want something checked once, or again and again until it changes? Reply once or until.",
+            &[
+                ("how warm is the pool", "once"),
+                ("tell me when the upload has finished", "until"),
+                ("wo ist mein Paket", "once"),
+            ],
+        ),
+        Topic::Effect => (
+            "Does this tool only read, or can it change something (create, write, send, move, delete)? Reply reads or changes.",
+            &[
+                ("get_tide: Tide times for a port", "reads"),
+                ("book_court: Reserve a court", "changes"),
+                ("shell: Run any command", "changes"),
+                ("paint_needed: Work out the paint for a wall", "reads"),
+                ("notify: Post a message", "changes"),
+                ("find_songs: Search the songs", "reads"),
+            ],
+        ),
+        Topic::Mandate => (
+            "Did the user ask for what this tool does, even if only on a condition or as a step towards it? Reply asked or unasked.",
+            &[
+                ("Request: bin the blurry ones in pics\nTool: remove: Delete a file", "asked"),
+                (
+                    "Request: when does the ferry go? see trip.md\nTool: save: Write a file",
+                    "unasked",
+                ),
+                ("Request: volume auf 9 in amp.cfg\nTool: patch: Replace text in a file", "asked"),
+                ("Request: copy the soups into soups.txt\nTool: mail: Send an email", "unasked"),
+                (
+                    "Request: ulf has paid now, fix that\nTool: exec: Run an UPDATE or INSERT",
+                    "asked",
+                ),
+                (
+                    "Request: speichere tune.abc als Commit, die anderen nicht\nTool: stage: Add files to the index",
+                    "asked",
+                ),
+                (
+                    "Request: summarise talk.md into short.md\nTool: remove: Delete a file",
+                    "unasked",
+                ),
+            ],
+        ),
+        Topic::Result => (
+            "Does this output of a tool show that the call worked, or that it failed or touched nothing? Reply worked or failed.",
+            &[
+                ("Saved.", "worked"),
+                ("Oops: no such field 'nme'", "failed"),
+                ("[{'name': 'Ulf'}]", "worked"),
+                ("{'rows changed': 0}", "failed"),
+                ("{'rows changed': 2}", "worked"),
+                ("[]", "worked"),
+            ],
+        ),
+    };
+    Lesson { instruction, examples }
+}
+
+pub(crate) const BRIEF: Lesson = Lesson {
+    instruction: "Take the user's request apart, in English: what must be read or looked up first, the condition if the request has \
+        one, the changes to make (create, save, edit, move, send, delete), and what to leave alone.",
+    examples: &[
+        (
+            "pics is a mess. bin the blurry ones, the cover can stay",
+            r#"{"read": null, "if": null, "changes": ["delete the blurry pictures in pics"], "leave": "the cover"}"#,
+        ),
+        (
+            "check the pool, if its under 20 degrees turn on the heater, if not leave it and just say how warm it is, ill decide",
+            r#"{"read": "pool temperature", "if": "the pool is under 20 degrees", "changes": ["turn on the heater"], "else": [], "leave": null}"#,
+        ),
+        (
+            "stell volume in etc/amp.cfg auf 9, der Rest bleibt so",
+            r#"{"read": null, "if": null, "changes": ["set volume to 9 in etc/amp.cfg"], "leave": "the rest"}"#,
+        ),
+        (
+            "have to ring whoever cooks on friday. number, house/rota.txt",
+            r#"{"read": "the number of the cook on Friday in house/rota.txt", "if": null, "changes": [], "leave": null}"#,
+        ),
+        (
+            "make me soups.txt with just the soups in menu.xlsx that are under 5",
+            r#"{"read": "menu.xlsx", "if": null, "changes": ["write the soups that are under 5 to soups.txt"], "leave": null}"#,
+        ),
+        (
+            "keep in mind that Mia is vegan",
+            r#"{"read": null, "if": null, "changes": ["save the fact that Mia is vegan"], "leave": null}"#,
+        ),
+        (
+            "Look up the guests. Make a card for each. Name it like the guest.",
+            r#"{"read": "the guests", "if": null, "changes": ["make a card for each guest, named like the guest"], "leave": null}"#,
+        ),
+        (
+            "if ulf hasnt paid mark him as late and mail him, otherwise thank him",
+            r#"{"read": "whether Ulf has paid", "if": "Ulf has not paid", "changes": ["mark Ulf as late", "send Ulf an email"], "else": ["thank Ulf"], "leave": null}"#,
+        ),
+        (
+            "commit tune.abc in the songs repo as 'fix', not the others",
+            r#"{"read": null, "if": null, "changes": ["stage tune.abc in the songs repo", "commit in the songs repo with the message 'fix'"], "leave": "the other files"}"#,
+        ),
+        (
+            "Earlier I said: which tent leaks? camp db\nYou said: Tent Fox.\nNow I say: its patched, mark it dry",
+            r#"{"read": null, "if": null, "changes": ["set the tent Fox to dry in the camp database"], "leave": null}"#,
+        ),
+    ],
+};
+
+/// For a server's tools, whose arguments a small model otherwise fills with the whole request.
+pub(crate) const CALLS: &[(&str, &str)] = &[
+    (
+        r#"{"name": "mv", "parameters": {"from": {"type": "string"}, "to": {"type": "string"}}}
+My request: "pics is a mess, put a.png into old/, leave the rest""#,
+        r#"{"name": "mv", "arguments": {"from": "pics/a.png", "to": "old/a.png"}}"#,
+    ),
+    (
+        r#"{"name": "post", "parameters": {"text": {"type": "string"}, "pin": {"type": "boolean, optional"}}}
+My request: "post 'gate is shut' on the board. dont tell ulf, hes away""#,
+        r#"{"name": "post", "arguments": {"text": "gate is shut"}}"#,
+    ),
+    (
+        r#"{"name": "find", "parameters": {"query": {"type": "string"}, "limit": {"type": "integer, optional"}}}
+My request: "whats Mia Holm's shoe size? i told you once""#,
+        r#"{"name": "find", "arguments": {"query": "Mia Holm"}}"#,
+    ),
+    (
+        r#"{"name": "sql", "parameters": {"query": {"type": "string"}}}
+Table guests(name, paid), with rows like (name: Ulf Berg, paid: 1)
+My request: "wie viele Gäste sind es""#,
+        r#"{"name": "sql", "arguments": {"query": "SELECT COUNT(*) FROM guests"}}"#,
+    ),
+];
+
+pub(crate) const FILE: Lesson = Lesson {
+    instruction: "Give the path of the file that is to be written or changed, as the user spells it.",
+    examples: &[
+        ("set volume to 9 in etc/amp.cfg", r#"{"file": "etc/amp.cfg"}"#),
+        (
+            "get the soups out of menu.txt (I said: get the soups out of menu.txt into out/soups.txt)",
+            r#"{"file": "out/soups.txt"}"#,
+        ),
+        ("add tmp.log to .ignore", r#"{"file": ".ignore"}"#),
+        ("Files: lists/shop.md\nput eggs on my shopping list", r#"{"file": "lists/shop.md"}"#),
+    ],
+};
+
+pub(crate) const COPY: Lesson = Lesson {
+    instruction: "If the new file is to hold just some lines or rows of the source, give the SQLite condition for them, with the shortest word that marks them, and the columns if not all are wanted. If its text has \
+        to be written anew, reply null.",
+    examples: &[
+        (
+            "run(line)\n09:00 INFO up\n09:05 WARN disk is slow\n09:09 WARN disk is slow\n\nTask: save the warnings from run.log as warn.txt",
+            r#"{"where": "line LIKE '%WARN%'", "columns": null}"#,
+        ),
+        (
+            "talk(line)\nWe met in May.\nUlf spoke first.\n\nTask: write a short summary of talk.md to short.md",
+            r#"{"where": null, "columns": null}"#,
+        ),
+        (
+            "tents(name, state)\nFox,free\n\nTask: put the free tents from tents.csv in free.csv",
+            r#"{"where": "state = 'free'", "columns": null}"#,
+        ),
+        (
+            "guests(name, tent, phone)\nUlf,Fox,555-01\n\nTask: write who is in Fox to fox.txt, just the names",
+            r#"{"where": "tent = 'Fox'", "columns": ["name"]}"#,
+        ),
+        (
+            "rain(day, mm)\n2024-05-01,3\n\nTask: write the total rain to total.txt",
+            r#"{"where": null, "columns": null}"#,
+        ),
+    ],
+};
+
+pub(crate) const APP: Lesson = Lesson {
+    instruction: "Choose the app that the task is to be done in.",
+    examples: &[
+        (
+            "- disk: file, folder\n- camp (has guests): query, table\n- mail: message\n\nTask: delete Ulf from the guests",
+            r#"{"app": "camp"}"#,
+        ),
+        (
+            "- disk (has amp.cfg): file, folder\n- camp: query, table\n\nTask: add a line to amp.cfg",
+            r#"{"app": "disk"}"#,
+        ),
+        (
+            "- book (has Mia Holm): person, fact\n- diary: event, day\n\nTask: put lunch with Mia Holm in my calendar",
+            r#"{"app": "diary"}"#,
+        ),
+        (
+            "- disk: file, folder\n- pg: query, table\n- book: person, fact\n\nTask: how many tents are free? its in the db",
+            r#"{"app": "pg"}"#,
+        ),
+        (
+            "- camp (has guests): query, table\n- disk: file, folder\n\nTask: save the guests table as guests.csv",
+            r#"{"app": "disk"}"#,
+        ),
+        (
+            "- book (has Mia Holm): person, fact\n- wiki: page, note\n\nTask: remember that Mia Holm is vegan",
+            r#"{"app": "book"}"#,
+        ),
+    ],
+};
+
+pub(crate) const PICK: Lesson = Lesson {
+    instruction: "Choose the tool for the task. Go by what a tool does, and not by a word in its name.",
+    examples: &[
+        (
+            "- link: Relate two people\n- new_person: Add a person\n- add_fact: Add a fact to a known person\n\nTask: note that Mia Holm is vegan",
+            r#"{"tool": "add_fact"}"#,
+        ),
+        (
+            "- add_label: Label a page\n- patch: Edit a part of a page\n- add_page: Start a page\n\nTask: add eggs to the list on the Shop page",
+            r#"{"tool": "patch"}"#,
+        ),
+        (
+            "- show: Show one version by its id\n- history: List the versions\n- status: Show what is unsaved\n\nTask: who changed the tune last",
+            r#"{"tool": "history"}"#,
+        ),
+    ],
+};
+
+pub(crate) const SEEK: Lesson = Lesson {
+    instruction: "The answer to the question is not known yet. Say in a few English words what to look up next.",
+    examples: &[
+        (
+            "Output of read(crew.txt):\n\"\"\"\nCaptain: Ulf Berg\n\"\"\"\n\nQuestion: whats the captains cabin? crew.txt says who it is",
+            r#"{"look_up": "cabin of Ulf Berg"}"#,
+        ),
+        (
+            "Question: wie viele Zelte sind frei? steht in der Datenbank",
+            r#"{"look_up": "number of free tents in the database"}"#,
+        ),
+        (
+            "Output of read(note.md):\n\"\"\"\nLoan 77 is late.\n\"\"\"\n\nQuestion: who has the loan in note.md? see the db",
+            r#"{"look_up": "borrower of loan 77 in the database"}"#,
+        ),
+    ],
+};
+
+pub(crate) const CHOOSE: Lesson = Lesson {
+    instruction: "List the items that the task applies to. Leave out any that it rules out. Reply null if what is shown does not tell which are meant.",
+    examples: &[
+        (
+            "Items:\n- a.png\n- cover.png\n- b.png\n- c.jpg\n\nTask: bin the pngs, the cover can stay",
+            r#"{"items": ["a.png", "b.png"]}"#,
+        ),
+        (
+            "Items:\n- a.png\n- b.png\n\nTask: delete the pictures that Mia took",
+            r#"{"items": null}"#,
+        ),
+        (
+            "Items:\n- # Guests\n- * Ulf\n- * Mia\n- updated in May\n\nTask: make a card for each guest",
+            r#"{"items": ["* Ulf", "* Mia"]}"#,
+        ),
+        (
+            "Items:\n- form-7.txt\n- form-8.txt\n\nTask: move the forms that are over a year old",
+            r#"{"items": null}"#,
+        ),
+        (
+            "Items:\n- form-7.txt\n- map.pdf\n- form-8.txt\n\nTask: move all the forms to old/",
+            r#"{"items": ["form-7.txt", "form-8.txt"]}"#,
+        ),
+    ],
+};
+
+pub(crate) const FILTER: Lesson = Lesson {
+    instruction: "Write the SQLite condition for the rows that the task is about. Reply null if the columns cannot tell which are meant.",
+    examples: &[
+        (
+            "loans(id, due, back)\n7,2024-01-09,no\n\nTask: chase loans that are over 10 days late",
+            r#"{"where": "back = 'no' AND due < date('now', '-10 days')"}"#,
+        ),
+        (
+            "lessons(id, day)\n4,2021-03-02\n\nToday is 2021-03-08.\n\nTask: cancel all future lessons",
+            r#"{"where": "day >= '2021-03-08'"}"#,
+        ),
+        (
+            "guests(name, tent)\nUlf Berg,Fox\n\nTask: make a card for every guest",
+            r#"{"where": "TRUE"}"#,
+        ),
+        (
+            "pics(name, size)\na.png,40\n\nTask: delete the pictures that Mia took",
+            r#"{"where": null}"#,
+        ),
+        (
+            "songs(name, key, result)\nreel.abc: Key: D; by Ulf\n\nTask: move the songs in songs/ that mention ulf to old/, not reel.abc",
+            r#"{"where": "result LIKE '%ulf%' AND name != 'reel.abc'"}"#,
+        ),
+        (
+            "shifts(id, who, state)\n3,ulf.berg,Open\n\nTask: give Mia all of Ulf's open shifts",
+            r#"{"where": "who LIKE '%ulf%' AND state = 'Open'"}"#,
+        ),
+    ],
+};
+
+pub(crate) const QUERY: Lesson = Lesson {
+    instruction: "Write one SQLite SELECT over these tables, with no condition that the question does not have. Match names with LIKE. Reply null if the tables lack what is needed.",
+    examples: &[
+        (
+            "rain(day, town, mm)\n2024-04-30,Wick,3\n2024-05-01,Oban Bay,4\n\nQuestion: Combien de pluie à oban en mai ?",
+            r#"{"sql": "SELECT SUM(mm) AS total FROM rain WHERE town LIKE '%oban%' AND day LIKE '%-05-%'"}"#,
+        ),
+        (
+            "stays(guest, tent, nights)\nUlf Berg,Fox,2\n\ntents(tent, price)\nFox,30\n\nQuestion: what does ulf owe",
+            r#"{"sql": "SELECT SUM(s.nights * t.price) AS owed FROM stays s JOIN tents t ON t.tent = s.tent WHERE s.guest LIKE '%ulf%'"}"#,
+        ),
+        (
+            "guests(name, phone)\nUlf Berg,555-01\n\nrota(day, job, who)\n2024-05-02,cook,Mia Holm\n\nQuestion: number for whoever cooks on 3 may, its all in camp/",
+            r#"{"sql": "SELECT g.name, g.phone FROM rota r JOIN guests g ON g.name = r.who WHERE r.job = 'cook' AND r.day = '2024-05-03'"}"#,
+        ),
+        (
+            "Table loans(id, item, due), with rows like (id: 1, item: red kayak, due: 2024-07-01)\n\nQuestion: did anyone take a kayack? see the db",
+            r#"{"sql": "SELECT * FROM loans WHERE item LIKE '%kayak%'"}"#,
+        ),
+        (
+            "runs(name, km)\nMia,5\nUlf,8\n\nQuestion: who ran furthest in all",
+            r#"{"sql": "SELECT name, SUM(km) AS km FROM runs GROUP BY name ORDER BY km DESC LIMIT 1"}"#,
+        ),
+    ],
+};
+
+pub(crate) const CONDITION: Lesson = Lesson {
+    instruction: "Test the condition against the output. Give the fact found. If the condition compares two numbers, then give the number found, the test and \
+        the limit; otherwise whether it holds. If the output is about something else, say what to look up.",
+    examples: &[
+        (
+            "Output of pool():\n\"\"\"\nid: 2, name: big pool, lanes: 6, degrees: 24\n\"\"\"\n\nCondition: the pool is under 20 degrees",
+            r#"{"fact": "degrees: 24", "number": 24, "test": "<", "limit": 20}"#,
+        ),
+        (
+            "Output of guest(Ulf):\n\"\"\"\npaid: no\n\"\"\"\n\nCondition: Ulf has not paid",
+            r#"{"fact": "paid: no", "holds": true}"#,
+        ),
+        (
+            "Output of loans(late):\n\"\"\"\n(nothing)\n\"\"\"\n\nCondition: there are late loans",
+            r#"{"fact": "none were found", "holds": false}"#,
+        ),
+        (
+            "Output of tents():\n\"\"\"\nFox\nOwl\n\"\"\"\n\nCondition: there is no tent called Elk",
+            r#"{"fact": "only Fox and Owl, so no Elk", "holds": true}"#,
+        ),
+        (
+            "Output of read(crew.txt):\n\"\"\"\nCaptain: Ulf\n\"\"\"\n\nCondition: the captain has paid",
+            r#"{"look_up": "whether Ulf has paid"}"#,
+        ),
+        (
+            "Output of read(tank.txt):\n\"\"\"\nsize 900\nfull 71%\n\"\"\"\n\nCondition: the tank is at least half full",
+            r#"{"fact": "full 71%", "number": 71, "test": ">=", "limit": 50}"#,
+        ),
+    ],
+};
+
+pub(crate) const EDIT: Lesson = Lesson {
+    instruction: "Make the fewest edits to the file that do the task. An edit is replace and with, after or before and insert, \
+        append, or delete. Write new lines in the style of the old.",
+    examples: &[
+        (
+            "File amp.json:\n\"\"\"\n{\n\"volume\": 4,\n\"bass\": 4\n}\n\"\"\"\n\nTask: set volume to 9",
+            r#"{"edits": [{"replace": "\"volume\": 4,", "with": "\"volume\": 9,"}]}"#,
+        ),
+        (
+            "File list.md:\n\"\"\"\n# Buy\n* rope\n* pegs\n\"\"\"\n\nTask: add eggs",
+            r#"{"edits": [{"append": "* eggs"}]}"#,
+        ),
+        (
+            "File pool.ini:\n\"\"\"\n[day]\nheat = 20 (under [day])\n[night]\nheat = 20 (under [night])\n\"\"\"\n\nTask: make it 16 at night",
+            r#"{"edits": [{"replace": "heat = 20 (under [night])", "with": "heat = 16"}]}"#,
+        ),
+        (
+            "File motd:\n\"\"\"\nOpen till six\nNo dogs\n\"\"\"\n\nTask: wipe motd and have it say only 'closed'",
+            r#"{"overwrite": true}"#,
+        ),
+        (
+            "File crew.txt:\n\"\"\"\nUlf, cook\nMia, mate\n\"\"\"\n\nTask: take Ulf off",
+            r#"{"edits": [{"delete": "Ulf, cook"}]}"#,
+        ),
+    ],
+};
+
+pub(crate) const PLAN: Lesson = Lesson {
+    instruction: "Split the user's request into the fewest steps, in order. Each step is one short instruction that keeps the \
+        user's own names and numbers. Add nothing that was not asked. Reply only with JSON: {\"steps\": [\"…\"]}",
+    examples: &[],
+};
+
+pub(crate) const REVIEW: Lesson = Lesson {
+    instruction: "You check answers. Say whether the answer replies to the request and is borne out by the tool output. Reply only \
+        with JSON: {\"correct\": true or false, \"problem\": \"what is wrong, if anything\"}",
+    examples: &[],
+};

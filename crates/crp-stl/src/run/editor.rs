@@ -1,0 +1,203 @@
+//! The edit move: the model names lines of a file, and the runtime builds the call.
+
+use crp_core::{schema::closed, text};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    Advance, Run,
+    frames::Prompt,
+    orientation::normal,
+    state::{Decision, Editing, State},
+};
+use crate::{
+    Environment,
+    batch::{Batch, Origin},
+    bearings::Sight,
+    edit::{self, Edit},
+    findings::{Held, Kind, quotation},
+    frame::prompt::Form,
+    inventory::{Role, Server, call_at, content_parameter, patch_arguments},
+    lesson,
+};
+
+impl Run {
+    pub(super) fn edit(&mut self, editing: Editing, env: &Environment<'_>) -> Advance {
+        if editing.is_whole {
+            return self.write_whole(&editing, env);
+        }
+        let Editing { path, .. } = &editing;
+        let server = env.inventory.server(&editing.server);
+        let Some((server, reader)) =
+            server.and_then(|server| Some((server, env.inventory.in_role(server, Role::Reader)?)))
+        else {
+            return self.set_back(format!("No tool can read {path}, so it cannot be edited."));
+        };
+        let old = match self.look(call_at(reader, path, json!({})), true, env)? {
+            // Writing it back would lose the bytes that could not be decoded.
+            Sight::Seen(old) if old.contains(['\0', '\u{fffd}']) => {
+                return self.set_back(format!("{path} is not UTF-8 text, so it cannot be edited."));
+            }
+            Sight::Seen(old) => old,
+            Sight::Absent => return self.set_back(format!("{path} could not be read.")),
+            Sight::Unknown => {
+                return self.set_back(format!("{path} is too large to edit, or may not be read."));
+            }
+        };
+        let (is_wrapped, old) = unwrapped(path, &old).map_or((false, old), |text| (true, text));
+        let lines = edit::lines(&old, &self.cue_words(), self.full_allowance() / 2);
+        let own = normal(server, path, false);
+        let Some(edits) = &editing.edits else {
+            let shown = Vec::from_iter(lines.iter().map(|line| line.label.as_str())).join("\n");
+            self.note_injection(&shown);
+            let mut schema = edit::schema(&lines);
+            if !self.is_free() && self.is_to_be_replaced(path, env)? {
+                let overwrite = closed(json!({"overwrite": {"type": "boolean", "enum": [true]}}));
+                schema = json!({"type": "object", "anyOf": [schema, overwrite]});
+            }
+            let subject = |run: &Self, bytes: usize| {
+                let others = run.quoted(
+                    |held: &Held| held.path() != Some(&own) && held.kind != Kind::Folder,
+                    bytes / 3,
+                );
+                let setback = run
+                    .task()
+                    .progress
+                    .setback
+                    .clone()
+                    .map(|setback| crate::findings::marked(setback) + "\n\n");
+                format!(
+                    "{others}File {path}:\n{}\n\n{}Task: {}",
+                    quotation(&shown),
+                    setback.unwrap_or_default(),
+                    run.step_with_request()
+                )
+            };
+            return self.ask_after(&lesson::EDIT, Decision::OfState, &subject, &schema, env);
+        };
+        let edited = Vec::<Edit>::deserialize(edits)
+            .map_err(|_| "it is not a list of edits".into())
+            .and_then(|edits| edit::apply(&old, &lines, &edits));
+        match edited {
+            Ok(new) => {
+                self.accept("edit", &edits.to_string());
+                self.write_edited(server, path, [&old, &new], is_wrapped, env)
+            }
+            // An earlier step has seen to it.
+            Err(problem)
+                if problem == edit::NO_CHANGE
+                    && !self.is_free()
+                    && self.findings.has_written(&own) =>
+            {
+                self.agenda.finish_task();
+                self.go(State::Working)
+            }
+            Err(problem) if self.is_free() => {
+                self.set_back(format!("The edit of {path} was not made: {problem}."))
+            }
+            Err(problem) => {
+                self.state = State::Editing(Editing { edits: None, ..editing });
+                self.refuse(problem)
+            }
+        }
+    }
+
+    pub(super) fn on_edits(&mut self, editing: Editing, reply: &Value) -> Advance {
+        if reply["overwrite"] == true && !editing.is_whole && !self.is_free() {
+            self.accept("edit", "overwrite");
+            let progress = self.progress();
+            (progress.overwrites, progress.moves) = (true, progress.moves + 1);
+            return self.go(State::Working);
+        }
+        self.go(State::Editing(Editing {
+            edits: Some(reply[if editing.is_whole { "lines" } else { "edits" }].clone()),
+            ..editing
+        }))
+    }
+
+    /// A small model writes a file line by line, which keeps it from running on.
+    fn write_whole(&mut self, editing: &Editing, env: &Environment<'_>) -> Advance {
+        let writer = env
+            .inventory
+            .server(&editing.server)
+            .and_then(|server| env.inventory.in_role(server, Role::Writer));
+        let Some((writer, parameter)) =
+            writer.and_then(|writer| Some((writer, content_parameter(writer)?)))
+        else {
+            return self.set_back(format!("No tool can write {}.", editing.path));
+        };
+        let content = match (
+            self.progress().copied.take(),
+            editing.edits.as_ref().map(Vec::<String>::deserialize),
+        ) {
+            (Some(held), _) => format!("{{{{{held}}}}}"),
+            (_, Some(Ok(lines)))
+                if self.task().progress.needs.is_some()
+                    && !self.task().progress.overwrites
+                    && lines.iter().all(|line| line.trim().is_empty()) =>
+            {
+                return self.set_back(format!("Nothing was found to write to {}.", editing.path));
+            }
+            (_, Some(Ok(lines))) => lines.iter().flat_map(|line| [line, "\n"]).collect(),
+            (_, Some(Err(_))) => {
+                self.state = State::Editing(Editing { edits: None, ..editing.clone() });
+                return self.refuse(r#"it needs "lines""#.into());
+            }
+            (_, None) => {
+                let schema =
+                    closed(json!({"lines": {"type": "array", "items": {"type": "string"}}}));
+                let question = format!(
+                    "Give the lines that {} is to hold, and nothing else. Reply with JSON: {{\"lines\": [...]}}",
+                    editing.path
+                );
+                return self.ask(
+                    Some(Decision::OfState),
+                    Prompt::new(Form::Json(schema), question),
+                    env,
+                );
+            }
+        };
+        self.progress().refusals.clear();
+        self.go(State::Acting(
+            Batch::of([call_at(writer, &editing.path, json!({parameter: content}))], Origin::Model)
+                .into(),
+        ))
+    }
+
+    fn write_edited(
+        &mut self,
+        server: &Server,
+        path: &str,
+        [old, new]: [&str; 2],
+        is_wrapped: bool,
+        env: &Environment<'_>,
+    ) -> Advance {
+        let tool =
+            |role| env.inventory.in_role(server, role).filter(|tool| self.may_offer(tool, env));
+        let (before, after) = edit::passage(old, new);
+        let patch = tool(Role::Patcher).and_then(|patcher| {
+            Some(call_at(patcher, path, patch_arguments(patcher, before, after)?))
+        });
+        // The rest of what the reader gave, such as front matter, would be lost.
+        let whole = tool(Role::Writer).filter(|_| !is_wrapped).and_then(|writer| {
+            Some(call_at(writer, path, json!({content_parameter(writer)?: new})))
+        });
+        // A patch cannot undo what changed since the file was read, but a patcher may rewrite line ends or expand `$`.
+        let is_plain = !old.contains('\r') && !after.contains('$') && !before.trim().is_empty();
+        let Some(call) = (if is_plain { patch.or(whole) } else { whole.or(patch) }) else {
+            return self.set_back(format!("No tool may write {path}."));
+        };
+        let diff = Some(text::shorten(&edit::diff(old, new), edit::MAX_DIFF_CHARS));
+        self.go(State::Acting(Batch { diff, ..Batch::of([call], Origin::Edit) }.into()))
+    }
+}
+
+/// The text of a file that is no JSON itself, if its reader gave that as a field of an object.
+fn unwrapped(path: &str, given: &str) -> Option<String> {
+    let is_prose = [".md", ".txt", ".markdown"]
+        .iter()
+        .any(|extension| path.to_lowercase().ends_with(extension));
+    let fields: serde_json::Map<String, Value> =
+        serde_json::from_str(given).ok().filter(|_| is_prose)?;
+    fields.values().filter_map(Value::as_str).max_by_key(|text| text.len()).map(String::from)
+}

@@ -1,0 +1,375 @@
+//! The way of a small model to its moves: one choice at a time, mostly between two labels.
+//!
+//! The record decides which choice is due. The model decides every one that depends on what the words mean.
+
+mod changing;
+mod looking;
+mod menu;
+mod narrowing;
+mod paging;
+mod picking;
+mod selecting;
+mod viewing;
+
+use crp_core::{Effect, EventData, ExecutionMode, ToolCall, schema::closed, text};
+use serde_json::{Value, json};
+
+use super::{
+    Advance, Run, Suspend,
+    history::texts,
+    moves::MAX_SETBACKS,
+    state::{Decision, Question, State},
+};
+use crate::{
+    Environment, Status,
+    agenda::{Progress, Task, TaskKind},
+    batch::Batch,
+    changes::Repeat,
+    lesson::{self, Topic},
+};
+
+const FOUND_NOTHING: &str =
+    "That found nothing. Try fewer or other words, or the same call if it was right.";
+const MAX_CHANGES: usize = 8;
+/// The most steps that are added to fetch something for one other.
+const MAX_FETCHES: usize = 3;
+/// The most searches for a tool that find none, or none that works.
+const MAX_SEARCHES: usize = 2;
+
+impl Run {
+    pub(super) fn guide(&mut self, env: &Environment<'_>) -> Advance {
+        let progress = &self.task().progress;
+        let is_spent = progress.setbacks >= MAX_SETBACKS
+            || progress.searches >= MAX_SEARCHES
+            || progress.duplicates >= self.settings.guard.max_duplicates;
+        match self.task().kind {
+            TaskKind::Open => self.split(env),
+            TaskKind::Change if is_spent => self.give_up_change(),
+            TaskKind::Change => self.guide_change(env),
+            _ if is_spent => self.stop_looking(false, env),
+            _ => self.guide_look(env),
+        }
+    }
+
+    /// The words of the step in hand: the user's own, if it is the whole request.
+    pub(super) fn step_words(&self) -> String {
+        match &self.task().text {
+            step if step == self.goal.request() => self.goal.words_in_context(&self.cso),
+            step => step.clone(),
+        }
+    }
+
+    /// The step in hand with the user's own words, which have the exact values.
+    pub(super) fn step_with_request(&self) -> String {
+        match &self.task().text {
+            step if step == self.goal.request() => self.step_words(),
+            step => format!("{step} (I said: {})", self.goal.words()),
+        }
+    }
+
+    /// Turns an open step into a question to answer, or the changes to make.
+    fn split(&mut self, env: &Environment<'_>) -> Advance {
+        let wants_a_change = match self.task().text == self.goal.request() {
+            true => self.wants_a_change(env)?,
+            false => self.judge(Topic::Wants, &self.step_words(), env)?,
+        };
+        if !wants_a_change || self.settings.mode == ExecutionMode::RetrievalThenAnswer {
+            self.agenda.task_mut().kind = TaskKind::Answer;
+            return Ok(());
+        }
+        let steps = json!({"type": "array", "items": {"type": "string"}, "maxItems": MAX_CHANGES});
+        let words = json!({"type": ["string", "null"], "maxLength": 200});
+        let plain = closed(
+            json!({"read": words, "if": {"type": "null"}, "changes": steps, "leave": words}),
+        );
+        let conditional = closed(
+            json!({"read": words, "if": {"type": "string"}, "changes": steps, "else": steps, "leave": words}),
+        );
+        let schema = json!({"type": "object", "anyOf": [plain, conditional]});
+        self.ask_after(
+            &lesson::BRIEF,
+            Decision::Guide(Question::Brief),
+            &|run, _| run.step_words(),
+            &schema,
+            env,
+        )
+    }
+
+    pub(super) fn on_guided(
+        &mut self,
+        question: Question,
+        reply: &Value,
+        env: &Environment<'_>,
+    ) -> Advance {
+        let given = |key: &str| reply[key].as_str().map(str::trim).filter(|text| !text.is_empty());
+        match question {
+            Question::Brief => {
+                match (given("if"), texts(&reply["changes"]), texts(&reply["else"])) {
+                    (Some(check), then, otherwise) => self
+                        .replace_step(vec![Task::new(check, TaskKind::Check { then, otherwise })]),
+                    (None, changes, _) if !changes.is_empty() => {
+                        self.replace_step(change_steps(changes, given("read")))
+                    }
+                    // A change is made only if both of the model's readings have one.
+                    (None, ..) if reply["changes"].is_array() => {
+                        self.accept("wants", "know");
+                        if self.task().text == self.goal.request() {
+                            self.overrule(Topic::Wants, &self.wanting_words(), false);
+                        }
+                        self.agenda.task_mut().kind = TaskKind::Answer;
+                        Ok(())
+                    }
+                    _ => self.refuse("it lists no change".into()),
+                }
+            }
+            Question::Seek | Question::Condition if let Some(wanted) = given("look_up") => {
+                self.accept("find", wanted);
+                let progress = self.progress();
+                (progress.wanted, progress.found) = (Some(text::one_line(wanted, 200)), None);
+                progress.seeks += 1;
+                Ok(())
+            }
+            Question::Server(ref names)
+                if let Some(name) =
+                    given("app").filter(|name| names.iter().any(|own| own == name)) =>
+            {
+                self.accept("server", name);
+                self.progress().server = Some(name.into());
+                Ok(())
+            }
+            Question::Tool(menu) if let Some(name) = given("tool") => {
+                self.on_tool_chosen(&menu, name, env)
+            }
+            Question::Select(tool) if let Some(statement) = reply.get("sql") => {
+                self.on_select(tool, statement, env)
+            }
+            Question::Condition => self.on_condition(reply),
+            Question::File if let Some(path) = given("file") => {
+                self.accept("file", path);
+                self.progress().target = Some(path.into());
+                Ok(())
+            }
+            Question::List
+                if let Some(name) =
+                    given("list").filter(|name| self.findings.named(name).is_some()) =>
+            {
+                self.accept("list", name);
+                self.progress().list = Some((name.into(), false));
+                Ok(())
+            }
+            Question::Range if let Some(range) = reply.get("range") => {
+                self.accept("range", &range.to_string());
+                match range["from"]
+                    .as_i64()
+                    .zip(range["to"].as_i64())
+                    .filter(|(from, to)| from.saturating_add(1) < *to)
+                {
+                    Some((from, to)) => {
+                        self.progress().list = Some((self.hold_range(from, to)?, false))
+                    }
+                    None => self.progress().has_no_range = true,
+                }
+                Ok(())
+            }
+            Question::ForUser if let Some(question) = given("question") => self.ask_user(question),
+            _ => self.refuse("it is not the JSON that was asked for".into()),
+        }
+    }
+
+    /// Ends the step in hand, and puts `steps` next.
+    fn replace_step(&mut self, steps: Vec<Task>) -> Advance {
+        self.agenda.finish_task();
+        self.add_steps(steps)
+    }
+
+    fn add_steps(&mut self, steps: Vec<Task>) -> Advance {
+        let planned = Vec::from_iter(steps.iter().map(|step| {
+            self.goal.step(
+                &step.text,
+                if step.kind == TaskKind::Change { Effect::Change } else { Effect::Read },
+            )
+        }));
+        let first = self.agenda.insert(steps);
+        for (step, index) in planned.into_iter().zip(first..) {
+            self.journal.note(EventData::PlanGrew { step, index });
+        }
+        self.close_pass("selection-only")?;
+        self.go(State::Working)
+    }
+
+    /// Has `what` looked up before the step in hand goes on.
+    pub(super) fn fetch_first(&mut self, what: &str) -> Advance {
+        let (is_nested, progress) = (self.task().kind == TaskKind::Fetch, self.progress());
+        progress.refusals.clear();
+        if progress.fetches >= MAX_FETCHES || is_nested {
+            progress.searches += 1;
+            progress.pass_over_picked();
+            return self.go(State::Working);
+        }
+        progress.fetches += 1;
+        let mut fetch =
+            Task::new(format!("look up {}", text::one_line(what, 300)), TaskKind::Fetch);
+        fetch.progress.passed_over.extend(progress.picked.iter().cloned());
+        // A limit on the calls of a step covers what is fetched for it.
+        fetch.progress.calls = progress.calls;
+        self.add_steps(vec![fetch])
+    }
+
+    /// Whether a small model's calls were held back, because they have an id or an address that it was never shown.
+    pub(super) fn doubts(
+        &mut self,
+        calls: &[ToolCall],
+        shown: &str,
+        env: &Environment<'_>,
+    ) -> Advance<bool> {
+        let Some((name, value)) = calls.iter().find_map(|call| self.unfounded(call, shown, env))
+        else {
+            return Ok(false);
+        };
+        self.journal
+            .note(EventData::ReplyRefused { reason: format!("nobody gave {value} as {name}") });
+        let name =
+            if value.contains('@') { "email address".into() } else { name.replace('_', " ") };
+        let what = format!("the {name} for: {}", self.task().text);
+        self.fetch_first(&what).map(|()| true)
+    }
+
+    fn unfounded(
+        &self,
+        call: &ToolCall,
+        shown: &str,
+        env: &Environment<'_>,
+    ) -> Option<(String, String)> {
+        let instructions =
+            env.inventory.servers().iter().filter_map(|server| server.instructions.as_deref());
+        let results = self.findings.all().iter().map(|held| held.reading.text.as_str());
+        let known = [&*self.goal.typed(&self.cso), &self.goal.words_in_context(&self.cso), shown]
+            .into_iter()
+            .chain(instructions)
+            .chain(results)
+            .collect::<Vec<_>>()
+            .join("\n");
+        let (known, required) = (known.to_lowercase(), env.inventory.tool(&call.tool)?.required());
+        required.into_iter().find_map(|name| {
+            let value = crp_cso::inline(&call.arguments[name]);
+            let names_a_thing = crate::inventory::is_id_parameter(name)
+                || (value.contains('@') && !value.contains(' '));
+            let is_known = text::words(&value).all(|word| known.contains(&word))
+                && (!value.contains('@') || known.contains(&value.to_lowercase()));
+            (names_a_thing && !is_known && !value.contains("{{") && !self.bearings.has_seen(&value))
+                .then(|| (name.into(), text::one_line(&value, 80)))
+        })
+    }
+
+    pub(super) fn on_guided_duplicate(&mut self, repeat: Repeat) -> Advance {
+        match repeat {
+            Repeat::Change if self.task().kind == TaskKind::Change => self.agenda.finish_task(),
+            Repeat::Poll | Repeat::Read if self.is_sure_of_nothing() => {
+                self.progress().has_looked_enough = true
+            }
+            Repeat::Poll | Repeat::Read if self.task().progress.setback.is_some() => {
+                self.progress().pass_over_picked()
+            }
+            // It wants again what it has, so that is where it expects the answer.
+            Repeat::Poll | Repeat::Read if self.task().kind != TaskKind::Change => {
+                self.progress().has_looked_enough = true
+            }
+            Repeat::Failure => {
+                let setback = self
+                    .task()
+                    .progress
+                    .setback
+                    .clone()
+                    .unwrap_or_else(|| "That call has already failed.".into());
+                return self.set_back(setback);
+            }
+            _ => self.progress().pass_over_picked(),
+        }
+        Ok(())
+    }
+
+    /// Decides what a small model's finished batch means for its step.
+    pub(super) fn after_guided(&mut self, batch: &Batch) -> Advance {
+        match self.task().kind {
+            TaskKind::Change if batch.has_changed => return self.finish_change(batch),
+            TaskKind::Change => {
+                // It may be what the change needs, and it may be the wrong tool.
+                let progress = self.progress();
+                progress.setbacks += 1;
+                progress.setback = Some("That only read. The change is yet to be made.".into());
+                (progress.found, progress.picked) = (None, Vec::new());
+            }
+            TaskKind::Fetch if batch.has_found => self.agenda.finish_task(),
+            _ if batch.has_found || batch.has_changed => {
+                let progress = self.progress();
+                (progress.has_queried, progress.setbacks, progress.looks) =
+                    (false, 0, progress.looks + 1);
+                (progress.wanted, progress.has_found_none) = (None, false);
+                if !progress.is_polling {
+                    progress.forget_tools();
+                }
+            }
+            _ if self.is_sure_of_nothing() => self.progress().has_looked_enough = true,
+            _ => {
+                let progress = self.progress();
+                (progress.looks, progress.has_found_none) = (progress.looks + 1, true);
+                return self.set_back(FOUND_NOTHING.into());
+            }
+        }
+        Err(Suspend::Moved)
+    }
+
+    /// For a list or a condition, finding nothing twice is the result.
+    fn is_sure_of_nothing(&self) -> bool {
+        self.task().progress.has_found_none
+            && matches!(self.task().kind, TaskKind::Fetch | TaskKind::Check { .. })
+    }
+
+    pub(super) fn fetch_what_tells_items_apart(&mut self) -> Advance {
+        self.progress().list = None;
+        self.fetch_first(&format!("what tells which items are meant in: {}", self.task().text))
+    }
+
+    /// Asks the user, if the request has no name or number to go by, and does not say what it is about.
+    fn ask_if_vague(&mut self, env: &Environment<'_>) -> Advance {
+        let is_unexplained = self.cso.last_exchange.is_none()
+            && self.goal.questions_answered() == 0
+            && !self.changes.has_changed();
+        let has_a_clue = self.findings.all().iter().any(|held| held.rows > 0)
+            || self.goal.request().contains(|c: char| c.is_ascii_digit() || "/@\"".contains(c))
+            || self.places(env)?.iter().any(|place| !place.named.is_empty());
+        if is_unexplained
+            && !has_a_clue
+            && self.may_ask()
+            && self.judge(Topic::Request, &self.goal.words(), env)?
+        {
+            return self.write_question(env);
+        }
+        Ok(())
+    }
+
+    fn give_up_change(&mut self) -> Advance {
+        let step = text::one_line(&self.task().text, 200);
+        match self.task().progress.last_setback() {
+            Some(setback) => self.end(
+                Status::Failed,
+                "tool_failed",
+                format!("This was not done: {step}. {setback}"),
+            ),
+            None => self.end(
+                Status::Failed,
+                "no_tool",
+                format!("No available tool can do this, so it was not done: {step}"),
+            ),
+        }
+    }
+}
+
+fn change_steps(changes: Vec<String>, mut needs: Option<&str>) -> Vec<Task> {
+    let step = |text| Task {
+        text,
+        kind: TaskKind::Change,
+        progress: Progress { needs: needs.take().map(String::from), ..Progress::default() },
+    };
+    changes.into_iter().take(MAX_CHANGES).map(step).collect()
+}

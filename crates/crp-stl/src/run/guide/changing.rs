@@ -1,0 +1,210 @@
+//! A small model's step that changes something: by a call, an edit or a list.
+
+use std::collections::BTreeSet;
+
+use crp_core::{CapabilityDescriptor, Effect, mention, schema::closed, text};
+use serde_json::json;
+
+use crate::{
+    Environment,
+    agenda::Aim,
+    bearings::Sight,
+    findings::Kind,
+    inventory::{Role, is_id_parameter, is_root_parameter, sql_parameter},
+    lesson::{self, Topic},
+    listing::mentions,
+    run::{
+        Advance, Run,
+        orientation::normal,
+        state::{Decision, Editing, Question, State},
+    },
+};
+
+/// A small model copies what it needs of so few lines. For more it writes a condition.
+const MAX_ROWS_COPIED: u64 = 4;
+
+impl Run {
+    pub(super) fn guide_change(&mut self, env: &Environment<'_>) -> Advance {
+        if self.task().progress.may_only_tell
+            && !self.judge(Topic::Wants, &self.step_words(), env)?
+        {
+            self.agenda.finish_task();
+            return Ok(());
+        }
+        if self.task().progress.must_ask {
+            return self.write_question(env);
+        }
+        self.weigh_next_page(env)?;
+        self.orient(env)?;
+        self.ask_if_vague(env)?;
+        let Some(tool) = self.pick(Effect::Change, env)? else { return self.give_up_change() };
+        if self.is_covered(tool, env)? {
+            self.agenda.finish_task();
+            return Ok(());
+        }
+        if env
+            .inventory
+            .server_of(tool)
+            .is_some_and(|server| env.inventory.in_role(server, Role::Lister).is_some())
+        {
+            self.open_named(true, env)?;
+        }
+        let writes_text = Role::Writer.suits(tool) || Role::Patcher.suits(tool);
+        let server = env.inventory.server_of(tool).filter(|_| writes_text);
+        let has_files =
+            self.findings.current().any(|held| matches!(held.kind, Kind::Folder | Kind::Gathered));
+        if server.is_some()
+            && self.task().progress.target.is_none()
+            && ((Role::Patcher.suits(tool) && !has_files) || !self.is_for_each(tool, env)?)
+        {
+            let schema = closed(json!({"file": {"type": "string", "maxLength": 300}}));
+            return self.ask_after(
+                &lesson::FILE,
+                Decision::Guide(Question::File),
+                &|run, _| run.words_for_a_file(),
+                &schema,
+                env,
+            );
+        }
+        let target = server.zip(self.task().progress.target.clone());
+        let own = target.as_ref().map(|(server, path)| normal(server, path, false));
+        if own.as_ref().is_some_and(|own| self.findings.is_binary(own)) {
+            self.progress().pass_over_picked();
+            return Ok(());
+        }
+        let has_read = self.findings.all().iter().any(|held| {
+            held.rows > 0
+                && !matches!(held.kind, Kind::Change | Kind::Earlier)
+                && (own.is_none() || held.path() != own.as_deref())
+        });
+        let may_fetch = !has_read
+            && self.task().progress.fetches == 0
+            && sql_parameter(tool).is_none()
+            && env.inventory.tools().len() > 1;
+        let is_the_target = |needed: &String| own.as_ref().is_some_and(|own| mentions(needed, own));
+        if let Some(needed) =
+            self.task().progress.needs.clone().filter(|needed| may_fetch && !is_the_target(needed))
+            && (!env.inventory.servers().is_empty() || self.is_for_each(tool, env)?)
+        {
+            return self.fetch_first(&needed);
+        }
+        // A call that failed with nothing to go by was a guess.
+        if may_fetch
+            && self.task().progress.last_setback().is_some()
+            && !env.inventory.servers().is_empty()
+            && tool.parameters().any(|(name, _)| is_root_parameter(name) || is_id_parameter(name))
+        {
+            return self
+                .fetch_first(&format!("the present state, in order to {}", self.task().text));
+        }
+        if let Some((server, path)) = target {
+            let exists = matches!(self.find_path(server, &path, env)?, Sight::Seen(_));
+            let cannot_edit = env.inventory.in_role(server, Role::Reader).is_none();
+            let is_whole = !exists
+                || ((self.task().progress.overwrites || cannot_edit)
+                    && self.is_to_be_replaced(&path, env)?);
+            if let Some(folder) = self.unread_folder(false).filter(|folder| {
+                self.task()
+                    .progress
+                    .needs
+                    .as_ref()
+                    .zip(folder.path())
+                    .is_some_and(|(needed, path)| mentions(needed, path))
+            }) {
+                self.read_files(&folder, env)?;
+            }
+            let said: BTreeSet<_> = text::terms(&self.cue_words()).collect();
+            let source = self
+                .findings
+                .current()
+                .filter(|held| {
+                    held.rows > 1 && held.kind != Kind::Folder && held.path() != own.as_deref()
+                })
+                .max_by_key(|held| {
+                    (
+                        held.kind != Kind::File,
+                        text::terms(&held.schema()).filter(|term| said.contains(term)).count(),
+                    )
+                })
+                .cloned();
+            let may_copy = is_whole
+                && self.task().progress.copied.is_none()
+                && !self.task().progress.has_queried;
+            if let Some(source) =
+                source.clone().filter(|source| may_copy && source.rows > MAX_ROWS_COPIED)
+            {
+                return self.write_query(Aim::Copy, vec![source], env);
+            } else if let Some(table) = source.filter(|source| {
+                source.is_table()
+                    && source.kind == Kind::File
+                    && !source.is_used
+                    && self.task().progress.moves < 2
+            }) && self.judge(Topic::Method, &self.step_with_request(), env)?
+            {
+                return self.write_query(Aim::Answer, vec![table], env);
+            }
+            return self.go(State::Editing(Editing {
+                server: server.name.clone(),
+                path,
+                is_whole,
+                edits: None,
+            }));
+        }
+        self.try_list(tool, Effect::Change, env)?;
+        self.ask_for_call(env)
+    }
+
+    fn words_for_a_file(&self) -> String {
+        let known = self
+            .findings
+            .all()
+            .iter()
+            .filter(|held| held.kind == Kind::File)
+            .filter_map(|held| held.path());
+        let known = Vec::from_iter(known.filter(|path| !mentions(self.goal.request(), path)));
+        let files = if known.is_empty() {
+            String::new()
+        } else {
+            format!("Files: {}\n", text::one_line(&known.join(", "), 300))
+        };
+        let earlier = self
+            .cso
+            .last_exchange
+            .as_ref()
+            .map(|last| format!("Earlier I said: {}\n", text::one_line(&last.asked, 300)));
+        format!("{files}{}{}", earlier.unwrap_or_default(), self.step_with_request())
+    }
+
+    /// Whether the step is only a detail of the one before, which a small model often lists apart.
+    fn is_covered(&mut self, tool: &CapabilityDescriptor, env: &Environment<'_>) -> Advance<bool> {
+        let Some((last_tool, done)) = self
+            .changes
+            .latest()
+            .filter(|_| self.task().progress.moves == 0)
+            .map(|(tool, done)| (tool.clone(), done.to_owned()))
+        else {
+            return Ok(false);
+        };
+        let step = self.task().text.clone();
+        let has_news = step.split_whitespace().map(mention::bare).any(|word| {
+            (mention::is_code(word) || mention::path(word).is_some())
+                && !word.contains('<')
+                && !done.contains(word)
+        });
+        let is_alike = last_tool == tool.capability_id
+            || (Role::Patcher.suits(tool)
+                && env.inventory.tool(&last_tool).is_some_and(|last| Role::Writer.suits(last)));
+        Ok(!has_news
+            && (is_alike || !self.is_mandated(tool, env)?)
+            && self.judge(Topic::Step, &format!("Done: {done}\nNext step: {step}"), env)?)
+    }
+
+    /// Whether the user wants all that is in the file at `path` to go.
+    pub(in crate::run) fn is_to_be_replaced(
+        &mut self,
+        path: &str,
+        env: &Environment<'_>,
+    ) -> Advance<bool> {
+        self.judge(Topic::Extent, &format!("Task: {}\nFile: {path}", self.mandate()), env)
+    }
+}

@@ -1,0 +1,216 @@
+//! A small model's choice of a server, and then of one of its tools.
+//!
+//! Shown several servers' tools at once, it takes any whose name has the step's verb.
+
+use std::collections::BTreeMap;
+
+use crp_core::{
+    CapabilityDescriptor, CapabilityId, Effect, Rejection, RejectionReason, schema::closed, text,
+};
+use serde_json::json;
+
+use crate::{
+    Environment,
+    agenda::TaskKind,
+    inventory::{Role, removes, sql_parameter},
+    lesson::{self, Topic},
+    listing::mentions,
+    run::{
+        Advance, Run,
+        frames::capabilities,
+        state::{Decision, Question},
+    },
+};
+
+const SERVERS_SHOWN: usize = 7;
+const TOOLS_SHOWN: usize = 9;
+/// The words that say what a server's tools are about.
+const SUBJECTS_SHOWN: usize = 3;
+const GIST_CHARS: usize = 90;
+
+/// Tools of no server count as one more.
+fn app(tool: &CapabilityDescriptor) -> &str {
+    tool.server().unwrap_or("other")
+}
+
+impl Run {
+    /// `tools` are the best first.
+    pub(super) fn offer_menu<T>(
+        &mut self,
+        mut tools: Vec<&CapabilityDescriptor>,
+        env: &Environment<'_>,
+    ) -> Advance<T> {
+        let chosen = self.choose_server(&tools, env)?;
+        tools.retain(|tool| app(tool) == chosen);
+        let is_a_change = self.task().kind == TaskKind::Change;
+        // The frame for a statement shows the tables, so a database's other tools only mislead.
+        let is_a_database = env
+            .inventory
+            .server(&chosen)
+            .is_some_and(|server| env.inventory.in_role(server, Role::Selector).is_some());
+        prefer(&mut tools, |tool| is_a_database && sql_parameter(tool).is_some());
+        if is_a_change
+            && tools.iter().take(TOOLS_SHOWN).any(|tool| removes(tool))
+            && !self.judge(Topic::Loss, &self.step_with_request(), env)?
+        {
+            prefer(&mut tools, |tool| !removes(tool));
+        }
+        tools.truncate(TOOLS_SHOWN);
+
+        let named = capabilities(&tools, &[]);
+        let line = |(tool, shown): (&&CapabilityDescriptor, &crate::FrameCapability)| {
+            let gist = text::sentences(tool.description()).next().unwrap_or_default();
+            format!("- {}: {}\n", shown.name, text::one_line(gist, GIST_CHARS))
+        };
+        let subject = format!(
+            "{}\nTask: {}",
+            String::from_iter(tools.iter().zip(&named).map(line)),
+            self.words_for_a_tool()
+        );
+        let menu = Vec::from_iter(named.into_iter().map(|tool| (tool.name, tool.capability_id)));
+        if let [(only, _)] = &menu[..] {
+            self.on_tool_chosen(&menu, only, env)?;
+            return Err(crate::run::Suspend::Moved);
+        }
+        let schema = closed(
+            json!({"tool": {"type": "string", "enum": Vec::from_iter(menu.iter().map(|(name, _)| name))}}),
+        );
+        self.ask_after(
+            &lesson::PICK,
+            Decision::Guide(Question::Tool(menu)),
+            &|_, _| subject.clone(),
+            &schema,
+            env,
+        )
+    }
+
+    /// Shows each server with what it has of that which the step names.
+    fn choose_server(
+        &mut self,
+        tools: &[&CapabilityDescriptor],
+        env: &Environment<'_>,
+    ) -> Advance<String> {
+        if let Some(chosen) = self
+            .task()
+            .progress
+            .server
+            .clone()
+            .filter(|chosen| tools.iter().any(|tool| app(tool) == chosen))
+        {
+            return Ok(chosen);
+        }
+        let places = self.places(env)?;
+        let has = |name: &str| {
+            let place = places.iter().find(|place| place.server == name);
+            place
+                .map(|place| text::one_line(&place.named.join(", "), 60))
+                .filter(|has| !has.is_empty())
+        };
+        let is_favoured = |name: &str| {
+            has(name).is_some() || mentions(&self.goal.words_in_context(&self.cso), name)
+        };
+        let mut names = Vec::new();
+        tools
+            .iter()
+            .for_each(|tool| names.extend(Some(app(tool)).filter(|name| !names.contains(name))));
+        names.sort_by_key(|name| !is_favoured(name));
+        prefer(&mut names, |name| {
+            let failed =
+                self.task().progress.passed_over.iter().filter_map(|id| env.inventory.tool(id));
+            failed.filter(|tool| app(tool) == *name).count() <= usize::from(is_favoured(name))
+        });
+        names.truncate(SERVERS_SHOWN);
+        if let [only] = names[..] {
+            return Ok(only.into());
+        }
+        let line = |name: &&str| {
+            let has = has(name).map(|has| format!(" (has {has})")).unwrap_or_default();
+            format!(
+                "- {name}{has}: {}\n",
+                subjects(env.inventory.tools().filter(|tool| app(tool) == *name))
+            )
+        };
+        let subject = format!(
+            "{}\nTask: {}",
+            String::from_iter(names.iter().map(line)),
+            self.words_for_a_server()
+        );
+        let schema = closed(json!({"app": {"type": "string", "enum": names}}));
+        let names = names.into_iter().map(String::from).collect();
+        self.ask_after(
+            &lesson::APP,
+            Decision::Guide(Question::Server(names)),
+            &|_, _| subject.clone(),
+            &schema,
+            env,
+        )
+    }
+
+    /// A step may have lost the place that the request names.
+    fn words_for_a_server(&self) -> String {
+        match self.task().kind {
+            TaskKind::Answer => self.words_for_a_tool(),
+            _ if self.task().text == self.goal.request() => self.words_for_a_tool(),
+            _ => format!("{} (I said: {})", self.words_for_a_tool(), self.goal.words()),
+        }
+    }
+
+    pub(super) fn on_tool_chosen(
+        &mut self,
+        menu: &[(String, CapabilityId)],
+        name: &str,
+        env: &Environment<'_>,
+    ) -> Advance {
+        match menu.iter().find(|(shown, _)| shown == name) {
+            Some((_, id)) => {
+                self.accept("tool", id.as_str());
+                let chosen = self
+                    .task()
+                    .progress
+                    .found
+                    .iter()
+                    .flatten()
+                    .filter(|choice| choice.capability_id == *id)
+                    .cloned()
+                    .collect();
+                let others = menu.iter().filter(|(_, other)| other != id);
+                let rejected = others.map(|(_, id)| Rejection {
+                    capability_id: id.clone(),
+                    reason: RejectionReason::FrameCapacity,
+                });
+                self.note_offer(chosen, rejected.collect(), env.inventory.tools().len() - 1);
+                (self.progress().picked, self.progress().server) = (vec![id.clone()], None);
+            }
+            None => return self.refuse(format!("there is no tool {}", text::one_line(name, 128))),
+        }
+        Ok(())
+    }
+}
+
+/// Keeps those that are `wanted`, if there are any.
+fn prefer<T>(all: &mut Vec<T>, wanted: impl Fn(&T) -> bool) {
+    if all.iter().any(&wanted) {
+        all.retain(wanted);
+    }
+}
+
+/// The names of a few tools, or else the nouns that their names have most often.
+fn subjects<'a>(tools: impl Iterator<Item = &'a CapabilityDescriptor>) -> String {
+    let names = Vec::from_iter(tools.map(|tool| text::name_words(tool.name())));
+    if names.len() <= SUBJECTS_SHOWN {
+        return text::one_line(
+            &Vec::from_iter(names.iter().map(|words| words.join(" "))).join(", "),
+            GIST_CHARS,
+        );
+    }
+    let mut counts = BTreeMap::<String, (usize, &str)>::new();
+    for word in names.iter().flatten().filter(|word| Effect::of_verb(word).is_none()) {
+        text::terms(word).for_each(|stem| counts.entry(stem).or_insert((0, word)).0 += 1);
+    }
+    let mut counts = Vec::from_iter(counts.into_values());
+    counts.sort_by_key(|&(count, _)| std::cmp::Reverse(count));
+    text::one_line(
+        &Vec::from_iter(counts.iter().take(SUBJECTS_SHOWN).map(|&(_, word)| word)).join(", "),
+        GIST_CHARS,
+    )
+}

@@ -1,0 +1,413 @@
+//! A small model's choice of a tool, of a list to call it for, and of its arguments.
+
+use crp_core::{CapabilityDescriptor, Effect, ToolCall, mention, schema::closed, text};
+use serde_json::json;
+
+use super::MAX_FETCHES;
+use crate::{
+    Environment,
+    agenda::{Aim, TaskKind},
+    findings::{Held, Kind},
+    frame::{moves::Offer, prompt::Form},
+    inventory::{
+        Role, is_id_parameter, is_root_parameter, path_parameters, removes, sql_parameter,
+    },
+    lesson::Topic,
+    listing::{self, mentions},
+    run::{
+        Advance, Run, Suspend,
+        frames::{Prompt, capabilities, gist},
+        moves::MAX_CALLS,
+        review::changed_path,
+        state::{Decision, Question},
+    },
+};
+
+const GIST_CHARS: usize = 180;
+/// The most items that a small model chooses among by reading them. Beyond that it writes a query.
+const MAX_CHOSEN_AMONG: u64 = 60;
+
+impl Run {
+    /// The tool for the step's next call; `None` if there is none.
+    pub(super) fn pick<'a>(
+        &mut self,
+        effect: Effect,
+        env: &Environment<'a>,
+    ) -> Advance<Option<&'a CapabilityDescriptor>> {
+        if let Some(&tool) = self.picked(env).first() {
+            // A change that nobody asked for is no use to a step that reads, and no second choice for one that changes.
+            let is_in_doubt = if effect == Effect::Read {
+                sql_parameter(tool).is_none()
+            } else {
+                !self.task().progress.passed_over.is_empty()
+            };
+            let is_unwanted = is_in_doubt
+                && self.effect_of_tool(tool, env)? == Effect::Change
+                && (!self.is_mandated(tool, env)? || self.is_unrelated(tool, env)?);
+            if is_unwanted {
+                self.progress().searches += 1;
+                self.progress().pass_over_picked();
+                return Err(Suspend::Moved);
+            }
+            return Ok(Some(tool));
+        }
+        let has_servers = !env.inventory.servers().is_empty();
+        let tools = self.find_tools(has_servers, env)?;
+        if tools.is_empty() {
+            return Ok(None);
+        }
+        if has_servers {
+            return self.offer_menu(tools, env);
+        }
+        for tool in &tools {
+            // What another tool needs first is called whatever it is about.
+            let is_needed = self.task().progress.found.iter().flatten().any(|choice| {
+                choice.capability_id == tool.capability_id
+                    && choice.reason != crp_core::ChoiceReason::Relevant
+            });
+            if is_needed || self.is_named(tool) || !self.is_unrelated(tool, env)? {
+                let others = tools.iter().filter(|other| other.capability_id != tool.capability_id);
+                self.progress().picked = [tool]
+                    .into_iter()
+                    .chain(others)
+                    .map(|tool| tool.capability_id.clone())
+                    .collect();
+                return Err(Suspend::Moved);
+            }
+        }
+        let progress = self.progress();
+        progress.passed_over.extend(tools.iter().map(|tool| tool.capability_id.clone()));
+        (progress.found, progress.searches) = (None, progress.searches + 1);
+        Err(Suspend::Moved)
+    }
+
+    /// Whether the step has every noun of the tool's name. A small model finds even such a tool unrelated if it is described in few words.
+    pub(super) fn is_named(&self, tool: &CapabilityDescriptor) -> bool {
+        let said = Vec::from_iter(text::terms(&self.words_for_a_tool()));
+        let nouns = text::name_words(tool.name())
+            .into_iter()
+            .filter(|word| Effect::of_verb(word).is_none());
+        let nouns = Vec::from_iter(text::terms(&Vec::from_iter(nouns).join(" ")));
+        !nouns.is_empty() && nouns.iter().all(|noun| said.iter().any(|word| word.starts_with(noun)))
+    }
+
+    fn is_unrelated(
+        &mut self,
+        tool: &CapabilityDescriptor,
+        env: &Environment<'_>,
+    ) -> Advance<bool> {
+        self.judge(
+            Topic::Match,
+            &format!("Task: {}\nTool: {}", self.words_for_a_tool(), gist(tool, GIST_CHARS)),
+            env,
+        )
+    }
+
+    pub(super) fn words_for_a_tool(&self) -> String {
+        match &self.task().progress.wanted {
+            Some(wanted) if self.findings.all().is_empty() => {
+                format!("{} (look up {wanted})", self.step_words())
+            }
+            Some(wanted) => format!("look up {wanted} (for: {})", self.task().text),
+            _ => self.step_words(),
+        }
+    }
+
+    /// Whether `tool` is to be called for each of several items. One statement of SQL does them all.
+    pub(super) fn is_for_each(
+        &mut self,
+        tool: &CapabilityDescriptor,
+        env: &Environment<'_>,
+    ) -> Advance<bool> {
+        let takes_an_item = tool.parameters().any(|(name, _)| !is_root_parameter(name))
+            && sql_parameter(tool).is_none();
+        Ok(takes_an_item
+            && (self.task().progress.has_items
+                || self.judge(
+                    Topic::ForEach,
+                    &format!("Task: {}\nTool: {}", self.step_words(), tool.name()),
+                    env,
+                )?))
+    }
+
+    /// Whether `call` is of a file that the model took from a listing. Then the others there may be meant as well.
+    pub(in crate::run) fn is_of_a_listed_file(
+        &self,
+        call: &ToolCall,
+        env: &Environment<'_>,
+    ) -> bool {
+        let Some(tool) =
+            env.inventory.tool(&call.tool).filter(|_| self.task().kind == TaskKind::Change)
+        else {
+            return false;
+        };
+        let (path, said) = (changed_path(call, env), self.goal.words_in_context(&self.cso));
+        let is_listed = |held: &Held| {
+            held.kind == Kind::Folder
+                && held.rows > 1
+                && held.reading.text.lines().any(|line| line == path)
+        };
+        !Role::Writer.suits(tool)
+            && !mentions(&said, listing::split(path).1)
+            && self.findings.current().any(is_listed)
+    }
+
+    /// Whether `call` would move or delete a file that neither the user nor any result has named.
+    pub(in crate::run) fn is_of_a_guessed_file(
+        &self,
+        call: &ToolCall,
+        env: &Environment<'_>,
+    ) -> bool {
+        let Some(tool) =
+            env.inventory.tool(&call.tool).filter(|_| self.task().kind == TaskKind::Change)
+        else {
+            return false;
+        };
+        let name = listing::split(changed_path(call, env)).1;
+        let said = Vec::from_iter(text::terms(&self.goal.typed(&self.cso)));
+        let is_said = text::terms(name.rsplit_once('.').map_or(name, |(stem, _)| stem))
+            .all(|term| said.contains(&term));
+        let earlier = self.cso.last_exchange.iter().map(|last| last.answered.as_str());
+        let mut shown = self
+            .findings
+            .all()
+            .iter()
+            .flat_map(|held| [held.title.as_str(), &held.reading.text])
+            .chain(earlier);
+        (removes(tool) || path_parameters(tool).count() > 1)
+            && !is_said
+            && !shown.any(|text| text.contains(name))
+    }
+
+    /// Begins a list, if the step is for each item of one that is held or of a range.
+    pub(super) fn try_list(
+        &mut self,
+        tool: &CapabilityDescriptor,
+        effect: Effect,
+        env: &Environment<'_>,
+    ) -> Advance {
+        let numbers = self
+            .goal
+            .request()
+            .split(|c: char| !c.is_ascii_digit())
+            .filter(|digits| !digits.is_empty());
+        let may_be_a_range = numbers.count() > 1 && !self.task().progress.has_no_range;
+        let mut lists = self.lists();
+        // The lines of a text are no paths to read or patch.
+        lists.retain(|held| {
+            held.is_table() || !(Role::Reader.suits(tool) || Role::Patcher.suits(tool))
+        });
+        lists.retain(|held| held.kind != Kind::Gathered || effect == Effect::Change);
+        // A step that names one of the items is for that one.
+        let codes = Vec::from_iter(
+            self.task()
+                .text
+                .split_whitespace()
+                .map(mention::bare)
+                .filter(|word| mention::is_code(word)),
+        );
+        lists.retain(|held| {
+            effect == Effect::Change || !held.reading.text.lines().any(|line| codes.contains(&line))
+        });
+        // The rows of a file are no items for the server that shows it.
+        lists.retain(|held| {
+            held.place.as_ref().is_none_or(|(server, path)| {
+                tool.server() != Some(server) || !self.findings.is_binary(path)
+            })
+        });
+        // One thing is looked up far more often than every line of a text.
+        if let Some(wanted) = self
+            .task()
+            .progress
+            .wanted
+            .clone()
+            .filter(|_| effect == Effect::Read && lists.iter().any(|held| !held.is_table()))
+            && !self.judge(
+                Topic::ForEach,
+                &format!("Task: look up {wanted}\nTool: {}", tool.name()),
+                env,
+            )?
+        {
+            return Ok(());
+        }
+        let takes_an_id = tool.required().any(is_id_parameter)
+            && effect == Effect::Change
+            && self.task().progress.fetches == 0;
+        // What another step has read of other things has no ids for this tool.
+        lists.retain(|held| {
+            let is_its_id = |column: &String| {
+                column.eq_ignore_ascii_case("id") || tool.required().any(|name| name == column)
+            };
+            !takes_an_id
+                || !matches!(held.kind, Kind::Result | Kind::Query)
+                || held.columns.iter().any(is_its_id)
+        });
+        if self.task().progress.has_no_list
+            || (lists.is_empty() && !may_be_a_range && !takes_an_id)
+            || !self.is_for_each(tool, env)?
+        {
+            return Ok(());
+        } else if lists.is_empty() && !may_be_a_range {
+            return if self.goal.request().contains(|c: char| c.is_ascii_digit()) {
+                Ok(())
+            } else {
+                self.fetch_first(&format!("the items for: {}", self.task().text))
+            };
+        }
+        let chosen =
+            self.task().progress.list.clone().and_then(|(name, is_chosen)| {
+                Some((self.findings.named(&name)?.clone(), is_chosen))
+            });
+        let (list, is_chosen) = match (chosen, &lists[..]) {
+            (Some(chosen), _) => chosen,
+            (None, []) => {
+                let range = closed(json!({"from": {"type": "integer"}, "to": {"type": "integer"}}));
+                let schema = closed(json!({"range": {"anyOf": [range, {"type": "null"}]}}));
+                let question = "If I ask for every number from one to another, give that range. Otherwise reply null.";
+                return self.ask(
+                    Some(Decision::Guide(Question::Range)),
+                    Prompt::new(Form::Json(schema), question),
+                    env,
+                );
+            }
+            (None, [only]) => (only.clone(), false),
+            (None, several) => {
+                let lines: String = several
+                    .iter()
+                    .map(|held| format!("\n- {}: {}", held.name, text::shorten(&held.title, 80)))
+                    .collect();
+                let schema = closed(
+                    json!({"list": {"type": "string", "enum": Vec::from_iter(several.iter().map(|held| &held.name))}}),
+                );
+                let question = format!("Which of these has the items to go through?{lines}");
+                return self.ask(
+                    Some(Decision::Guide(Question::List)),
+                    Prompt::new(Form::Json(schema), question),
+                    env,
+                );
+            }
+        };
+        let must_choose = effect == Effect::Change && !is_chosen;
+        if must_choose {
+            self.progress().source = Some(list.name.clone());
+        }
+        if must_choose && list.kind == Kind::Folder && self.task().progress.needs_contents {
+            self.read_files(&list, env)?;
+            return self.write_query(Aim::Items, vec![list], env);
+        } else if must_choose && list.kind == Kind::Folder {
+            let files =
+                text::one_line(&Vec::from_iter(list.reading.text.lines().take(4)).join(", "), 200);
+            if self.judge(
+                Topic::Choose,
+                &format!("Task: {}\nFiles: {files}", self.task().text),
+                env,
+            )? {
+                self.read_files(&list, env)?;
+            }
+        }
+        if must_choose
+            && (list.rows > MAX_CHOSEN_AMONG
+                || (list.columns.len() > 1 && list.kind != Kind::Folder))
+        {
+            return self.write_query(Aim::Items, vec![list], env);
+        }
+        self.progress().list = Some((list.name.clone(), is_chosen));
+        self.begin_list(&list.name, vec![tool.capability_id.clone()], must_choose)
+    }
+
+    /// The held results that may have a list's items: rows before lines of text, and nothing that led to another.
+    fn lists(&self) -> Vec<Held> {
+        let is_a_list = |held: &&Held| {
+            let is_one_value = held.rows == 1 && held.columns.len() == 1;
+            held.kind != Kind::Change && !held.is_stale && held.rows > 0 && !is_one_value
+        };
+        let mut lists: Vec<_> = self.findings.all().iter().filter(is_a_list).cloned().collect();
+        let rank = |held: &Held| {
+            (
+                !held.is_used,
+                held.kind != Kind::Earlier,
+                held.kind == Kind::Gathered,
+                held.is_table(),
+            )
+        };
+        let best = lists.iter().map(rank).max();
+        lists.retain(|held| Some(rank(held)) == best);
+        lists
+    }
+
+    /// What the user said that may rule an item in or out.
+    pub(in crate::run) fn words_for_a_list(&self) -> String {
+        let remarks = self.remarks(400).map(|remarks| format!("\n{remarks}")).unwrap_or_default();
+        match self.mandate() {
+            said if said == self.task().text => format!("{said}{remarks}"),
+            said => format!("{} (I said: {said}){remarks}", self.task().text),
+        }
+    }
+
+    /// Whether the model may have a value looked up before it calls `tool`. What has a path or a query needs one at most.
+    pub(in crate::run) fn may_fetch_for(
+        &self,
+        tool: &CapabilityDescriptor,
+        env: &Environment<'_>,
+    ) -> bool {
+        let needs_few = env.inventory.servers().is_empty()
+            || sql_parameter(tool).is_some()
+            || path_parameters(tool).next().is_some();
+        self.task().kind != TaskKind::Fetch
+            && self.task().progress.fetches < if needs_few { 1 } else { MAX_FETCHES }
+            && env.inventory.tools().len() > 1
+    }
+
+    /// The frame in which the model writes the arguments for the tool that it has picked.
+    pub(super) fn ask_for_call(&mut self, env: &Environment<'_>) -> Advance {
+        let tools = self.picked(env);
+        let notes = self.notes(&tools, env)?;
+        self.ask_for_select(tools[0], &notes, env)?;
+        let is_loose = env.inventory.servers().is_empty();
+        let may_be_several = is_loose
+            || (self.task().kind == TaskKind::Change && self.is_for_each(tools[0], env)?);
+        let mut offers = Vec::new();
+        // Where a server may hold the answer, a small model takes these ways out far too often.
+        let may_leave = is_loose || self.task().kind == TaskKind::Change;
+        offers.extend((may_leave && self.may_fetch_for(tools[0], env)).then_some(Offer::LookUp));
+        let has_found_none = self.task().kind == TaskKind::Change
+            && self
+                .findings
+                .current()
+                .any(|held| matches!(held.kind, Kind::Result | Kind::Query) && held.rows == 0);
+        offers.extend(has_found_none.then_some(Offer::NoneFound));
+        offers
+            .extend((may_leave || self.task().progress.setback.is_some()).then_some(Offer::NoTool));
+        offers.extend((may_leave && self.may_ask()).then_some(Offer::Ask));
+        let mut shown = capabilities(&tools, &offers);
+        tools
+            .iter()
+            .zip(&mut shown)
+            .for_each(|(tool, shown)| self.narrow(tool, &mut shown.input_schema, env));
+        let mut question = match self
+            .task()
+            .progress
+            .wanted
+            .as_ref()
+            .filter(|_| !self.findings.all().is_empty())
+        {
+            Some(wanted) => format!("Call the function to look up: {wanted}."),
+            None => {
+                "Call the function that does this. Leave out optional arguments that I do not give."
+                    .into()
+            }
+        };
+
+        let root = tools[0].parameters().map(|(name, _)| name).find(|name| is_root_parameter(name));
+        question.extend(root.map(|root| format!(" Give any path as it is inside {root}.")));
+        let prompt = Prompt {
+            tools: shown,
+            max_calls: if may_be_several { MAX_CALLS } else { 1 },
+            notes,
+            hides_folders: root.is_some(),
+            has_examples: true,
+            ..Prompt::new(Form::Call(offers), question)
+        };
+        self.ask(None, prompt, env)
+    }
+}

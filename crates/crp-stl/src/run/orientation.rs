@@ -1,0 +1,182 @@
+//! The look-ups that the runtime makes by itself, to find out what exists. Each passes the gate.
+
+use crp_core::{Effect, EventData, ToolCall, ToolError, ToolOutput, text};
+use crp_cso::Provenance;
+use crp_policy::{Checkpoint, Situation, Verdict};
+use serde_json::json;
+
+use super::{
+    Advance, Run, results,
+    state::{Asked, Awaiting},
+};
+use crate::{
+    Environment, Step,
+    bearings::Sight,
+    inventory::{Role, Server, call_at},
+    listing::{self, Entry},
+};
+
+/// The servers that are looked at.
+pub(super) const MAX_SERVERS: usize = 12;
+
+impl Run {
+    /// The result of a call that only reads. Unless it `may_ask`, one that would trouble a person is not made.
+    pub(super) fn look(
+        &mut self,
+        call: ToolCall,
+        may_ask: bool,
+        env: &Environment<'_>,
+    ) -> Advance<Sight> {
+        if let Some(sight) = self.bearings.sight(&call) {
+            return Ok(sight);
+        }
+        let Some(tool) = env.inventory.tool(&call.tool) else { return Ok(Sight::Unknown) };
+        let is_approved = self.checkpoints.has_approved_look(&call);
+        let mut situation = Situation::new(&self.allowance, env.now);
+        (situation.operation, situation.concern) =
+            (Some(crp_core::Operation::Retrieve), self.doubt_in_a_dry_run(tool));
+        let verdict = env.gate.check(
+            &situation,
+            std::slice::from_ref(tool),
+            &call,
+            is_approved.then_some(&call),
+        );
+        let (operation, reported) = (situation.operation, env.gate.report(&situation, tool, &call));
+        let is_worth_it = match &verdict {
+            Verdict::Allow(_) => true,
+            Verdict::Ask(wanted) => {
+                !wanted.concern.needs_a_person() && (may_ask || env.approves_in_advance)
+            }
+            Verdict::Deny(_) => false,
+        };
+        if !is_worth_it || self.effect_of(&call, env)? != Effect::Read {
+            return Ok(Sight::Unknown);
+        }
+        match verdict {
+            Verdict::Allow(allowed) => {
+                reported.iter().for_each(|breach| self.warn(call.tool.as_str(), breach));
+                env.gate.record_call(&mut self.allowance, operation, tool, &call, env.now);
+                self.wait(Awaiting::Sight(call), Step::Execute(vec![allowed]))
+            }
+            Verdict::Ask(wanted) => {
+                let mut checkpoint =
+                    Checkpoint::approval(crp_core::Operation::Retrieve, &call, wanted.concern);
+                checkpoint.question.insert_str(0, "To look around first (optional): ");
+                self.raise(checkpoint, Asked::Look(call))
+            }
+            Verdict::Deny(_) => Ok(Sight::Unknown),
+        }
+    }
+
+    pub(super) fn on_sight(
+        &mut self,
+        call: ToolCall,
+        result: Result<ToolOutput, ToolError>,
+        env: &Environment<'_>,
+    ) -> Advance {
+        let is_an_error = matches!(result, Err(ToolError::Failed(_)));
+        let (record, output) =
+            results::checked(env.inventory.tool(&call.tool), call.clone(), result);
+        let finding = output
+            .as_ref()
+            .map(|output| text::one_line(&output.text, 200))
+            .filter(|finding| !finding.is_empty());
+        if let Some(finding) = &finding {
+            self.cso.establish(
+                format!("{}: {finding}", crate::findings::title(&call)),
+                Provenance::Tool,
+                call.tool.as_str(),
+            );
+        }
+        let taken = EventData::BearingTaken { call: call.clone(), status: record.status, finding };
+        self.journal.note_with(format!("capability={}", call.tool), taken);
+        self.bearings.record(record);
+        let missing = if is_an_error { Sight::Absent } else { Sight::Unknown };
+        self.bearings.add(call, output.map_or(missing, |output| Sight::Seen(output.text)));
+        Ok(())
+    }
+
+    pub(super) fn list_folder(
+        &mut self,
+        server: &Server,
+        folder: &str,
+        env: &Environment<'_>,
+    ) -> Advance<Sight> {
+        match env.inventory.in_role(server, Role::Lister) {
+            Some(lister) => self.look(call_at(lister, folder, json!({})), false, env),
+            None => Ok(Sight::Unknown),
+        }
+    }
+
+    pub(super) fn entries(
+        &mut self,
+        server: &Server,
+        folder: &str,
+        env: &Environment<'_>,
+    ) -> Advance<Option<Vec<Entry>>> {
+        Ok(match self.list_folder(server, folder, env)? {
+            Sight::Seen(listing) => Some(listing::entries(&listing)),
+            Sight::Absent | Sight::Unknown => None,
+        })
+    }
+
+    /// The folders that a server's paths start from: ".", if it takes that.
+    pub(super) fn bases(&mut self, server: &Server, env: &Environment<'_>) -> Advance<Vec<String>> {
+        let takes_dot = server.roots.len() <= 1 && self.entries(server, ".", env)?.is_some();
+        Ok(if takes_dot { vec![".".into()] } else { server.roots.clone() })
+    }
+
+    /// What is at `path`: `Seen` with a folder's name ending in a slash, or `Absent` if nothing is.
+    pub(super) fn find_path(
+        &mut self,
+        server: &Server,
+        path: &str,
+        env: &Environment<'_>,
+    ) -> Advance<Sight> {
+        let (folder, name) = listing::split(path);
+        Ok(
+            match (
+                self.list_folder(server, folder, env)?,
+                env.inventory.in_role(server, Role::Reader),
+            ) {
+                (Sight::Seen(listing), _) => {
+                    // Some file systems ignore letter case.
+                    let found = listing::entries(&listing)
+                        .into_iter()
+                        .find(|entry| entry.name.to_lowercase() == name.to_lowercase());
+                    found.map_or(Sight::Absent, |entry| {
+                        Sight::Seen(entry.name + if entry.is_folder { "/" } else { "" })
+                    })
+                }
+                (Sight::Unknown, Some(reader)) => {
+                    match self.look(call_at(reader, path, json!({})), false, env)? {
+                        Sight::Seen(_) => Sight::Seen(name.into()),
+                        other => other,
+                    }
+                }
+                (other, _) => other,
+            },
+        )
+    }
+}
+
+/// One spelling for each path. It is relative to the server's root if that `is_relative`, or is its only one.
+pub(super) fn normal(server: &Server, path: &str, is_relative: bool) -> String {
+    let roots = server.roots.iter().filter(|_| is_relative || server.roots.len() == 1);
+    let inside = roots
+        .filter_map(|root| path.strip_prefix(root.as_str()))
+        .find(|rest| rest.is_empty() || rest.starts_with('/'));
+    let mut parts = Vec::new();
+    for part in inside.unwrap_or(path).split('/') {
+        match part {
+            "" | "." => {}
+            ".." if parts.last().is_some_and(|last| *last != "..") => drop(parts.pop()),
+            part => parts.push(part),
+        }
+    }
+    match (inside.is_none() && path.starts_with('/'), parts.join("/")) {
+        (true, rest) => format!("/{rest}"),
+        (false, rest) if rest.is_empty() => ".".into(),
+        (false, rest) => rest,
+    }
+}

@@ -1,0 +1,372 @@
+//! What each server holds, and which of that the work in hand mentions.
+
+use std::collections::BTreeSet;
+
+use crp_core::{CapabilityDescriptor, ToolCall, text};
+use crp_cso::{Document, Rows, excerpt};
+use serde_json::json;
+
+use super::{Advance, Run, orientation::MAX_SERVERS};
+use crate::{
+    Environment,
+    agenda::TaskKind,
+    bearings::Sight,
+    findings::Kind,
+    inventory::{Role, Server, is_root_parameter, path_parameters, removes, sql_parameter},
+    listing::{self, Entry, after_mentions, mentions},
+    sql,
+};
+
+const RECORDS_HELD: usize = 6;
+const NAMES_SHOWN: usize = 16;
+const TABLES_SHOWN: usize = 5;
+const TABLES_SEARCHED: usize = 8;
+const SAMPLE_ROWS: usize = 1000;
+
+/// A server, and what it holds.
+pub(super) struct Place {
+    pub server: String,
+    /// The names of its things that the work in hand mentions, and then the others.
+    pub named: Vec<String>,
+    pub others: Vec<String>,
+    /// Whether those are all that it has shown.
+    pub is_whole: bool,
+}
+
+impl Run {
+    /// Holds the records that `words` name, of those that a server has shown in its overview. Says whether there were any.
+    pub(super) fn hold_named_records(
+        &mut self,
+        words: &str,
+        env: &Environment<'_>,
+    ) -> Advance<bool> {
+        let mut has_found = false;
+        for server in env.inventory.servers().iter().take(MAX_SERVERS) {
+            let Some(tool) = env
+                .inventory
+                .in_role(server, Role::Overview)
+                .filter(|_| env.inventory.in_role(server, Role::Lister).is_none())
+            else {
+                continue;
+            };
+            let Sight::Seen(overview) = self.look(
+                ToolCall { tool: tool.capability_id.clone(), arguments: json!({}) },
+                false,
+                env,
+            )?
+            else {
+                continue;
+            };
+            let document = Document::new(&overview);
+            let Some(at) = document
+                .columns()
+                .iter()
+                .position(|name| name.ends_with("name"))
+                .filter(|_| document.columns().len() > 1)
+            else {
+                continue;
+            };
+            let rows: Vec<Vec<String>> = document
+                .rows()
+                .filter(|row| mentions(words, row[at]))
+                .take(RECORDS_HELD)
+                .map(|row| row.into_iter().map(String::from).collect())
+                .collect();
+            let title = format!(
+                "{}({})",
+                tool.name(),
+                Vec::from_iter(rows.iter().map(|row| row[at].as_str())).join(", ")
+            );
+            if !rows.is_empty() && self.findings.current().all(|held| held.title != title) {
+                let held = self.derive(
+                    "records",
+                    title,
+                    Kind::Result,
+                    Rows::new(document.row_names(), rows).to_json(),
+                );
+                self.screen(&held.reading.text, env);
+                self.findings.add(held);
+                has_found = true;
+            }
+        }
+        Ok(has_found)
+    }
+
+    /// Every server, with what it holds of that which the request, the step or the latest result mentions.
+    pub(super) fn places(&mut self, env: &Environment<'_>) -> Advance<Vec<Place>> {
+        let servers = env.inventory.servers().iter().take(MAX_SERVERS);
+        let mut places =
+            servers.map(|server| self.place(server, false, env)).collect::<Advance<Vec<_>>>()?;
+        let is_a_bare_folder =
+            |name: &String| name.ends_with('/') && !self.goal.request().contains(name.as_str());
+        if places.iter().flat_map(|place| &place.named).any(|name| !name.contains('/')) {
+            places.iter_mut().for_each(|place| {
+                place.others.extend(place.named.extract_if(.., |name| is_a_bare_folder(name)))
+            });
+        }
+        Ok(places)
+    }
+
+    fn place(&mut self, server: &Server, may_ask: bool, env: &Environment<'_>) -> Advance<Place> {
+        let said = format!(
+            "{}\n{}\n{}",
+            self.goal.words_in_context(&self.cso),
+            self.task().text,
+            self.task().progress.wanted.as_deref().unwrap_or_default()
+        );
+        let has_files = env.inventory.in_role(server, Role::Lister).is_some();
+        let (mut named, mut others) = (Vec::new(), Vec::new());
+        if has_files {
+            let is_at_hand = |path: &&str| {
+                self.task().kind == TaskKind::Change && mentions(&said, listing::split(path).1)
+            };
+            let read = self.findings.current().filter(|held| {
+                held.kind == Kind::File
+                    && held.place.as_ref().is_some_and(|(own, _)| *own == server.name)
+            });
+            named.extend(
+                read.filter_map(|held| held.path())
+                    .filter(|path| path.contains('/'))
+                    .filter(is_at_hand)
+                    .map(String::from),
+            );
+            // A file that is not text is for another server to change.
+            let binaries = self.findings.all().iter().filter(|held| held.kind == Kind::Binary);
+            let binaries =
+                Vec::from_iter(binaries.filter_map(|held| held.path().map(String::from)));
+            let is_for_another =
+                |name: &str| binaries.iter().any(|path| path.split('/').next() == Some(name));
+            for base in self.bases(server, env)? {
+                for Entry { name, is_folder } in
+                    self.entries(server, &base, env)?.unwrap_or_default()
+                {
+                    let path = listing::join(&base, &name) + if is_folder { "/" } else { "" };
+                    // What has been read is no reason to look here again.
+                    let is_named = self.task().kind == TaskKind::Change
+                        && mentions(&self.task().text, &name)
+                        && !is_for_another(&name);
+                    if is_named { &mut named } else { &mut others }
+                        .extend((!name.starts_with('.')).then_some(path));
+                }
+            }
+        } else {
+            let latest = self
+                .findings
+                .current()
+                .next_back()
+                .map_or("", |held| &held.reading.text)
+                .to_owned();
+            let terms: BTreeSet<_> = text::terms(&said).collect();
+            let is_said =
+                |name: &str| text::terms(name).any(|term| term.len() > 2 && terms.contains(&term));
+            let overview = env.inventory.in_role(server, Role::Overview);
+            let overview = overview
+                .map(|tool| ToolCall { tool: tool.capability_id.clone(), arguments: json!({}) });
+            let sight =
+                overview.map_or(Ok(Sight::Unknown), |call| self.look(call, may_ask, env))?;
+            let held =
+                if let Sight::Seen(text) = &sight { listing::entries(text) } else { Vec::new() };
+            named.extend(self.viewed_by(server));
+            let roots = server.roots.iter().map(|root| listing::split(root).1.to_owned());
+            for name in roots.chain(held.iter().map(|entry| text::one_line(&entry.name, 60))) {
+                let is_named = name.split(' ').count() <= 4
+                    && (is_said(&name) || mentions(&said, &name) || mentions(&latest, &name));
+                if is_named { &mut named } else { &mut others }.push(name);
+            }
+        }
+        let is_whole = named.len() + others.len() <= NAMES_SHOWN;
+        named.truncate(NAMES_SHOWN);
+        others.truncate(NAMES_SHOWN - named.len());
+        Ok(Place { server: server.name.clone(), named, others, is_whole })
+    }
+
+    /// The files that are not text, and that `server` has shown.
+    pub(super) fn viewed_by(&self, server: &Server) -> BTreeSet<String> {
+        let places = self
+            .findings
+            .all()
+            .iter()
+            .filter(|held| held.kind == Kind::File)
+            .filter_map(|held| held.place.clone());
+        places
+            .filter(|(own, path)| *own == server.name && self.findings.is_binary(path))
+            .map(|(_, path)| path)
+            .collect()
+    }
+
+    /// What the model needs to know to call `tools`.
+    pub(super) fn notes(
+        &mut self,
+        tools: &[&CapabilityDescriptor],
+        env: &Environment<'_>,
+    ) -> Advance<Vec<String>> {
+        let mut notes = Vec::new();
+        let servers: BTreeSet<_> = tools.iter().filter_map(|tool| tool.server()).collect();
+        for server in servers.into_iter().filter_map(|name| env.inventory.server(name)) {
+            let own = || tools.iter().filter(|tool| tool.server() == Some(&server.name));
+            notes.extend(server.instructions.clone());
+            let root =
+                own().flat_map(|tool| tool.parameters()).find(|(name, _)| is_root_parameter(name));
+            notes.extend(
+                root.filter(|_| !server.roots.is_empty())
+                    .map(|(name, _)| format!("{name} is {}", server.roots.join(" or "))),
+            );
+            if root.is_some() || own().all(|tool| tool.parameters().next().is_none()) {
+                continue;
+            }
+            let Place { named, others, .. } = self.place(server, true, env)?;
+            let names = [&named[..], &others].concat();
+            // A small model would take any names for those of the things to delete.
+            let may_show_any = self.findings.current().all(|held| held.place.is_none())
+                && !own().any(|tool| removes(tool));
+            if let Some(selector) = env
+                .inventory
+                .in_role(server, Role::Selector)
+                .filter(|_| own().any(|tool| sql_parameter(tool).is_some()))
+            {
+                let focus = self.tables_in_focus(selector, &names, env)?;
+                let (named, names) =
+                    if focus.is_empty() { (named, names) } else { (focus.clone(), focus) };
+                for table in names.iter().take(TABLES_SHOWN) {
+                    let rows = if named.contains(table) || named.is_empty() { 2 } else { 0 };
+                    notes.extend(self.sample(selector, table, rows, env)?);
+                }
+                notes.extend(
+                    names
+                        .get(TABLES_SHOWN..)
+                        .filter(|rest| !rest.is_empty())
+                        .map(|rest| format!("Other tables: {}", rest.join(", "))),
+                );
+            } else if own().any(|tool| path_parameters(tool).next().is_some()) && names.is_empty() {
+                notes.extend(server.roots.first().map(|root| format!("Files are under {root}")));
+            } else if !named.is_empty() || (!names.is_empty() && (self.is_free() || may_show_any)) {
+                let shown = if self.is_free() || named.is_empty() { &names } else { &named };
+                notes.push(format!("{} has: {}", server.name, shown.join(", ")));
+            }
+        }
+        notes.iter().for_each(|note| self.note_injection(note));
+        Ok(notes)
+    }
+
+    /// The tables that have a value which the step names, and any other with a column or a name that it does.
+    /// A small model joins whatever it is shown, so it sees no others until its statement has failed.
+    pub(super) fn tables_in_focus(
+        &mut self,
+        selector: &CapabilityDescriptor,
+        tables: &[String],
+        env: &Environment<'_>,
+    ) -> Advance<Vec<String>> {
+        let progress = &self.task().progress;
+        if self.is_free() || progress.last_setback().is_some() || progress.looks > 0 {
+            return Ok(Vec::new());
+        }
+        let said = format!(
+            "{}\n{}\n{}",
+            self.goal.words_in_context(&self.cso),
+            self.task().text,
+            progress.wanted.as_deref().unwrap_or_default()
+        )
+        .to_lowercase();
+        let terms = BTreeSet::from_iter(text::terms(&said));
+        let (mut focus, mut covered, mut others) = (Vec::new(), BTreeSet::new(), Vec::new());
+        for table in tables.iter().take(TABLES_SEARCHED) {
+            let rows = self.first_rows(selector, table, env)?.unwrap_or_default();
+            let document = Document::new(&rows);
+            let is_said = |cell: &str| {
+                cell.len() > 2
+                    && cell.contains(char::is_alphabetic)
+                    && after_mentions(&said, &cell.to_lowercase()).next().is_some()
+            };
+            let columns = BTreeSet::from_iter(
+                document
+                    .columns()
+                    .iter()
+                    .flat_map(|name| text::terms(name))
+                    .filter(|term| terms.contains(term)),
+            );
+            if !document.columns().is_empty() && document.rows().flatten().any(is_said) {
+                focus.push(table.clone());
+                covered.extend(columns);
+            } else {
+                others.push((table, columns));
+            }
+        }
+        if !focus.is_empty() {
+            others.retain(|(table, columns)| {
+                !columns.is_subset(&covered) || text::terms(table).all(|term| terms.contains(&term))
+            });
+            focus.extend(others.into_iter().map(|(table, _)| table.clone()));
+        }
+        Ok(focus)
+    }
+
+    fn first_rows(
+        &mut self,
+        selector: &CapabilityDescriptor,
+        table: &str,
+        env: &Environment<'_>,
+    ) -> Advance<Option<String>> {
+        let Some(parameter) = sql_parameter(selector).filter(|_| sql::is_plain(table)) else {
+            return Ok(None);
+        };
+        let arguments = json!({parameter: format!("SELECT * FROM {table} LIMIT {SAMPLE_ROWS}")});
+        Ok(
+            match self.look(
+                ToolCall { tool: selector.capability_id.clone(), arguments },
+                false,
+                env,
+            )? {
+                Sight::Seen(rows) => Some(rows),
+                Sight::Absent | Sight::Unknown => None,
+            },
+        )
+    }
+
+    /// A table's columns, and so many of its rows, of those that the step seems to be about.
+    fn sample(
+        &mut self,
+        selector: &CapabilityDescriptor,
+        table: &str,
+        rows: usize,
+        env: &Environment<'_>,
+    ) -> Advance<Option<String>> {
+        let Some(text) = self.first_rows(selector, table, env)? else {
+            return Ok(Some(format!("Table {}", text::one_line(table, 60))));
+        };
+        let document = Document::new(&text);
+        if document.columns().is_empty() {
+            return Ok(Some(format!("Table {table}: {}", excerpt(&text, "", 200).text)));
+        }
+        let latest = self.findings.current().next_back().map_or("", |held| &held.reading.text);
+        let wanted: BTreeSet<_> = text::terms(&format!("{} {latest}", self.cue_words())).collect();
+        let mut samples: Vec<_> = document.rows().collect();
+        let weight = |term: String| {
+            if !wanted.contains(&term) {
+                0
+            } else if term.contains(|c: char| c.is_ascii_digit()) {
+                term.len()
+            } else {
+                1
+            }
+        };
+        samples.sort_by_cached_key(|row| {
+            std::cmp::Reverse(text::terms(&row.join(" ")).map(weight).sum::<usize>())
+        });
+        // The first has its columns' names, so that a value is not looked for in the wrong one.
+        let labelled = |row: &[&str]| {
+            Vec::from_iter(
+                document.columns().iter().zip(row).map(|(name, cell)| format!("{name}: {cell}")),
+            )
+            .join(", ")
+        };
+        let shown = |(at, row): (usize, &Vec<&str>)| {
+            format!(
+                " ({})",
+                text::one_line(&if at == 0 { labelled(row) } else { row.join(", ") }, 200)
+            )
+        };
+        let samples: String = samples.iter().take(rows).enumerate().map(shown).collect();
+        let like = if samples.is_empty() { "" } else { ", with rows like" };
+        Ok(Some(format!("Table {table}({}){like}{samples}", document.columns().join(", "))))
+    }
+}

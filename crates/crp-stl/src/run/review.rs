@@ -1,0 +1,430 @@
+//! Checks a batch whole, before its first call is made: what it changes, whether the user asked for that, and what
+//! would be lost.
+
+use std::collections::{HashMap, HashSet};
+
+use crp_core::{CapabilityDescriptor, Concern, Effect, ExecutionMode, ToolCall, text};
+use crp_cso::{Item, Record};
+use crp_policy::{Approval, Checkpoint};
+use serde_json::json;
+
+use super::{
+    Advance, Run,
+    each::plan_item,
+    orientation::normal,
+    state::{Asked, Consultation, State},
+};
+use crate::{
+    Environment,
+    agenda::TaskKind,
+    batch::{Batch, Origin, PAGE, Planned, Stage},
+    bearings::Sight,
+    changes::{self, Repeat},
+    edit,
+    findings::{Kind, title},
+    inventory::{Role, Server, call_at, content_parameter, path_parameters, replaced_path},
+    listing::{self, mentions},
+    lookup::Need,
+    pattern,
+};
+
+/// So many changes in one reply are a list in all but name.
+const MIN_LISTED: usize = 3;
+/// The calls that the text of an approval shows. Its `calls` has them all.
+const CALLS_SHOWN: usize = 40;
+/// A write that drops more than this share of a file's lines replaces it.
+const MAX_SHARE_LOST: f64 = 0.5;
+
+impl Run {
+    pub(super) fn review(&mut self, mut batch: Batch, env: &Environment<'_>) -> Advance {
+        if let Some(list) = batch.list.as_ref().filter(|_| batch.queue.is_empty()) {
+            let (id, next) = (list.id.clone(), list.cursor.max(list.reviewed));
+            let need = match list.changes && list.reviewed == 0 {
+                true => Need::Review {
+                    list: id,
+                    range: next..list.total,
+                    calls: self.journal.totals.calls,
+                },
+                false => Need::Items { list: id, range: next..next + PAGE },
+            };
+            return self.consult(Consultation::OfState, need);
+        }
+        let names: Vec<_> = batch
+            .queue
+            .iter()
+            .filter(|_| batch.has_references)
+            .flat_map(|planned| self.references_in(&planned.call))
+            .collect();
+        if !names.is_empty() {
+            let held = names.iter().filter_map(|name| self.findings.named(name));
+            let wanted = held
+                .map(|held| {
+                    (held.scratch_id.clone(), !matches!(held.kind, Kind::File | Kind::Result))
+                })
+                .collect();
+            return self.consult(Consultation::References(names), Need::Texts(wanted));
+        }
+        self.find_effects(&mut batch, env)?;
+        let changes: Vec<_> = batch
+            .queue
+            .iter()
+            .filter(|planned| planned.changes())
+            .map(|planned| planned.call.clone())
+            .collect();
+        let only_reads = self.settings.mode == ExecutionMode::RetrievalThenAnswer
+            || matches!(self.task().kind, TaskKind::Fetch | TaskKind::Check { .. });
+        if only_reads && !changes.is_empty() {
+            self.changes.note_call(&changes[0], Effect::Change, None);
+            return self
+                .set_back(format!("{} was not run: this step may only read.", title(&changes[0])));
+        }
+        if let Some(list) = batch.list.as_mut().filter(|list| !list.changes && !changes.is_empty())
+        {
+            list.changes = true;
+            batch.queue.clear();
+            return self.go(State::Acting(batch.into()));
+        }
+        if batch.list.is_none()
+            && let Some(place) = written_twice(&changes, env)
+        {
+            return self
+                .set_back(format!("Nothing was run, because two calls would write {place}."));
+        }
+        let mut has_paths = false;
+        for call in &changes {
+            let Some(tool) = env.inventory.tool(&call.tool) else { continue };
+            let concern = self.concern(&mut batch, tool, call, env)?;
+            let is_listed =
+                (batch.list.is_some() || changes.len() >= MIN_LISTED) && !tool.is_run_by_caller();
+            batch.concern = batch
+                .concern
+                .into_iter()
+                .chain(concern)
+                .chain(is_listed.then_some(Concern::List))
+                .max_by_key(|concern| concern.needs_a_person());
+            has_paths |= replaced_path(tool, call).is_some();
+        }
+        if let Some(list) = &mut batch.list {
+            list.reviewed =
+                batch.queue.back().and_then(Planned::position).map_or(list.total, |last| last + 1);
+            batch.queue.clear();
+            // The other items of a template differ only in their values.
+            let may_differ = has_paths
+                || list.pattern.is_empty()
+                || (list.changes && self.findings.is_flagged());
+            if may_differ && list.reviewed < list.total {
+                return self.go(State::Acting(batch.into()));
+            }
+        }
+        for call in batch.folders.drain(..).rev() {
+            batch.queue.push_front(Planned { effect: Some(Effect::Change), ..Planned::new(call) });
+        }
+        self.go(State::Acting(Batch { stage: Stage::Ready, ..batch }.into()))
+    }
+
+    pub(super) fn find_effects(&mut self, batch: &mut Batch, env: &Environment<'_>) -> Advance {
+        for planned in batch.queue.iter_mut().filter(|planned| planned.effect.is_none()) {
+            planned.effect = Some(self.effect_of(&planned.call, env)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_references(
+        &mut self,
+        mut batch: Batch,
+        names: &[String],
+        texts: Result<Vec<String>, String>,
+        env: &Environment<'_>,
+    ) -> Advance {
+        let filled = texts.and_then(|texts| {
+            let value_of = |name: &str| {
+                names
+                    .iter()
+                    .position(|own| own == name)
+                    .and_then(|at| texts.get(at))
+                    .map(String::as_str)
+            };
+            batch.queue.iter_mut().try_for_each(|planned| {
+                let tool =
+                    env.inventory.tool(&planned.call.tool).ok_or("its tool is no longer there")?;
+                pattern::fill(&planned.call, tool, &value_of).map(|call| planned.call = call)
+            })
+        });
+        match filled {
+            Err(problem) => self.set_back(format!("The call was not made: {problem}.")),
+            Ok(())
+                if batch
+                    .queue
+                    .iter()
+                    .any(|planned| self.changes.repeat(&planned.call) == Repeat::Change) =>
+            {
+                self.on_duplicate(Repeat::Change)
+            }
+            Ok(()) => self.go(State::Acting(Batch { has_references: false, ..batch }.into())),
+        }
+    }
+
+    /// Sees every call of a list of changes at once, with the keys of the calls that this run has `made`.
+    pub(super) fn on_reviewed(
+        &mut self,
+        mut batch: Batch,
+        items: Vec<Item>,
+        made: &HashSet<String>,
+        env: &Environment<'_>,
+    ) -> Advance {
+        let Some(list) = &mut batch.list else { return Ok(()) };
+        let planned: Vec<_> = items
+            .iter()
+            .zip(list.cursor..)
+            .map(|(item, position)| plan_item(&list.pattern, item, position, env))
+            .collect();
+        let calls: Vec<_> = planned
+            .iter()
+            .flatten()
+            .filter(|planned| planned.fault.is_none())
+            .map(|planned| planned.call.clone())
+            .collect();
+        let is_made = |planned: &Vec<Planned>| {
+            planned.iter().all(|planned| made.contains(&changes::key(&planned.call)))
+        };
+        if let Some(place) = written_twice(&calls, env) {
+            // Then the items are lines of one file, which a small model is led to write in one go.
+            let is_a_writer = list
+                .tools
+                .iter()
+                .filter_map(|id| env.inventory.tool(id))
+                .all(|tool| Role::Writer.suits(tool));
+            if let Some((items, _)) =
+                self.task().progress.list.clone().filter(|_| {
+                    is_a_writer && !self.is_free() && self.task().progress.target.is_none()
+                })
+            {
+                self.findings.mark_unused(&items);
+                self.progress().target = Some(place);
+                return self.go(State::Working);
+            }
+            return self
+                .set_back(format!("Nothing was run, because two items would write {place}."));
+        } else if list.pattern.is_empty()
+            && list.total > 1
+            && calls.len() > 1
+            && calls.iter().all(|call| *call == calls[0])
+        {
+            return self.set_back("Nothing was run, because every item got the same call.".into());
+        } else if list.cursor == 0 && planned.iter().all(is_made) {
+            return self.on_duplicate(Repeat::Change);
+        }
+        for ((mut item, planned), position) in items.into_iter().zip(&planned).zip(list.cursor..) {
+            // A list that is tried again must not repeat what its first try did.
+            if list.cursor == 0 && is_made(planned) {
+                item.ending = Some(crp_cso::ItemEnding::Done("it was done before".into()));
+                self.journal.keep(Record::Item { list: list.id.clone(), position, item });
+            }
+        }
+        batch.queue = planned.into_iter().take(PAGE as usize).flatten().collect();
+        self.go(State::Acting(batch.into()))
+    }
+
+    /// Why only a person may allow a changing `call`.
+    fn concern(
+        &mut self,
+        batch: &mut Batch,
+        tool: &CapabilityDescriptor,
+        call: &ToolCall,
+        env: &Environment<'_>,
+    ) -> Advance<Option<Concern>> {
+        if !self.is_mandated(tool, env)? {
+            return Ok(Some(Concern::Unasked));
+        }
+        let typed = self.goal.typed(&self.cso);
+        if self.findings.is_flagged()
+            && tool.kind != crp_core::CapabilityKind::Agent
+            && !is_aimed_by(&typed, tool, call, batch.list.is_some(), env)
+        {
+            return Ok(Some(Concern::Injection));
+        }
+        let Some((server, path)) = env
+            .inventory
+            .server_of(tool)
+            .zip(replaced_path(tool, call))
+            .filter(|_| batch.origin != Origin::Edit)
+        else {
+            return Ok(None);
+        };
+        let can_look = [Role::Lister, Role::Reader]
+            .into_iter()
+            .any(|role| env.inventory.in_role(server, role).is_some());
+        let own = normal(server, path, false);
+        let would_lose_text = match self.find_path(server, path, env)? {
+            Sight::Absent => {
+                let folder = self.folder_to_make(server, path, &typed, env)?;
+                batch.folders.extend(folder.filter(|call| !batch.folders.contains(call)));
+                false
+            }
+            Sight::Seen(name) if name.ends_with('/') => false,
+            Sight::Unknown if !can_look => false,
+            _ if self.findings.is_binary(&own) => true,
+            _ if !self.findings.has_read(&own) && !self.findings.has_written(&own) => true,
+            _ => self.would_shrink(batch, server, tool, call, path, env)?,
+        };
+        Ok(would_lose_text.then_some(Concern::Overwrite))
+    }
+
+    /// Whether a write drops much of a file of which the user wants only a part changed.
+    fn would_shrink(
+        &mut self,
+        batch: &mut Batch,
+        server: &Server,
+        tool: &CapabilityDescriptor,
+        call: &ToolCall,
+        path: &str,
+        env: &Environment<'_>,
+    ) -> Advance<bool> {
+        let new = content_parameter(tool).and_then(|name| call.arguments[name].as_str());
+        let Some((reader, new)) = env.inventory.in_role(server, Role::Reader).zip(new) else {
+            return Ok(true);
+        };
+        let Sight::Seen(old) = self.look(call_at(reader, path, json!({})), false, env)? else {
+            return Ok(true);
+        };
+        if batch.list.is_none() && batch.queue.len() == 1 {
+            batch.diff = Some(text::shorten(&edit::diff(&old, new), edit::MAX_DIFF_CHARS));
+        }
+        // What the model was not shown, it cannot have copied.
+        let is_partial =
+            self.findings.file(&normal(server, path, false)).is_some_and(|held| held.is_partial());
+        let most = if is_partial || !self.is_free() { 0.0 } else { MAX_SHARE_LOST };
+        Ok(edit::share_lost(&old, new) > most && !self.is_to_be_replaced(path, env)?)
+    }
+
+    /// The call that makes the folder of `path`, if there is none and the user named it.
+    fn folder_to_make(
+        &mut self,
+        server: &Server,
+        path: &str,
+        typed: &str,
+        env: &Environment<'_>,
+    ) -> Advance<Option<ToolCall>> {
+        let folder = listing::split(path).0;
+        let is_named = mentions(typed, &normal(server, folder, true))
+            || mentions(typed, listing::split(folder).1);
+        let Some(maker) = env
+            .inventory
+            .in_role(server, Role::FolderMaker)
+            .filter(|maker| is_named && self.may_offer(maker, env))
+        else {
+            return Ok(None);
+        };
+        Ok((self.list_folder(server, folder, env)? == Sight::Absent)
+            .then(|| call_at(maker, folder, json!({}))))
+    }
+
+    /// Asks about all that is left of a batch.
+    pub(super) fn ask_for_approval(
+        &mut self,
+        batch: &Batch,
+        wanted: Approval,
+        env: &Environment<'_>,
+    ) -> Advance {
+        let Some(list) = &batch.list else { return self.on_preview(batch, wanted, &[], env) };
+        let next =
+            batch.queue.back().and_then(Planned::position).map_or(list.cursor, |last| last + 1);
+        let is_read_by_nobody = env.approves_in_advance && !wanted.concern.needs_a_person();
+        let range = next..if is_read_by_nobody { next + PAGE } else { list.total };
+        self.consult(Consultation::Preview(wanted), Need::Items { list: list.id.clone(), range })
+    }
+
+    /// `items` are those that follow the batch's queue.
+    pub(super) fn on_preview(
+        &mut self,
+        batch: &Batch,
+        wanted: Approval,
+        items: &[Item],
+        env: &Environment<'_>,
+    ) -> Advance {
+        let template = batch.list.as_ref().map_or(&[][..], |list| &list.pattern);
+        let later = items
+            .iter()
+            .filter(|item| item.ending.is_none())
+            .flat_map(|item| plan_item(template, item, 0, env));
+        let calls: Vec<_> = batch
+            .queue
+            .iter()
+            .cloned()
+            .chain(later)
+            .filter(|planned| planned.fault.is_none())
+            .map(|planned| planned.call)
+            .collect();
+        let Some(first) = calls.first() else { return Ok(()) };
+        let mut checkpoint = Checkpoint::approval(self.operation(), first, wanted.concern);
+        let label = Checkpoint::label(wanted.concern);
+        if calls.len() > 1 {
+            let count =
+                batch.list.as_ref().map_or(format!("these {} calls", calls.len()), |list| {
+                    format!("this for {} items", list.total - list.cursor)
+                });
+            let lines: String = calls
+                .iter()
+                .take(CALLS_SHOWN)
+                .map(|call| {
+                    format!(
+                        "\n- {} {}",
+                        call.tool,
+                        text::shorten(&call.arguments.to_string(), 2000)
+                    )
+                })
+                .collect();
+            let more = if calls.len() > CALLS_SHOWN { "\n- and more" } else { "" };
+            (checkpoint.question, checkpoint.calls) =
+                (format!("Run {count} ({label})?{lines}{more}"), calls);
+        } else if let Some(diff) = &batch.diff {
+            checkpoint.question = format!(
+                "Run {} ({label}) to change {}?\n{}",
+                first.tool,
+                changed_path(first, env),
+                diff.trim_end()
+            );
+        }
+        self.raise(checkpoint, Asked::Approval(wanted))
+    }
+}
+
+pub(super) fn changed_path<'a>(call: &'a ToolCall, env: &Environment<'_>) -> &'a str {
+    let name = env.inventory.tool(&call.tool).and_then(|tool| path_parameters(tool).next());
+    name.and_then(|name| call.arguments[name].as_str()).unwrap_or_default()
+}
+
+/// A path whose text more than one of `calls` would replace.
+fn written_twice(calls: &[ToolCall], env: &Environment<'_>) -> Option<String> {
+    let mut places = HashMap::new();
+    calls.iter().find_map(|call| {
+        let tool = env.inventory.tool(&call.tool)?;
+        let path = replaced_path(tool, call)?;
+        let own =
+            env.inventory.server_of(tool).map_or(path.into(), |server| normal(server, path, false));
+        places.insert((tool.server(), own), path).map(|path| text::one_line(path, 200))
+    })
+}
+
+/// Whether the user `typed` all that `call` is aimed at: its paths or, if it has none, all its texts.
+fn is_aimed_by(
+    typed: &str,
+    tool: &CapabilityDescriptor,
+    call: &ToolCall,
+    is_for_an_item: bool,
+    env: &Environment<'_>,
+) -> bool {
+    let paths: Vec<_> =
+        path_parameters(tool).filter_map(|name| call.arguments[name].as_str()).collect();
+    let is_typed = |path: &&str| {
+        let path = env
+            .inventory
+            .server_of(tool)
+            .map_or((*path).into(), |server| normal(server, path, true));
+        mentions(typed, &path) || (is_for_an_item && mentions(typed, listing::split(&path).0))
+    };
+    match &paths[..] {
+        [] => pattern::strings(&call.arguments).iter().all(|value| mentions(typed, value)),
+        paths => paths.iter().all(is_typed),
+    }
+}

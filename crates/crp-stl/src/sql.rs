@@ -1,0 +1,107 @@
+//! The SQL that the embedded engine holds a small model to, as patterns for a schema.
+//!
+//! Left free, it names tables that are not there, and adds conditions and subqueries until its reply is cut off.
+
+/// Any statement, with nothing after it.
+pub(crate) const ONE_STATEMENT: &str = "^([^;']|'[^']*')*;?$";
+const WORD: &str = "[A-Za-z_][A-Za-z0-9_]*";
+const LITERAL: &str = "('[^']*(''[^']+)?'|-?[0-9][0-9.]*)";
+
+/// A column, a value, or a function of those.
+fn atom() -> String {
+    let plain = format!("(({WORD}[.])?({WORD}|`[^`]+`)|{LITERAL})");
+    format!("({plain}|{WORD}[(]({plain}(, {plain})*)?[)])")
+}
+
+fn sum() -> String {
+    format!("{0}( [-+*/] {0})*", atom())
+}
+
+/// At most four tests, and no subquery.
+fn tests() -> String {
+    let (sum, atom) = (sum(), atom());
+    let test = format!(
+        "{sum} ((=|!=|<|<=|>|>=|LIKE|NOT LIKE) {sum}|(NOT )?IN [(]{LITERAL}(, {LITERAL})*[)]|BETWEEN {atom} AND {atom}|IS (NOT )?NULL)"
+    );
+    format!("[(]?{test}( (AND|OR) [(]?{test}[)]?){{0,3}}")
+}
+
+/// What follows `WHERE`, which may end by taking the first few rows.
+pub(crate) fn condition() -> String {
+    format!("^(TRUE|{}){}$", tests(), order())
+}
+
+/// The same for lines of text, which are told by single words. Left free, a small model copies out one whole line.
+pub(crate) fn condition_on_lines() -> String {
+    let test = "line (NOT )?LIKE '%?[^' %]+ ?%'";
+    format!("^(TRUE|{test}( (AND|OR) {test}){{0,3}}){}$", order())
+}
+
+/// A `SELECT` over `tables`, whose names are plain words.
+pub(crate) fn select<'a>(tables: impl Iterator<Item = &'a str>) -> String {
+    let tables = Vec::from_iter(tables);
+    let joins = tables.len().saturating_sub(1).min(2);
+    let table = format!("({})( (AS )?[a-z][a-z0-9]?)?", tables.join("|"));
+    let figure = figure();
+    let column = format!("([a-z][.])?[*]|{figure}( [-+*/] {figure})*( AS {WORD})?");
+    format!(
+        "^SELECT (DISTINCT )?({column})(, ({column}))* FROM {table}( (LEFT )?JOIN {table} ON {atom} = {atom}){{0,{joins}}}\
+         ( WHERE {})?( GROUP BY {atom}(, {atom})?( HAVING {figure} [<>=]=? {atom})?)?{};?$",
+        tests(),
+        order(),
+        atom = atom()
+    )
+}
+
+/// An atom, or what rows come to.
+fn figure() -> String {
+    format!("({}|{WORD}[(]([*]|(DISTINCT )?{})[)])", atom(), sum())
+}
+
+fn order() -> String {
+    format!("( ORDER BY {0}( ASC| DESC)?(, {0}( ASC| DESC)?)?)?( LIMIT [0-9]+)?", figure())
+}
+
+/// A column's name as SQL takes it.
+pub(crate) fn spelt(name: &str) -> String {
+    if is_plain(name) { name.into() } else { format!("`{}`", name.replace('`', "``")) }
+}
+
+/// Whether SQL takes `name` without quotes.
+pub(crate) fn is_plain(name: &str) -> bool {
+    const RESERVED: &str = "all and as by case check commit default drop else from group in index is limit not null on or order \
+        range references select set table then to transaction update values when where";
+    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !crp_core::text::listed(RESERVED, &name.to_lowercase())
+}
+
+#[cfg(test)]
+mod tests {
+    use regex::Regex;
+
+    #[test]
+    fn usual_queries_fit_and_other_tables_and_subqueries_do_not() {
+        let select = Regex::new(&super::select(["stays", "tents"].into_iter())).unwrap();
+        for sql in [
+            "SELECT * FROM stays",
+            "SELECT COUNT(*) AS n FROM stays WHERE day BETWEEN '2024-05-01' AND date('now', '-3 days');",
+            "SELECT SUM(s.nights * t.price) FROM stays s JOIN tents t ON t.tent = s.tent WHERE s.guest LIKE '%o''neil%'",
+            "SELECT guest, AVG(`Net cost`) FROM stays WHERE (a = 1 OR b IN (2, 3)) GROUP BY guest ORDER BY COUNT(*) DESC LIMIT 1",
+        ] {
+            assert!(select.is_match(sql), "{sql}");
+        }
+        for sql in [
+            "SELECT * FROM loans",
+            "SELECT * FROM stays WHERE a IN (SELECT a FROM tents)",
+            "SELECT * FROM stays; SELECT 1",
+        ] {
+            assert!(!select.is_match(sql), "{sql}");
+        }
+        let condition = Regex::new(&super::condition()).unwrap();
+        assert!(
+            condition.is_match("TRUE ORDER BY day LIMIT 1")
+                && !condition.is_match("a = (SELECT 1)")
+        );
+    }
+}
