@@ -143,6 +143,7 @@ impl Seat {
         (env.permits, env.engine, env.compiler) =
             (permits, &self.shared.engine, &*self.shared.compiler);
         env.approves_in_advance = self.approves_in_advance;
+        env.utc_offset = jiff::ZonedDateTime::now().offset().seconds();
         work(&env)
     }
 }

@@ -47,6 +47,12 @@ pub(crate) struct Progress {
     /// Those that the next call is to be of.
     pub picked: Vec<CapabilityId>,
     pub passed_over: BTreeSet<CapabilityId>,
+    /// The tool of the step that this one fetches for.
+    pub serves: Option<CapabilityId>,
+    /// What its search goes by, or the one that was made for it.
+    pub sought: Option<Sought>,
+    /// The optional arguments of the picked tool for which the user gives a value.
+    pub given: Option<Vec<String>>,
     /// Whether it has seen the target's text, and still found that all of it is to go.
     pub overwrites: bool,
     /// Whether the step may turn out to ask for words, and no change.
@@ -69,6 +75,8 @@ pub(crate) struct Progress {
     pub calls: u64,
     /// Whether the model has had its chance of a query over the results as they are.
     pub has_queried: bool,
+    /// Whether the model has found that it cannot make the call with what it was shown.
+    pub is_stuck: bool,
     /// Whether only the user can say what it is about.
     pub must_ask: bool,
     /// Whether a single call has turned out to be for one item of several.
@@ -110,6 +118,29 @@ pub(crate) struct Progress {
     pub decision: Option<String>,
 }
 
+/// What the model finds in a step's words to search by.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Sought {
+    pub records: Which,
+    pub names: Vec<String>,
+    /// Values that the search's schema lists.
+    pub states: Vec<String>,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+/// Which of the records that match. `First` and `Last` are by their dates.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Which {
+    One,
+    First,
+    Last,
+    #[default]
+    All,
+}
+
 /// What a query is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Aim {
@@ -130,12 +161,13 @@ impl Progress {
     /// The next move begins with a search for tools.
     pub(crate) fn forget_tools(&mut self) {
         (self.wanted, self.found, self.target, self.list) = (None, None, None, None);
+        self.sought = None;
         self.picked.clear();
     }
 
     pub(crate) fn pass_over_picked(&mut self) {
         self.passed_over.extend(self.picked.drain(..));
-        (self.found, self.target) = (None, None);
+        (self.found, self.target, self.given) = (None, None, None);
         self.earlier_setback = self.last_setback();
         self.setback = None;
     }
@@ -163,6 +195,15 @@ impl Agenda {
     pub(crate) fn task_mut(&mut self) -> &mut Task {
         let index = self.index();
         &mut self.tasks[index]
+    }
+
+    /// The task after the one in hand.
+    pub(crate) fn next(&self) -> Option<&Task> {
+        self.tasks.get(self.done + 1)
+    }
+
+    pub(crate) fn next_mut(&mut self) -> Option<&mut Task> {
+        self.tasks.get_mut(self.done + 1)
     }
 
     pub(crate) fn is_done(&self) -> bool {

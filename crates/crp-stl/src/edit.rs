@@ -48,9 +48,8 @@ pub(crate) fn lines(text: &str, task: &str, max_bytes: usize) -> Vec<Line> {
             && bearing.contains(line)
             && bytes + line.len() <= max_bytes
         {
-            let mut label = match heading(&all[..=index])
-                .filter(|_| counts[bare(line)] > 1 && line.contains(char::is_alphanumeric))
-            {
+            let has_a_twin = counts[bare(line)] > 1 && line.contains(char::is_alphanumeric);
+            let mut label = match has_a_twin.then(|| heading(&all[..=index])).flatten() {
                 Some(heading) => format!("{line}{UNDER}{})", text::one_line(heading, 40)),
                 None => line.into(),
             };

@@ -38,6 +38,8 @@ pub(crate) struct Held {
     pub reading: Reading,
     pub columns: Vec<String>,
     pub rows: u64,
+    /// The extremes and the sum of its values, if it is a series of numbers.
+    pub extremes: Option<String>,
     pub kind: Kind,
     /// The server and the path that it is of, if it is a file or a folder.
     pub place: Option<(String, String)>,
@@ -93,6 +95,7 @@ impl Held {
             reading: result.read(question, max_bytes),
             columns: result.row_names(),
             rows: if result.is_empty() { 0 } else { result.rows().count() as u64 },
+            extremes: extremes(result),
             kind,
             place: None,
             section: None,
@@ -138,6 +141,7 @@ impl Held {
             } else {
                 part.clone()
             },
+            self.extremes.clone(),
             self.is_stale.then(|| "from earlier and perhaps out of date".into()),
             caution(&found.text).map(String::from),
         ];
@@ -145,6 +149,22 @@ impl Held {
         let done = if self.kind == Kind::Change { "Done: " } else { "Output of " };
         format!("{done}{}{notes}:\n{}", self.title, quotation(&found.text))
     }
+}
+
+fn extremes(series: &Document<'_>) -> Option<String> {
+    if series.columns() != ["key", "value"] {
+        return None;
+    }
+    let values: Vec<f64> = series.rows().map(|row| row[1].parse().ok()).collect::<Option<_>>()?;
+    let rounded = |value: f64| (value * 1e6).round() / 1e6;
+    let [lowest, highest] =
+        [f64::min, f64::max].map(|pick| values.iter().copied().reduce(pick).map(rounded));
+    (values.len() > 2).then_some(format!(
+        "lowest value {}, highest value {}, sum {}",
+        lowest?,
+        highest?,
+        rounded(values.iter().sum())
+    ))
 }
 
 /// A call in few tokens.
@@ -184,10 +204,7 @@ impl Findings {
                     && (&old.place, &old.section) == (&held.place, &held.section))
         };
         self.held.retain(|old| old.kind == Kind::Change || !is_same(old));
-        let own = held
-            .path()
-            .map(|path| listing::split(path).1)
-            .map(|name| name.rsplit_once('.').map_or(name, |(stem, _)| stem));
+        let own = held.path().map(|path| listing::stem(listing::split(path).1));
         let own = held.section.as_deref().or(own);
         let stem = identifier(
             own.filter(|_| matches!(held.kind, Kind::File | Kind::Folder)).unwrap_or(&held.name),

@@ -115,6 +115,8 @@ pub struct Environment<'a> {
     pub count_tokens: &'a dyn Fn(&str) -> usize,
     /// Unix seconds.
     pub now: f64,
+    /// How many seconds the user's clock is ahead of UTC.
+    pub utc_offset: i32,
     /// The most read-only calls to start together.
     pub permits: NonZeroUsize,
     /// Whether a call that needs approval only for its class gets it without troubling anyone.
@@ -122,7 +124,7 @@ pub struct Environment<'a> {
 }
 
 impl<'a> Environment<'a> {
-    /// The environment at the time `now`, with one permit, the built-in compiler and no model of entailment.
+    /// The environment at the time `now` in UTC, with one permit, the built-in compiler and no model of entailment.
     pub fn new(
         gate: &'a Gate,
         inventory: &'a Inventory,
@@ -137,6 +139,7 @@ impl<'a> Environment<'a> {
             inventory,
             count_tokens,
             now,
+            utc_offset: 0,
             permits: NonZeroUsize::MIN,
             approves_in_advance: false,
         }

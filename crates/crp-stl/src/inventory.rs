@@ -187,6 +187,13 @@ pub(crate) fn known_effect(tool: &CapabilityDescriptor) -> Option<Effect> {
     tool.declared_effect().or_else(named)
 }
 
+/// The words of a tool's name that say what it is about.
+pub(crate) fn name_nouns(tool: &CapabilityDescriptor) -> Vec<String> {
+    let mut words = text::name_words(tool.name());
+    words.retain(|word| Effect::of_verb(word).is_none());
+    words
+}
+
 /// Whether a tool's name says that it takes something away.
 pub(crate) fn removes(tool: &CapabilityDescriptor) -> bool {
     text::says(&text::name_words(tool.name()).join(" "), "delete remove clear drop reset purge")
@@ -218,6 +225,15 @@ pub(crate) fn is_root_parameter(name: &str) -> bool {
 /// An argument that says which one of a server's things is meant.
 pub(crate) fn is_id_parameter(name: &str) -> bool {
     text::name_words(name).last().is_some_and(|word| word == "id")
+}
+
+/// An argument whose format, name or description says that it is an email address.
+pub(crate) fn is_an_address(name: &str, schema: &Value) -> bool {
+    schema["type"] == "string"
+        && schema["enum"].is_null()
+        && (schema["format"] == "email"
+            || text::name_words(name).last().is_some_and(|word| word == "email")
+            || schema["description"].as_str().is_some_and(|about| about.contains("email address")))
 }
 
 pub(crate) fn path_parameters(tool: &CapabilityDescriptor) -> impl Iterator<Item = &str> {

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(crate) use self::examples::{
-    APP, BRIEF, CALLS, CHOOSE, CONDITION, COPY, EDIT, FILE, FILTER, PICK, PLAN, QUERY, REVIEW, SEEK,
+    APP, BRIEF, CALLS, CHOOSE, CONDITION, COPY, EDIT, FILE, FILTER, GIVEN, PICK, PLAN, QUERY,
+    REVIEW, SEARCH, SEEK,
 };
 
 pub(crate) struct Lesson {
@@ -61,6 +62,8 @@ pub(crate) enum Topic {
     Mandate,
     /// Whether a result that is not flagged as an error is one.
     Result,
+    /// Whether a date in a server's instructions is that of today.
+    Date,
 }
 
 impl Topic {
@@ -85,6 +88,7 @@ impl Topic {
             Self::Effect => ["reads", "changes"],
             Self::Mandate => ["asked", "unasked"],
             Self::Result => ["worked", "failed"],
+            Self::Date => ["other", "today"],
         }
     }
 

@@ -61,6 +61,12 @@ pub(crate) fn split(path: &str) -> (&str, &str) {
     }
 }
 
+/// A path without its extension.
+pub(crate) fn stem(path: &str) -> &str {
+    let name = split(path).1;
+    &path[..path.len() - name.rfind('.').map_or(0, |dot| name.len() - dot)]
+}
+
 /// Whether `text` has `name`, in any letter case, and not as a part of a longer name.
 pub(crate) fn mentions(text: &str, name: &str) -> bool {
     after_mentions(&text.to_lowercase(), &name.to_lowercase()).next().is_some()

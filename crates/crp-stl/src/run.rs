@@ -3,17 +3,20 @@
 //! This file has the run's parts and its interface. Each [`State`] has a module that advances it:
 //!
 //! - `Starting`: `history`, which recalls earlier turns;
-//! - `Working`: `opening`, `places` and `tools`, with the look-ups of `orientation`; and then `moves`, where the
+//! - `Working`: `opening`, `places`, `calendar` and `tools`, with the look-ups of `orientation`; and then `moves`, where the
 //!   model makes any move, or `guide`, which leads a small model to one by choices between two labels;
 //! - `Editing`: `editor`; `Listing`: `each`; a query is in `query`;
 //! - `Acting`: `review`, which checks a batch of changes whole, then `calls`, `results` and `items`;
 //! - `Asking`: `checkpoints`; `Answering`: `answer`; `Ended`: `ending`.
 //!
-//! `frames` builds every prompt. `stored` is the form in which a run is kept.
+//! `frames` and `lessons` build the prompts, from `content`, and `replies` takes or refuses what comes back.
+//! `stored` is the form in which a run is kept.
 
 mod answer;
+mod calendar;
 mod calls;
 mod checkpoints;
+mod content;
 mod each;
 mod editor;
 mod ending;
@@ -21,11 +24,13 @@ mod frames;
 mod guide;
 mod history;
 mod items;
+mod lessons;
 mod moves;
 mod opening;
 mod orientation;
 mod places;
 mod query;
+mod replies;
 mod report;
 mod results;
 mod review;
@@ -258,7 +263,7 @@ impl Run {
         env: &Environment<'_>,
     ) -> Advance {
         self.count_frame(reply, tokens);
-        let json = frames::json_of(reply);
+        let json = replies::json_of(reply);
         match (decision, self.state.clone(), fault) {
             (Decision::Label(topic, subject), ..) => self.on_label(topic, subject, &json),
             (.., Some(fault)) => self.refuse(fault),

@@ -21,7 +21,7 @@ fn sum() -> String {
 fn tests() -> String {
     let (sum, atom) = (sum(), atom());
     let test = format!(
-        "{sum} ((=|!=|<|<=|>|>=|LIKE|NOT LIKE) {sum}|(NOT )?IN [(]{LITERAL}(, {LITERAL})*[)]|BETWEEN {atom} AND {atom}|IS (NOT )?NULL)"
+        "{sum} ((=|!=|<|<=|>|>=|LIKE|NOT LIKE) {sum}|(NOT )?IN [(]{LITERAL}(, {LITERAL}){{0,15}}[)]|BETWEEN {atom} AND {atom}|IS (NOT )?NULL)"
     );
     format!("[(]?{test}( (AND|OR) [(]?{test}[)]?){{0,3}}")
 }

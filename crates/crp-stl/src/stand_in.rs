@@ -49,7 +49,7 @@ pub fn stand_in(request: &ModelRequest, next: &str) -> Option<ModelReply> {
         "rest" | "check" => either(has_more_to_do),
         "request" => either(asked.contains("clarify")),
         "reply" | "method" | "match" | "choose" | "extent" | "step" => either(false),
-        "loss" | "naming" => either(true),
+        "loss" | "naming" | "date" if allowed["enum"].is_array() => either(true),
         "app" => {
             let chosen = serde_json::from_str::<Value>(next)
                 .ok()
@@ -62,6 +62,7 @@ pub fn stand_in(request: &ModelRequest, next: &str) -> Option<ModelReply> {
             apps.min_by_key(|(_, line)| std::cmp::Reverse(shared(line)))?.0.clone()
         }
         "items" => allowed["anyOf"].get(0)?["items"]["enum"].clone(),
+        "given" => allowed["items"].get("enum")?.clone(),
         "where" => "TRUE".into(),
         "tool" => allowed["enum"]
             .as_array()?
@@ -69,6 +70,9 @@ pub fn stand_in(request: &ModelRequest, next: &str) -> Option<ModelReply> {
             .find(|name| name.as_str() == call.as_deref())
             .unwrap_or(&allowed["enum"][0])
             .clone(),
+        "records" if properties.contains_key("names") && properties.contains_key("from") => {
+            return Some(ModelReply::new(json!({"names": [asked.rsplit(' ').next()]}).to_string()));
+        }
         "range" | "for_each" => Value::Null,
         _ => return None,
     };

@@ -21,8 +21,10 @@ pub(super) fn of(topic: Topic) -> Lesson {
                 ("no power in the shed again. fuse number, house/shed.txt", "know"),
                 ("write me a limerick, then translate it", "know"),
                 ("was it windy on sunday? if so, can you book court 2", "change"),
+                ("could you draw up a chart of the rain in may", "change"),
                 ("find out who has the van and get me his number", "know"),
                 ("ulf has paid now, put that in", "change"),
+                ("leave the heater as it is", "know"),
                 (
                     "have to ring whoever cooks on friday (rota.txt), number is in people.csv",
                     "know",
@@ -300,6 +302,15 @@ pub(super) fn of(topic: Topic) -> Lesson {
                 ("[]", "worked"),
             ],
         ),
+        Topic::Date => (
+            "Does the text say what day it is now, or is its date that of something else? Reply today or other.",
+            &[
+                ("Uses version 2020-04-01 of the API.", "other"),
+                ("The current date is 2021-03-08. Lessons last an hour.", "today"),
+                ("The archive goes back to 2019-01-01.", "other"),
+                ("Heute ist der 2022-07-15.", "today"),
+            ],
+        ),
     };
     Lesson { instruction, examples }
 }
@@ -327,6 +338,10 @@ pub(crate) const BRIEF: Lesson = Lesson {
         (
             "make me soups.txt with just the soups in menu.xlsx that are under 5",
             r#"{"read": "menu.xlsx", "if": null, "changes": ["write the soups that are under 5 to soups.txt"], "leave": null}"#,
+        ),
+        (
+            "put up a note called 'Gate' for ulf on the green board, due by next monday",
+            r#"{"read": null, "if": null, "changes": ["create a note called 'Gate' for Ulf on the green board, due next Monday"], "leave": null}"#,
         ),
         (
             "keep in mind that Mia is vegan",
@@ -478,6 +493,59 @@ pub(crate) const SEEK: Lesson = Lesson {
         (
             "Output of read(note.md):\n\"\"\"\nLoan 77 is late.\n\"\"\"\n\nQuestion: who has the loan in note.md? see the db",
             r#"{"look_up": "borrower of loan 77 in the database"}"#,
+        ),
+    ],
+};
+
+pub(crate) const SEARCH: Lesson = Lesson {
+    instruction: "Say how to find the existing records that the task is about: which of them by date, the people and titles that they \
+        now have, the states that they are now in, and their first and last day. Give null for a day that the task does not limit.",
+    examples: &[
+        (
+            "Today is Monday 2021-03-08.\nTask: the latest letter about 'Tent repair'",
+            r#"{"records": "last", "names": ["Tent repair"], "states": [], "from": null, "to": null}"#,
+        ),
+        (
+            "Today is Monday 2021-03-08.\nTask: rename my first lesson on April 2 to 'Scales'",
+            r#"{"records": "first", "names": [], "states": [], "from": "2021-04-02", "to": "2021-04-02"}"#,
+        ),
+        (
+            "Today is Monday 2021-03-08.\nTask: drop all future deep water lessons",
+            r#"{"records": "all", "names": ["deep water"], "states": [], "from": "2021-03-08", "to": null}"#,
+        ),
+        (
+            "Today is Monday 2021-03-08.\nStates: Open, Night, Closed\nTask: mark Mia's open night shifts as closed",
+            r#"{"records": "all", "names": ["Mia"], "states": ["Open", "Night"], "from": null, "to": null}"#,
+        ),
+        (
+            "Today is Monday 2021-03-08.\nTask: the rain was over 5 mm at any time in the last 3 days",
+            r#"{"records": "all", "names": [], "states": [], "from": "2021-03-05", "to": "2021-03-08"}"#,
+        ),
+        (
+            "Today is Monday 2021-03-08.\nTask: Ulf has overdue loans",
+            r#"{"records": "all", "names": ["Ulf"], "states": [], "from": null, "to": "2021-03-07"}"#,
+        ),
+        (
+            "Today is Monday 2021-03-08.\nStates: Late\nTask: set the guest Ulf Berg to late",
+            r#"{"records": "one", "names": ["Ulf Berg"], "states": [], "from": null, "to": null}"#,
+        ),
+    ],
+};
+
+pub(crate) const GIVEN: Lesson = Lesson {
+    instruction: "List the optional fields for which the task itself gives a value.",
+    examples: &[
+        (
+            "Optional: phone, tent, arrival, notes\nTask: add Ulf Berg as a guest, he has paid",
+            r#"{"given": []}"#,
+        ),
+        (
+            "Optional: place, reminder, notes, end\nTask: put the lesson in for Friday at the pool",
+            r#"{"given": ["place"]}"#,
+        ),
+        (
+            "Optional: email, diet, phone, left_on\nTask: neuer Gast: Mia Holm, vegan, 555-01",
+            r#"{"given": ["diet", "phone"]}"#,
         ),
     ],
 };

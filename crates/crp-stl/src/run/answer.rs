@@ -74,6 +74,7 @@ impl Run {
             _ if self.findings.all().iter().all(|held| held.kind == Kind::Given) && self.changes.shortfall().is_none() => String::new(),
             Some(why) => format!("Not all of that was done. {} Say in one sentence what you found, and in one what was not done.", text::one_line(why, 300)),
             None if self.settings.is_dry_run && self.changes.has_changed() => "This is a dry run. Tell me in a sentence what would be done.".into(),
+            None if self.changes.is_settled() && !self.changes.has_changed() && self.findings.current().all(|held| held.rows == 0) => "The search found nothing, so there was nothing to change. Tell me so in one short sentence.".into(),
             None if self.changes.is_settled() && !self.changes.has_changed() => "You changed nothing, since that was not called for. Tell me so in a sentence, with the values that you found.".into(),
             None if self.changes.is_settled() => "That is dealt with. Tell me in one short sentence what came of it, and anything that I asked to know.".into(),
             None => "Answer my request from the output above, in one sentence if that is enough. Give every value that I ask for, and nothing else.".into(),

@@ -2,9 +2,7 @@
 
 use crp_core::{
     CapabilityDescriptor, CapabilityId, Effect, EventData, FinishReason, ModelReply, ToolCall,
-    random_id, recovery,
-    schema::{PREFERRED_PATTERN, closed},
-    text,
+    random_id, recovery, schema::closed, text,
 };
 use crp_cso::{Item, ItemEnding, Record, excerpt};
 use serde_json::{Value, json};
@@ -25,8 +23,7 @@ use crate::{
         prompt::Form,
     },
     inventory::{Role, call_at, path_parameters},
-    lesson::{self, Topic},
-    listing,
+    lesson,
     lookup::Need,
     pattern,
 };
@@ -275,9 +272,10 @@ impl Run {
         let subject = |run: &Self, bytes: usize| {
             let is_other = |held: &Held| !held.is_used && held.kind != Kind::Folder;
             format!(
-                "{}Items:\n{}\n\nTask: {}",
+                "{}Items:\n{}\n\n{}Task: {}",
                 run.quoted(is_other, bytes / 4),
                 marked(shown.clone()),
+                run.days_sought().unwrap_or_default(),
                 run.words_for_a_list()
             )
         };
@@ -306,7 +304,11 @@ impl Run {
                     "The items do not show which are meant. Look that up, or finish.".into(),
                 );
             }
-            Some(Value::Null) if self.may_read_contents(&each) => {
+            Some(Value::Null)
+                if self.may_read_contents(&each)
+                    || (self.task().progress.sought.is_some()
+                        && !self.task().progress.needs_contents) =>
+            {
                 return self.choose_by_contents(&each);
             }
             Some(Value::Null) => return self.fetch_what_tells_items_apart(),
@@ -361,30 +363,20 @@ impl Run {
         let notes = self.notes(&tools, env)?;
         let offers = Vec::from_iter(match self.is_free() {
             true => (!each.is_one_by_one).then_some(Offer::OneByOne),
-            false => self.may_fetch_for_items(each, env).then_some(Offer::LookUp),
+            false => (self.may_fetch_for_items(each, env) && self.may_offer_a_fetch(tools[0], env))
+                .then_some(Offer::LookUp),
         });
         let mut tools = capabilities(&tools, &offers);
         let max_calls = if self.is_free() { MAX_CALLS } else { tools.len() };
         let (subject, question) = if each.is_one_by_one {
-            // A tool that takes a file from one place to another can only be meant to take this one.
-            let mover = each
+            if let Some((tool, path)) = each
                 .list
                 .tools
                 .first()
                 .and_then(|id| env.inventory.tool(id))
-                .filter(|tool| path_parameters(tool).count() == 2 && !self.is_free());
-            if let Some((source, path)) = mover
-                .and_then(|tool| path_parameters(tool).next())
                 .zip(item.field("path").filter(|_| each.list.place.is_some()))
             {
-                let properties = &mut tools[0].input_schema["properties"];
-                properties[source]["enum"] = json!([path]);
-                if let Some(target) = mover.and_then(|tool| path_parameters(tool).nth(1))
-                    && !self.judge(Topic::Naming, &self.step_with_request(), env)?
-                {
-                    properties[target][PREFERRED_PATTERN] =
-                        format!("^(.+/)?{}$", regex::escape(listing::split(path).1)).into();
-                }
+                self.narrow_mover(tool, path, &mut tools[0].input_schema, env)?;
             }
             let previous = each.previous.as_ref().map(|(label, arguments)| {
                 format!(

@@ -18,7 +18,7 @@ use crate::{
     findings::{Held, Kind, quotation},
     frame::prompt::Form,
     inventory::{Role, Server, call_at, content_parameter, patch_arguments},
-    lesson,
+    lesson, listing,
 };
 
 impl Run {
@@ -44,7 +44,10 @@ impl Run {
                 return self.set_back(format!("{path} is too large to edit, or may not be read."));
             }
         };
-        let (is_wrapped, old) = unwrapped(path, &old).map_or((false, old), |text| (true, text));
+        let (is_wrapped, old) = match unwrapped(path, &old) {
+            Some(text) if self.answers_in_json(server, path, env)? => (true, text),
+            _ => (false, old),
+        };
         let lines = edit::lines(&old, &self.cue_words(), self.full_allowance() / 2);
         let own = normal(server, path, false);
         let Some(edits) = &editing.edits else {
@@ -100,6 +103,17 @@ impl Run {
                 self.refuse(problem)
             }
         }
+    }
+
+    /// Tells a reader that wraps a text in JSON from a file that holds JSON, by the listing of the file's folder.
+    fn answers_in_json(
+        &mut self,
+        server: &Server,
+        path: &str,
+        env: &Environment<'_>,
+    ) -> Advance<bool> {
+        let listed = self.list_folder(server, listing::split(path).0, env)?;
+        Ok(matches!(listed, Sight::Seen(listed) if serde_json::from_str::<Value>(&listed).is_ok()))
     }
 
     pub(super) fn on_edits(&mut self, editing: Editing, reply: &Value) -> Advance {

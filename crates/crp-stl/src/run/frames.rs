@@ -1,31 +1,26 @@
 //! Builds the prompt for a decision, within the budget.
 
-use std::collections::BTreeSet;
-
 use crp_context::{Cue, Input, Part, Unit, compile};
 use crp_core::{
-    CapabilityDescriptor, CapabilityId, Effect, EventData, ModelReply, ModelRequest, ToolSpec,
-    chain::sha256_hex, recovery, schema, text,
+    CapabilityDescriptor, CapabilityId, Effect, ModelRequest, ToolSpec, chain::sha256_hex, schema,
+    text,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::{
     Advance, Run,
+    content::Content,
     state::{Awaiting, Decision, Offered},
 };
 use crate::{
     Environment, FrameCapability, FrameConstraints, GoalCompass, OperationFrame, RequestError,
     Settings, Status, Step, ToolPositioningFrame,
-    findings::{Held, Kind, marked},
+    findings::marked,
     frame::{
         moves::Offer,
         prompt::{self, Form},
         signature,
     },
-    inventory::path_parameters,
-    lesson::{Lesson, Topic},
-    listing::mentions,
 };
 
 /// The least room that a frame needs beside the user's words.
@@ -38,8 +33,6 @@ const BYTES_PER_TOKEN: usize = 2;
 const PROSE_SHARE: usize = 12;
 /// Below this, a frame drops a tool rather than shrink further.
 const MIN_ALLOWANCE: usize = 48;
-/// How often the model is asked again for one decision.
-pub(super) const MAX_REASKS: usize = 2;
 
 /// In tokens.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -104,160 +97,16 @@ impl Prompt {
     }
 }
 
-/// A part of a frame's content.
-struct Content {
-    id: String,
-    text: String,
-    is_required: bool,
-}
-
 impl Run {
     /// The bytes of findings in a frame that has not had to shrink.
     pub(super) fn full_allowance(&self) -> usize {
         self.settings.profile.frame_tokens() * BYTES_PER_TOKEN
     }
 
-    fn allowances(&self) -> impl Iterator<Item = usize> + use<> {
+    pub(super) fn allowances(&self) -> impl Iterator<Item = usize> + use<> {
         std::iter::successors(Some(self.full_allowance()), |bytes| {
             Some(bytes * 2 / 3).filter(|&bytes| bytes >= MIN_ALLOWANCE)
         })
-    }
-
-    /// Whether the model chooses the second of the topic's labels for `subject`.
-    pub(super) fn judge(
-        &mut self,
-        topic: Topic,
-        subject: &str,
-        env: &Environment<'_>,
-    ) -> Advance<bool> {
-        self.judge_within(topic, &|_, _| subject.into(), env)
-    }
-
-    /// The same for a subject that has findings in it, at most so many bytes of them.
-    pub(super) fn judge_within(
-        &mut self,
-        topic: Topic,
-        subject: &dyn Fn(&Self, usize) -> String,
-        env: &Environment<'_>,
-    ) -> Advance<bool> {
-        let hash = key(&subject(self, self.full_allowance()));
-        if let Some(choice) = self.judgements.get(topic, &hash) {
-            return Ok(choice);
-        }
-        let request = |run: &Self, bytes, examples| {
-            topic.request(&subject(run, bytes), examples, run.budget.reply)
-        };
-        self.ask_taught(Decision::Label(topic, hash), &request, env)
-    }
-
-    /// Puts `choice` in place of the model's earlier one.
-    pub(super) fn overrule(&mut self, topic: Topic, subject: &str, choice: bool) {
-        self.judgements.add(topic, key(subject), choice);
-    }
-
-    /// A reply with neither label counts as the usual one, unless that would allow a change.
-    pub(super) fn on_label(&mut self, topic: Topic, subject: String, reply: &Value) -> Advance {
-        let mut choice =
-            topic.read(reply).unwrap_or(matches!(topic, Topic::Mandate | Topic::Effect));
-        // An answer with a number that no result has is not shown by them.
-        if let Some(answer) = reply["answer"].as_str().filter(|_| topic == Topic::Answer) {
-            let shown =
-                format!("{}{}", self.quoted(|_| true, self.full_allowance()), self.step_words());
-            choice &=
-                answer.split(|c: char| !c.is_ascii_digit()).all(|number| shown.contains(number));
-        }
-        self.judgements.add(topic, subject, choice);
-        self.journal.note(EventData::Decided {
-            topic: topic.to_string(),
-            choice: topic.labels()[usize::from(choice)].into(),
-        });
-        Ok(())
-    }
-
-    /// Asks for JSON that satisfies `schema`, after the examples of `lesson`.
-    pub(super) fn ask_after<T>(
-        &mut self,
-        lesson: &Lesson,
-        decision: Decision,
-        subject: &dyn Fn(&Self, usize) -> String,
-        schema: &Value,
-        env: &Environment<'_>,
-    ) -> Advance<T> {
-        let request = |run: &Self, bytes, examples| {
-            let refusal =
-                run.refusal(bytes).map(|refusal| format!("\n\n{refusal}")).unwrap_or_default();
-            lesson.request(
-                &(subject(run, bytes) + &refusal),
-                examples,
-                schema.clone(),
-                run.budget.reply,
-            )
-        };
-        self.ask_taught(decision, &request, env)
-    }
-
-    /// Findings shrink to a quarter before any example goes.
-    fn ask_taught<T>(
-        &mut self,
-        decision: Decision,
-        request: &dyn Fn(&Self, usize, usize) -> ModelRequest,
-        env: &Environment<'_>,
-    ) -> Advance<T> {
-        let least = self.full_allowance() / 4;
-        let shrinking =
-            self.allowances().take_while(|&bytes| bytes >= least).map(|bytes| (bytes, usize::MAX));
-        let smallest = self.allowances().filter(|&bytes| bytes < least).map(|bytes| (bytes, 0));
-        for (bytes, examples) in shrinking.chain([(least, 4), (least, 2)]).chain(smallest) {
-            let request = request(self, bytes, examples);
-            let tokens = prompt::tokens(&request, env.count_tokens);
-            if tokens <= self.budget.frame {
-                return self.wait(Awaiting::Reply(decision, tokens), Step::Generate(request));
-            }
-        }
-        self.fail_for_room()
-    }
-
-    /// The current findings as one text.
-    pub(super) fn quoted(&self, wanted: impl Fn(&Held) -> bool, max_bytes: usize) -> String {
-        let shown = self.findings.show(
-            |held| self.is_shown(held) && wanted(held),
-            &self.cue_words(),
-            max_bytes,
-            false,
-        );
-        shown.into_iter().map(|(_, text)| text + "\n\n").collect()
-    }
-
-    /// The instructions of the servers that have given results, which may say how those are to be read.
-    pub(super) fn server_notes(&self, max_bytes: usize, env: &Environment<'_>) -> String {
-        let tools = self.changes.tools_run().iter().filter_map(|id| env.inventory.tool(id));
-        // Of a server of files they say only how to call it.
-        let tools = tools.filter(|tool| path_parameters(tool).next().is_none());
-        let notes: BTreeSet<_> =
-            tools.filter_map(|tool| env.inventory.server_of(tool)?.instructions.clone()).collect();
-        notes.iter().map(|note| marked(text::one_line(note, max_bytes)) + "\n\n").collect()
-    }
-
-    /// The words that choose the lines of a long result.
-    pub(super) fn cue_words(&self) -> String {
-        format!("{} {}", self.task().text, self.goal.request())
-    }
-
-    /// A small model is shown only the last result of a chain, and nothing from before a change.
-    fn is_shown(&self, held: &Held) -> bool {
-        match held.kind {
-            Kind::Given => self.is_free() || held.is_partial() && !held.is_used,
-            Kind::Binary => !held.is_used,
-            Kind::Earlier => self.is_free() || self.findings.current().next().is_none(),
-            Kind::Folder
-                if held.rows == 0
-                    && !self.is_free()
-                    && self.task().kind == crate::agenda::TaskKind::Change =>
-            {
-                false
-            }
-            _ => !held.is_stale && (self.is_free() || !held.is_used),
-        }
     }
 
     /// Asks `prompt`. With tools, the reply is read as moves.
@@ -306,7 +155,7 @@ impl Run {
         }
     }
 
-    fn fail_for_room<T>(&mut self) -> Advance<T> {
+    pub(super) fn fail_for_room<T>(&mut self) -> Advance<T> {
         let message = format!(
             "This step does not fit in a frame of {} tokens. Shorten the request, or use a larger model or capability profile.",
             self.budget.frame
@@ -378,102 +227,6 @@ impl Run {
         render(self, prompt, &content)
     }
 
-    fn content(&self, prompt: &Prompt, bytes: usize) -> Vec<Content> {
-        let part =
-            |id: &str, text: String, is_required| Content { id: id.into(), text, is_required };
-        let mut content = Vec::new();
-        content.extend(self.remarks(bytes / 4).map(|remarks| part("#remarks", remarks, true)));
-        let said = self.findings.said().iter().enumerate();
-        content.extend(
-            said.map(|(at, said)| {
-                part(&format!("said#{at}"), text::shorten(said, bytes / 4), false)
-            }),
-        );
-        if let Some(last) = &self.cso.last_exchange {
-            let [asked, answered] =
-                [&last.asked, &last.answered].map(|said| text::shorten(said, bytes / 3));
-            content.push(part(
-                "turn",
-                format!("Earlier I said: {asked}\nYou said: {answered}"),
-                false,
-            ));
-        }
-        let with_names = matches!(prompt.form, Form::Moves(_) | Form::Native(_));
-        let bytes_of_findings = if prompt.subject.is_some() { bytes / 4 } else { bytes };
-        let is_wanted = |held: &Held| {
-            let is_elsewhere = prompt.hides_folders
-                && (held.kind == Kind::Folder
-                    || held.path().is_some_and(|path| !mentions(self.goal.request(), path)));
-            self.is_shown(held) && !(prompt.subject.is_some() && held.is_used) && !is_elsewhere
-        };
-        let shown = self.findings.show(is_wanted, &self.cue_words(), bytes_of_findings, with_names);
-        let is_quoted =
-            |held: &Held| shown.iter().any(|(quoted, _)| quoted.scratch_id == held.scratch_id);
-        let older = self
-            .findings
-            .all()
-            .iter()
-            .filter(|held| with_names && is_wanted(held) && !is_quoted(held));
-        let older = Vec::from_iter(
-            older.map(|held| format!("{} as {}", text::shorten(&held.title, 80), held.name)),
-        )
-        .join("; ");
-        content.extend((!older.is_empty()).then(|| {
-            part(
-                "older",
-                text::shorten(&format!("Made before, and held: {older}"), bytes / 2),
-                false,
-            )
-        }));
-        content
-            .extend(shown.iter().map(|(held, text)| part(&held.scratch_id, text.clone(), false)));
-        content.extend(
-            prompt
-                .subject
-                .as_ref()
-                .filter(|subject| !subject.is_empty())
-                .map(|subject| part("#subject", text::shorten(subject, 2 * bytes), true)),
-        );
-        let setback = self.task().progress.setback.as_ref();
-        content.extend(
-            setback
-                .map(|setback| part("#setback", marked(text::shorten(setback, bytes / 3)), true)),
-        );
-        content.extend(self.refusal(bytes).map(|refusal| part("#refusal", refusal, true)));
-        content.extend(
-            Some(prompt.cue.notes.clone())
-                .filter(|notes| !notes.is_empty())
-                .map(|notes| part("#text-so-far", notes, true)),
-        );
-        content
-    }
-
-    /// What the user said in earlier turns that needed no tool, the latest first.
-    pub(super) fn remarks(&self, max_chars: usize) -> Option<String> {
-        let is_shown_anyway = |remark: &&String| {
-            self.cso.last_exchange.as_ref().is_some_and(|last| last.asked == **remark)
-        };
-        let remarks = Vec::from_iter(
-            self.cso
-                .active_constraints
-                .iter()
-                .rev()
-                .filter(|remark| !is_shown_anyway(remark))
-                .map(String::as_str),
-        );
-        (!remarks.is_empty()).then(|| {
-            text::shorten(
-                &format!("Keep to what I said before: {}", remarks.join(" | ")),
-                max_chars,
-            )
-        })
-    }
-
-    fn refusal(&self, bytes: usize) -> Option<String> {
-        let reason = self.task().progress.refusals.last()?;
-        Some(format!("Your last reply could not be used: {}.", text::shorten(reason, bytes / 4)))
-    }
-
     fn frame(&self, prompt: &Prompt, content: &[Content], bytes: usize) -> OperationFrame {
         let (step, operation) =
             (&self.task().text, self.journal.operation.unwrap_or(self.goal.label(Effect::Read)));
@@ -525,55 +278,6 @@ impl Run {
             }),
         }
     }
-
-    /// Counts the frame that `reply` answers.
-    pub(super) fn count_frame(&mut self, reply: &ModelReply, frame_tokens: usize) {
-        let totals = &mut self.journal.totals;
-        (totals.frame_tokens, totals.largest_frame) =
-            (totals.frame_tokens + frame_tokens, totals.largest_frame.max(frame_tokens));
-        for reason in reply.fallbacks.iter().cloned() {
-            self.journal.note(EventData::ProviderFellBack { reason });
-        }
-        self.journal.note(EventData::ModelReplied { frame_tokens, usage: reply.usage });
-    }
-
-    /// Tells the model why its reply is of no use. Says whether it has had all its chances.
-    pub(super) fn note_refusal(&mut self, reason: String) -> bool {
-        self.progress().refusals.push(reason.clone());
-        self.journal.note(EventData::ReplyRefused { reason });
-        self.task().progress.refusals.len() > MAX_REASKS
-    }
-
-    /// Asks the model again, or fails the run once it has had its chances.
-    pub(super) fn refuse(&mut self, reason: String) -> Advance {
-        let message = format!(
-            "The model gave no usable reply in {} tries. The last could not be used: {reason}.",
-            MAX_REASKS + 1
-        );
-        if self.note_refusal(reason) {
-            self.pause(Status::Failed, "invalid_reply", message)
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Takes a reply as the model's decision on `topic`.
-    pub(super) fn accept(&mut self, topic: &str, choice: &str) {
-        self.progress().refusals.clear();
-        self.journal
-            .note(EventData::Decided { topic: topic.into(), choice: text::one_line(choice, 300) });
-    }
-}
-
-fn key(subject: &str) -> String {
-    sha256_hex(subject)[..16].to_owned()
-}
-
-/// The first JSON object of a whole reply; null if it has none.
-pub(super) fn json_of(reply: &ModelReply) -> Value {
-    let text = recovery::without_thinking(&reply.text);
-    let first = |start| serde_json::Deserializer::from_str(&text[start..]).into_iter().next()?.ok();
-    text.find('{').and_then(first).unwrap_or_default()
 }
 
 /// `tools` as a frame offers them. A model does best with the name that a tool's own author gave it, if that is unique.

@@ -3,15 +3,18 @@
 //! The record decides which choice is due. The model decides every one that depends on what the words mean.
 
 mod changing;
+mod doubts;
 mod looking;
 mod menu;
 mod narrowing;
 mod paging;
 mod picking;
+mod records;
+mod searching;
 mod selecting;
 mod viewing;
 
-use crp_core::{Effect, EventData, ExecutionMode, ToolCall, schema::closed, text};
+use crp_core::{Effect, EventData, ExecutionMode, schema::closed, text};
 use serde_json::{Value, json};
 
 use super::{
@@ -35,6 +38,8 @@ const MAX_CHANGES: usize = 8;
 const MAX_FETCHES: usize = 3;
 /// The most searches for a tool that find none, or none that works.
 const MAX_SEARCHES: usize = 2;
+/// A longer request has enough in it to search by.
+const MAX_VAGUE_CHARS: usize = 100;
 
 impl Run {
     pub(super) fn guide(&mut self, env: &Environment<'_>) -> Advance {
@@ -143,6 +148,11 @@ impl Run {
             Question::Select(tool) if let Some(statement) = reply.get("sql") => {
                 self.on_select(tool, statement, env)
             }
+            Question::Search => self.on_sought(reply),
+            Question::Given if reply["given"].is_array() => {
+                self.on_given(texts(&reply["given"]), env);
+                Ok(())
+            }
             Question::Condition => self.on_condition(reply),
             Question::File if let Some(path) = given("file") => {
                 self.accept("file", path);
@@ -210,55 +220,10 @@ impl Run {
         let mut fetch =
             Task::new(format!("look up {}", text::one_line(what, 300)), TaskKind::Fetch);
         fetch.progress.passed_over.extend(progress.picked.iter().cloned());
+        fetch.progress.serves = progress.picked.first().cloned();
         // A limit on the calls of a step covers what is fetched for it.
         fetch.progress.calls = progress.calls;
         self.add_steps(vec![fetch])
-    }
-
-    /// Whether a small model's calls were held back, because they have an id or an address that it was never shown.
-    pub(super) fn doubts(
-        &mut self,
-        calls: &[ToolCall],
-        shown: &str,
-        env: &Environment<'_>,
-    ) -> Advance<bool> {
-        let Some((name, value)) = calls.iter().find_map(|call| self.unfounded(call, shown, env))
-        else {
-            return Ok(false);
-        };
-        self.journal
-            .note(EventData::ReplyRefused { reason: format!("nobody gave {value} as {name}") });
-        let name =
-            if value.contains('@') { "email address".into() } else { name.replace('_', " ") };
-        let what = format!("the {name} for: {}", self.task().text);
-        self.fetch_first(&what).map(|()| true)
-    }
-
-    fn unfounded(
-        &self,
-        call: &ToolCall,
-        shown: &str,
-        env: &Environment<'_>,
-    ) -> Option<(String, String)> {
-        let instructions =
-            env.inventory.servers().iter().filter_map(|server| server.instructions.as_deref());
-        let results = self.findings.all().iter().map(|held| held.reading.text.as_str());
-        let known = [&*self.goal.typed(&self.cso), &self.goal.words_in_context(&self.cso), shown]
-            .into_iter()
-            .chain(instructions)
-            .chain(results)
-            .collect::<Vec<_>>()
-            .join("\n");
-        let (known, required) = (known.to_lowercase(), env.inventory.tool(&call.tool)?.required());
-        required.into_iter().find_map(|name| {
-            let value = crp_cso::inline(&call.arguments[name]);
-            let names_a_thing = crate::inventory::is_id_parameter(name)
-                || (value.contains('@') && !value.contains(' '));
-            let is_known = text::words(&value).all(|word| known.contains(&word))
-                && (!value.contains('@') || known.contains(&value.to_lowercase()));
-            (names_a_thing && !is_known && !value.contains("{{") && !self.bearings.has_seen(&value))
-                .then(|| (name.into(), text::one_line(&value, 80)))
-        })
     }
 
     pub(super) fn on_guided_duplicate(&mut self, repeat: Repeat) -> Advance {
@@ -327,7 +292,12 @@ impl Run {
 
     pub(super) fn fetch_what_tells_items_apart(&mut self) -> Advance {
         self.progress().list = None;
-        self.fetch_first(&format!("what tells which items are meant in: {}", self.task().text))
+        let items = self.task().progress.source.clone();
+        self.fetch_first(&format!("what tells which items are meant in: {}", self.task().text))?;
+        if self.task().kind == TaskKind::Fetch {
+            self.progress().list = items.map(|name| (name, true));
+        }
+        Ok(())
     }
 
     /// Asks the user, if the request has no name or number to go by, and does not say what it is about.
@@ -336,6 +306,8 @@ impl Run {
             && self.goal.questions_answered() == 0
             && !self.changes.has_changed();
         let has_a_clue = self.findings.all().iter().any(|held| held.rows > 0)
+            || self.goal.request().chars().count() > MAX_VAGUE_CHARS
+            || self.names_what_a_search_finds(env)
             || self.goal.request().contains(|c: char| c.is_ascii_digit() || "/@\"".contains(c))
             || self.places(env)?.iter().any(|place| !place.named.is_empty());
         if is_unexplained

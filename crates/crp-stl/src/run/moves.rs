@@ -8,7 +8,8 @@ use crp_policy::Verdict;
 
 use super::{
     Advance, Run,
-    frames::{Prompt, capabilities, json_of},
+    frames::{Prompt, capabilities},
+    replies::json_of,
     state::{Answer, Draft, Editing, Offered, State},
 };
 use crate::{
@@ -275,7 +276,7 @@ impl Run {
         if calls.is_empty()
             && !is_free
             && repeats[0] == Repeat::Poll
-            && self.task().kind != TaskKind::Change
+            && !matches!(self.task().kind, TaskKind::Change | TaskKind::Fetch)
             && self.task().progress.setback.is_none()
         {
             self.progress().repeated = first;
@@ -288,19 +289,7 @@ impl Run {
                 reason: format!("{REPEATED}, which is not made again"),
             });
         }
-        if !is_free && !self.task().progress.has_items && self.is_of_a_listed_file(&calls[0], env) {
-            self.progress().has_items = true;
-            return Ok(());
-        }
-        if !is_free && self.is_of_a_guessed_file(&calls[0], env) {
-            self.progress().must_ask = self.may_ask();
-            return if self.may_ask() {
-                Ok(())
-            } else {
-                self.set_back("It is not known which file is meant.".into())
-            };
-        }
-        if !is_free && self.doubts(&calls, "", env)? {
+        if !is_free && (self.doubts_file(&calls[0], env)? || self.doubts(&calls, "", env)?) {
             return Ok(());
         }
         self.record_decision(&calls[0], offered);
@@ -415,6 +404,9 @@ impl Run {
                     is_whole: false,
                     edits: None,
                 }))
+            }
+            Move::AskUser { .. } | Move::NoTool {} if !self.is_free() && self.widen_frame(env) => {
+                Ok(())
             }
             Move::AskUser { question } if question.trim().is_empty() => {
                 self.refuse("its question is empty".into())

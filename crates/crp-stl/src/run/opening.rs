@@ -60,7 +60,7 @@ impl Run {
         let loose = request.split_whitespace().filter(|word| mention::path(word).is_none());
         let said: BTreeSet<_> = loose.flat_map(text::terms).collect();
         let is_said = |path: &str| {
-            let terms = Vec::from_iter(text::terms(listing::split(stem(path)).1));
+            let terms = Vec::from_iter(text::terms(listing::split(listing::stem(path)).1));
             terms.iter().any(|term| term.len() > 2) && terms.iter().all(|term| said.contains(term))
         };
         let mut found = Vec::new();
@@ -111,7 +111,8 @@ impl Run {
             let files = self.walk(server, &|_| true, env)?.into_iter();
             let files = files.filter(|(_, entry)| {
                 !entry.is_folder
-                    && (weight(stem(&entry.name)) > 0 || is_spelt_out(stem(&entry.name)))
+                    && (weight(listing::stem(&entry.name)) > 0
+                        || is_spelt_out(listing::stem(&entry.name)))
             });
             found.extend(files.map(|(path, _)| (server, path, false)));
         }
@@ -122,8 +123,8 @@ impl Run {
                     .any(|root| is_under(&normal(server, path, true), &root))
         });
         let score = |server, path: &str| {
-            weight(stem(&normal(server, path, true)))
-                + if is_spelt_out(listing::split(stem(path)).1) { TWO_WORDS } else { 0 }
+            weight(listing::stem(&normal(server, path, true)))
+                + if is_spelt_out(listing::split(listing::stem(path)).1) { TWO_WORDS } else { 0 }
         };
         let best = found.iter().map(|(server, path, _)| score(server, path)).max();
         found.retain(|(server, path, _)| {
@@ -137,8 +138,9 @@ impl Run {
         let (shown, mut found) = (result.reading.text.to_lowercase(), Vec::new());
         for server in env.inventory.servers().iter().take(MAX_SERVERS) {
             for (path, entry) in self.walk(server, &|_| true, env)? {
-                let name = if result.kind == Kind::File && stem(&entry.name).contains(' ') {
-                    stem(&entry.name)
+                let name = if result.kind == Kind::File && listing::stem(&entry.name).contains(' ')
+                {
+                    listing::stem(&entry.name)
                 } else {
                     &path
                 };
@@ -174,7 +176,7 @@ impl Run {
         let files = found.into_iter().map(|(_, name, is_folder)| Entry { name, is_folder });
         let mut list = self.as_folder(format!("the files named {name}"), files.collect());
         (list.place, list.section) =
-            (Some((server.name.clone(), ".".into())), Some(stem(name).into()));
+            (Some((server.name.clone(), ".".into())), Some(listing::stem(name).into()));
         list.name = self.findings.add(list.clone());
         if self.task().kind != TaskKind::Change {
             self.read_files(&list, env)?;
@@ -296,12 +298,6 @@ impl Run {
 fn other_roots(server: &Server, env: &Environment<'_>) -> impl Iterator<Item = String> {
     let others = env.inventory.servers().iter().filter(|other| other.name != server.name);
     others.flat_map(|other| &other.roots).map(|root| normal(server, root, true))
-}
-
-/// A path without its extension.
-fn stem(path: &str) -> &str {
-    let name = listing::split(path).1;
-    &path[..path.len() - name.rfind('.').map_or(0, |dot| name.len() - dot)]
 }
 
 fn is_under(path: &str, folder: &str) -> bool {

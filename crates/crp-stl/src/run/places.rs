@@ -6,7 +6,7 @@ use crp_core::{CapabilityDescriptor, ToolCall, text};
 use crp_cso::{Document, Rows, excerpt};
 use serde_json::json;
 
-use super::{Advance, Run, orientation::MAX_SERVERS};
+use super::{Advance, Run, calendar::is_a_date, orientation::MAX_SERVERS};
 use crate::{
     Environment,
     agenda::TaskKind,
@@ -205,6 +205,9 @@ impl Run {
         for server in servers.into_iter().filter_map(|name| env.inventory.server(name)) {
             let own = || tools.iter().filter(|tool| tool.server() == Some(&server.name));
             notes.extend(server.instructions.clone());
+            if own().any(|tool| tool.parameters().any(is_a_date)) {
+                notes.extend(self.calendar(server, env)?);
+            }
             let root =
                 own().flat_map(|tool| tool.parameters()).find(|(name, _)| is_root_parameter(name));
             notes.extend(

@@ -110,7 +110,9 @@ impl Run {
             format!(
                 "{}{shown}{}{}{task}",
                 run.quoted(is_other, bytes / 4),
-                run.server_notes(bytes / 8, env),
+                run.days_sought()
+                    .filter(|_| aim == Aim::Items)
+                    .unwrap_or_else(|| run.server_notes(bytes / 8, env)),
                 setback.unwrap_or_default()
             )
         };

@@ -164,6 +164,10 @@ pub(super) enum Question {
     Tool(Vec<(String, CapabilityId)>),
     /// The statement for this tool.
     Select(CapabilityId),
+    /// What a search is to go by.
+    Search,
+    /// Which optional arguments the user gives.
+    Given,
     Condition,
     File,
     List,

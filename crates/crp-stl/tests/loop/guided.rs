@@ -141,6 +141,115 @@ fn a_file_that_nobody_named_is_asked_about_and_not_moved() {
     assert_eq!(disk.paths(), ["amp.cfg"]);
 }
 
+#[test]
+fn a_file_that_the_user_named_may_go_to_each_item_in_place_of_the_item_itself() {
+    let disk = Disk::new([("forms/blank.txt", "name:"), ("tray/a.txt", ""), ("tray/b.txt", "")]);
+    let script = [
+        reply(json!({"tool": "move_file"})),
+        reply(json!({"for_each": "files"})),
+        reply(json!({"items": ["a.txt", "b.txt"]})),
+    ];
+    let trace = disk.world(SmallLocal).run("copy forms/blank.txt over each file in tray/", script);
+    let (_, arguments) = callable(trace.request(3))[0];
+    assert_eq!(arguments["properties"]["source"]["enum"], json!(["forms/blank.txt", "tray/a.txt"]));
+}
+
+#[test]
+fn a_text_file_that_holds_json_is_edited_as_it_stands() {
+    let disk = Disk::new([("amp.txt", "{\n\"name\": \"Big amp\",\n\"bass\": 4\n}\n")]);
+    let edit = json!({"edits": [{"replace": "\"bass\": 4", "with": "\"bass\": 9"}]});
+    let script = [json!({"tool": "write_file"}), json!({"file": "amp.txt"}), edit];
+    disk.world(SmallLocal)
+        .run("set bass to 9 in amp.txt", script.into_iter().map(reply).chain([say("Done.")]))
+        .assert_status(Status::Complete);
+    assert_eq!(disk.text("amp.txt"), "{\n\"name\": \"Big amp\",\n\"bass\": 9\n}\n");
+}
+
+#[test]
+fn a_text_that_its_server_wraps_in_json_is_patched_without_the_wrapping() {
+    let (read, write) = (SafetyClass::ReadOnly, SafetyClass::Mutating);
+    let tools = vec![
+        tool("wiki.list_folder", "List a folder.", read, &["path"]),
+        tool("wiki.read_page", "Read a page.", read, &["path"]),
+        tool("wiki.patch_page", "Edit a page.", write, &["path", "old_text", "new_text"]),
+    ];
+    let results = |call: &ToolCall| {
+        Ok(ToolOutput::text(match call.tool.as_str() {
+            "wiki.list_folder" => r#"{"files": ["amp.md"]}"#,
+            "wiki.read_page" => r#"{"tags": "gear", "text": "volume 2\nbass 4\n"}"#,
+            _ => "Saved.",
+        }))
+    };
+    let world = World {
+        servers: vec![ServerInfo::new("wiki")],
+        results: Box::new(results),
+        approves_all: true,
+        ..World::new(tools, "")
+    };
+    let edit = json!({"edits": [{"replace": "bass 4", "with": "bass 9"}]});
+    let script = [json!({"file": "amp.md"}), edit].map(reply).into_iter().chain([say("Done.")]);
+    let trace = world.run("set bass to 9 in amp.md", script);
+    let patch = trace.assert_status(Status::Complete).arguments("wiki.patch_page")[0];
+    assert_eq!(patch["new_text"].as_str().map(str::trim), Some("bass 9"));
+}
+
+#[test]
+fn the_one_text_of_a_change_ends_with_the_quotation_that_ends_its_step() {
+    let tools = vec![tool("board.add_note", "Add a note.", SafetyClass::Mutating, &["text"])];
+    let servers = vec![ServerInfo::new("board")];
+    let world = World { servers, approves_all: true, ..World::new(tools, "Added.") };
+    let script = [call("add_note", json!({"text": "about 'Big amp'"})), say("Added.")];
+    let trace = world.run("add ask about 'Big amp'", script);
+    let (_, arguments) = callable(trace.assert_status(Status::Complete).request(0))[0];
+    let allowed = json!(["Big amp", "ask about 'Big amp'", "about 'Big amp'"]);
+    assert_eq!(arguments["properties"]["text"]["enum"], allowed);
+}
+
+#[test]
+fn an_answer_with_a_number_that_no_result_has_does_not_end_the_search() {
+    for (found, is_sought) in [("cabin 12", true), ("cabin 7", false)] {
+        let disk = Disk::new([("crew.txt", "Ulf has cabin 7")]);
+        let script = [reply(json!({"answer": found})), say("Cabin 7.")];
+        let trace = disk.world(SmallLocal).run("which cabin has Ulf? see crew.txt", script);
+        let seeks =
+            |act: &Act| matches!(act, Act::Decided(asked) if text_of(asked).contains("look_up"));
+        assert_eq!(trace.acts.iter().any(seeks), is_sought, "{found}");
+    }
+}
+
+#[test]
+fn a_change_is_also_mandated_by_the_models_own_wording_of_it_but_a_removal_is_not() {
+    for (name, is_made) in [("add_note", true), ("delete_note", false)] {
+        let tools = vec![tool(name, "For a note.", SafetyClass::Mutating, &["text"])];
+        let world = World { approves_all: true, ..World::new(tools, "Done.") };
+        let script = [
+            reply(json!({"wants": "change"})),
+            reply(json!({"changes": [name.replace('_', " the ")]})),
+            call(name, json!({"text": "gate"})),
+            say("Done."),
+        ];
+        assert_eq!(world.run("the gate thing, please", script).ran().len(), usize::from(is_made));
+    }
+}
+
+#[test]
+fn a_list_of_names_leads_to_the_function_that_the_request_names() {
+    let tools = vec![
+        tool("list_kilns", "List the kilns.", SafetyClass::ReadOnly, &[]),
+        tool("get_heat", "Degrees.", SafetyClass::ReadOnly, &["kiln"]),
+    ];
+    let results = |call: &ToolCall| {
+        let is_the_list = call.tool.as_str() == "list_kilns";
+        Ok(ToolOutput::text(if is_the_list { r#"["K1", "K2"]"# } else { "900" }))
+    };
+    let world = World { results: Box::new(results), ..World::new(tools, "") };
+    let heat = |kiln| call("get_heat", json!({"kiln": kiln}));
+    let script = [call("list_kilns", json!({})), heat("K1"), heat("K2"), say("Hot.")];
+    let trace = world.run("list the heat of all kilns", script);
+    let kilns = trace.assert_status(Status::Complete).arguments("get_heat");
+    assert_eq!(kilns, [&json!({"kiln": "K1"}), &json!({"kiln": "K2"})]);
+}
+
 /// A server whose search shows five loans at most.
 fn library(loans: &[u32]) -> (World, Rc<RefCell<Vec<u32>>>) {
     let (read, write) = (SafetyClass::ReadOnly, SafetyClass::Mutating);
@@ -173,9 +282,8 @@ fn library(loans: &[u32]) -> (World, Rc<RefCell<Vec<u32>>>) {
 fn search_for_items(tool: &str) -> Vec<ModelReply> {
     vec![
         reply(json!({"tool": tool})),
-        reply(json!({"for_each": "loans"})),
-        reply(json!({"tool": "search_loans"})),
         call("search_loans", json!({"who": "ulf"})),
+        reply(json!({"for_each": "loans"})),
     ]
 }
 
@@ -191,7 +299,7 @@ fn a_search_that_shows_only_its_first_rows_is_made_again_if_all_are_meant() {
         script.extend(page(1..6).chain([reply(json!({"span": span}))]));
         script.extend(page(6..8).filter(|_| span == "all").chain([say("Deleted.")]));
         let trace = world.run("delete Ulf's loans", script);
-        assert!(trace.assert_status(Status::Complete).prompt(4).contains("Today is 2021-03-08."));
+        assert!(trace.assert_status(Status::Complete).prompt(3).contains("Today is 2021-03-08."));
         assert_eq!(*open.borrow(), left);
     }
 }
@@ -200,11 +308,8 @@ fn a_search_that_shows_only_its_first_rows_is_made_again_if_all_are_meant() {
 fn a_search_that_finds_no_items_leaves_nothing_to_do() {
     let (world, _) = library(&[]);
     let mut script = search_for_items("delete_loan");
-    script.extend([
-        call("search_loans", json!({"who": "ulf"})),
-        call("none_found", json!({})),
-        say("He has none."),
-    ]);
+    script.insert(2, call("search_loans", json!({"who": "ulf"})));
+    script.extend([call("none_found", json!({})), say("He has none.")]);
     let trace = world.run("delete Ulf's loans", script);
     assert_eq!(trace.assert_status(Status::Complete).ran(), ["desk.search_loans"]);
     assert_eq!(trace.outcome.account, "Nothing was changed.");

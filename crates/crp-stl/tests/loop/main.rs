@@ -8,6 +8,7 @@ mod lists;
 mod modes;
 mod opening;
 mod properties;
+mod records;
 mod requests;
 mod scenarios;
 mod trust;

@@ -77,7 +77,7 @@ impl Run {
                 && !matches!(held.kind, Kind::Change | Kind::Earlier)
                 && (own.is_none() || held.path() != own.as_deref())
         });
-        let may_fetch = !has_read
+        let may_fetch = (!has_read || self.missing_id(tool).is_some())
             && self.task().progress.fetches == 0
             && sql_parameter(tool).is_none()
             && env.inventory.tools().len() > 1;
@@ -87,6 +87,12 @@ impl Run {
             && (!env.inventory.servers().is_empty() || self.is_for_each(tool, env)?)
         {
             return self.fetch_first(&needed);
+        }
+        if may_fetch
+            && !self.task().text.contains(|c: char| c.is_ascii_digit())
+            && self.needs_a_search(tool, env)
+        {
+            return self.fetch_first(&format!("the items for: {}", self.task().text));
         }
         // A call that failed with nothing to go by was a guess.
         if may_fetch
@@ -150,6 +156,8 @@ impl Run {
                 edits: None,
             }));
         }
+        self.end_if_no_record(tool, env)?;
+        self.take_end_record()?;
         self.try_list(tool, Effect::Change, env)?;
         self.ask_for_call(env)
     }
@@ -192,6 +200,7 @@ impl Run {
                 && !done.contains(word)
         });
         let is_alike = last_tool == tool.capability_id
+            || (tool.required().any(is_id_parameter) && !self.is_named(tool))
             || (Role::Patcher.suits(tool)
                 && env.inventory.tool(&last_tool).is_some_and(|last| Role::Writer.suits(last)));
         Ok(!has_news

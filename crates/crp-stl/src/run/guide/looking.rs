@@ -171,7 +171,11 @@ impl Run {
         self.go_through_names(env)?;
         let tables = self.tables();
         let is_raw = |held: &Held| !held.is_used && (held.kind != Kind::Query || held.is_partial());
+        // A count of the values that pass would be taken for a value.
+        let is_a_check_of_a_series = matches!(self.task().kind, TaskKind::Check { .. })
+            && tables.iter().all(|held| held.extremes.is_some());
         let may_query = !self.task().progress.has_queried
+            && !is_a_check_of_a_series
             && tables.iter().any(is_raw)
             && self.unread_folder(false).is_none();
         // It loses its place when it has to match the rows of a table against another file.

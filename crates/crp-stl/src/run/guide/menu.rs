@@ -5,14 +5,14 @@
 use std::collections::BTreeMap;
 
 use crp_core::{
-    CapabilityDescriptor, CapabilityId, Effect, Rejection, RejectionReason, schema::closed, text,
+    CapabilityDescriptor, CapabilityId, Rejection, RejectionReason, schema::closed, text,
 };
 use serde_json::json;
 
 use crate::{
     Environment,
     agenda::TaskKind,
-    inventory::{Role, removes, sql_parameter},
+    inventory::{Role, name_nouns, removes, sql_parameter},
     lesson::{self, Topic},
     listing::mentions,
     run::{
@@ -24,6 +24,8 @@ use crate::{
 
 const SERVERS_SHOWN: usize = 7;
 const TOOLS_SHOWN: usize = 9;
+/// A tool with one purpose, such as the clock, is offered only if the search ranks it this high.
+const NARROW_TOOLS_RANK: usize = 3;
 /// The words that say what a server's tools are about.
 const SUBJECTS_SHOWN: usize = 3;
 const GIST_CHARS: usize = 90;
@@ -40,6 +42,12 @@ impl Run {
         mut tools: Vec<&CapabilityDescriptor>,
         env: &Environment<'_>,
     ) -> Advance<T> {
+        prefer(&mut tools, |tool| self.finds_the_id(tool, env));
+        let best =
+            Vec::from_iter(tools.iter().take(NARROW_TOOLS_RANK).map(|tool| &tool.capability_id));
+        prefer(&mut tools, |tool| {
+            tool.serves_intents.is_empty() || best.contains(&&tool.capability_id)
+        });
         let chosen = self.choose_server(&tools, env)?;
         tools.retain(|tool| app(tool) == chosen);
         let is_a_change = self.task().kind == TaskKind::Change;
@@ -54,6 +62,11 @@ impl Run {
             && !self.judge(Topic::Loss, &self.step_with_request(), env)?
         {
             prefer(&mut tools, |tool| !removes(tool));
+        }
+        if !is_a_change {
+            let may_have_an_id = self.step_with_request().contains(|c: char| c.is_ascii_digit());
+            prefer(&mut tools, |tool| may_have_an_id || self.missing_id(tool).is_none());
+            prefer(&mut tools, |tool| name_nouns(tool).len() > 1 && self.is_named(tool));
         }
         tools.truncate(TOOLS_SHOWN);
 
@@ -115,8 +128,10 @@ impl Run {
             .for_each(|tool| names.extend(Some(app(tool)).filter(|name| !names.contains(name))));
         names.sort_by_key(|name| !is_favoured(name));
         prefer(&mut names, |name| {
+            let progress = &self.task().progress;
             let failed =
-                self.task().progress.passed_over.iter().filter_map(|id| env.inventory.tool(id));
+                progress.passed_over.iter().filter(|id| progress.serves.as_ref() != Some(id));
+            let failed = failed.filter_map(|id| env.inventory.tool(id));
             failed.filter(|tool| app(tool) == *name).count() <= usize::from(is_favoured(name))
         });
         names.truncate(SERVERS_SHOWN);
@@ -127,7 +142,10 @@ impl Run {
             let has = has(name).map(|has| format!(" (has {has})")).unwrap_or_default();
             format!(
                 "- {name}{has}: {}\n",
-                subjects(env.inventory.tools().filter(|tool| app(tool) == *name))
+                subjects(
+                    env.inventory.tools().filter(|tool| app(tool) == *name),
+                    &self.words_for_a_tool()
+                )
             )
         };
         let subject = format!(
@@ -194,21 +212,23 @@ fn prefer<T>(all: &mut Vec<T>, wanted: impl Fn(&T) -> bool) {
     }
 }
 
-/// The names of a few tools, or else the nouns that their names have most often.
-fn subjects<'a>(tools: impl Iterator<Item = &'a CapabilityDescriptor>) -> String {
-    let names = Vec::from_iter(tools.map(|tool| text::name_words(tool.name())));
-    if names.len() <= SUBJECTS_SHOWN {
-        return text::one_line(
-            &Vec::from_iter(names.iter().map(|words| words.join(" "))).join(", "),
-            GIST_CHARS,
-        );
+/// The names of a few tools, or else the nouns of their names: those that were `said`, and then the most common.
+fn subjects<'a>(tools: impl Iterator<Item = &'a CapabilityDescriptor>, said: &str) -> String {
+    let tools = Vec::from_iter(tools);
+    if tools.len() <= SUBJECTS_SHOWN {
+        let names = tools.iter().map(|tool| text::name_words(tool.name()).join(" "));
+        return text::one_line(&Vec::from_iter(names).join(", "), GIST_CHARS);
     }
+    let nouns = Vec::from_iter(tools.into_iter().flat_map(name_nouns));
     let mut counts = BTreeMap::<String, (usize, &str)>::new();
-    for word in names.iter().flatten().filter(|word| Effect::of_verb(word).is_none()) {
+    for word in &nouns {
         text::terms(word).for_each(|stem| counts.entry(stem).or_insert((0, word)).0 += 1);
     }
     let mut counts = Vec::from_iter(counts.into_values());
-    counts.sort_by_key(|&(count, _)| std::cmp::Reverse(count));
+    let said = Vec::from_iter(text::terms(said));
+    counts.sort_by_key(|&(count, word)| {
+        std::cmp::Reverse((text::terms(word).any(|term| said.contains(&term)), count))
+    });
     text::one_line(
         &Vec::from_iter(counts.iter().take(SUBJECTS_SHOWN).map(|&(_, word)| word)).join(", "),
         GIST_CHARS,

@@ -1,19 +1,78 @@
 //! Narrows the arguments that a small model may write to what is known.
 
-use crp_core::{CapabilityDescriptor, schema::PREFERRED_PATTERN};
+use std::collections::BTreeSet;
+
+use crp_core::{
+    CapabilityDescriptor,
+    schema::{PREFERRED_PATTERN, closed},
+    text,
+};
 use crp_cso::Item;
 use serde_json::{Value, json};
 
 use crate::{
     Environment,
     agenda::TaskKind,
-    inventory::{Role, is_id_parameter, is_root_parameter, path_parameters, sql_parameter},
-    listing::mentions,
-    run::Run,
+    findings::{Held, Kind},
+    inventory::{
+        Role, is_an_address, is_id_parameter, is_root_parameter, path_parameters, sql_parameter,
+    },
+    lesson::{self, Topic},
+    listing::{self, mentions},
+    run::{
+        Advance, Run,
+        state::{Decision, Question},
+    },
     sql,
 };
 
+const ADDRESS: &str = "^[^ ,;@]+@[^ ,;@]+$";
+
 impl Run {
+    /// Shown several optional fields of a change, a small model makes up a value for each.
+    pub(super) fn ask_what_is_given(
+        &mut self,
+        tool: &CapabilityDescriptor,
+        env: &Environment<'_>,
+    ) -> Advance {
+        let fields = Vec::from_iter(optional_fields(tool));
+        let is_a_change =
+            self.task().kind == TaskKind::Change && env.inventory.server_of(tool).is_some();
+        if !is_a_change || fields.len() < 2 || self.task().progress.given.is_some() {
+            return Ok(());
+        }
+        let subject = format!(
+            "Optional: {}\nTask: {}",
+            text::one_line(&fields.join(", "), 600),
+            self.step_with_request()
+        );
+        let given = json!({"type": "array", "items": {"type": "string", "enum": fields}, "maxItems": fields.len()});
+        self.ask_after(
+            &lesson::GIVEN,
+            Decision::Guide(Question::Given),
+            &|_, _| subject.clone(),
+            &closed(json!({"given": given})),
+            env,
+        )
+    }
+
+    /// Adds the fields that the step names, or has a listed value of, to those that the model found it to give.
+    pub(super) fn on_given(&mut self, mut given: Vec<String>, env: &Environment<'_>) {
+        self.accept("given", &given.join(", "));
+        let said = self.step_with_request();
+        let terms = BTreeSet::from_iter(text::terms(&said));
+        for tool in self.picked(env) {
+            let is_named = |name: &&str| {
+                let values =
+                    tool.input_schema["properties"][name]["enum"].as_array().into_iter().flatten();
+                text::terms(&text::name_words(name).join(" ")).all(|term| terms.contains(&term))
+                    || values.filter_map(Value::as_str).any(|value| mentions(&said, value))
+            };
+            given.extend(optional_fields(tool).filter(is_named).map(String::from));
+        }
+        self.progress().given = Some(given);
+    }
+
     pub(super) fn narrow(
         &self,
         tool: &CapabilityDescriptor,
@@ -40,6 +99,20 @@ impl Run {
                         && property["type"] == "boolean"
                         && progress.setback.is_none()))
         });
+        if let Some(given) = progress.given.as_ref().filter(|_| progress.setback.is_none()) {
+            let made_up = optional_fields(tool).filter(|name| given.iter().all(|own| own != name));
+            made_up.for_each(|name| drop(properties.shift_remove(name)));
+        }
+        // Otherwise it gives the person's name, even with the address in view.
+        for (name, property) in properties.iter_mut() {
+            if is_a_change
+                && server.is_some()
+                && is_an_address(name, property)
+                && self.goal.request().matches('@').count() < 2
+            {
+                property[PREFERRED_PATTERN] = ADDRESS.into();
+            }
+        }
         // A change that failed is often written twice over.
         if let Some(statement) = sql_parameter(tool)
             .filter(|_| progress.setback.is_some() || !progress.refusals.is_empty())
@@ -51,7 +124,7 @@ impl Run {
         let Some(server) = server.filter(|_| progress.setback.is_none()) else { return };
         // Otherwise it runs on past the quotation, into the rest of the request.
         let texts = Vec::from_iter(tool.required().filter(|name| !is_root_parameter(name)));
-        if let ([only], Some(quoted)) = (&texts[..], self.closing_quotation())
+        if let ([only], Some(endings)) = (&texts[..], self.quoted_endings())
             && is_a_change
             && !is_of_a_file
             && !is_id_parameter(only)
@@ -60,7 +133,7 @@ impl Run {
                 .get_mut(*only)
                 .filter(|property| property["type"] == "string" && property["enum"].is_null())
         {
-            property["enum"] = json!([quoted]);
+            property["enum"] = json!(endings);
         }
         let mut viewed = Vec::from_iter(self.viewed_by(server));
         viewed.retain(|path| !is_a_change || mentions(&self.step_with_request(), path));
@@ -108,11 +181,59 @@ impl Run {
         };
     }
 
-    /// What the step ends by quoting, if the user's words have it too.
-    fn closing_quotation(&self) -> Option<&str> {
+    /// A tool that takes a file from one place to another takes the item at `path`, or else a file that the user named.
+    pub(in crate::run) fn narrow_mover(
+        &mut self,
+        tool: &CapabilityDescriptor,
+        path: &str,
+        schema: &mut Value,
+        env: &Environment<'_>,
+    ) -> Advance {
+        let [source, target] = Vec::from_iter(path_parameters(tool))[..] else { return Ok(()) };
+        if self.is_free() {
+            return Ok(());
+        }
+        let is_apart = |named: &&str| {
+            listing::split(named).0 != listing::split(path).0
+                && [named, listing::split(named).1]
+                    .iter()
+                    .any(|name| mentions(self.goal.request(), name))
+        };
+        let files = self
+            .findings
+            .all()
+            .iter()
+            .filter(|held| matches!(held.kind, Kind::File | Kind::Binary));
+        let sources =
+            BTreeSet::from_iter(files.filter_map(Held::path).filter(is_apart).chain([path]));
+        schema["properties"][source]["enum"] = json!(sources);
+        let names =
+            Vec::from_iter(sources.iter().map(|path| regex::escape(listing::split(path).1)));
+        if !self.judge(Topic::Naming, &self.step_with_request(), env)? {
+            schema["properties"][target][PREFERRED_PATTERN] =
+                format!("^(.+/)?({})$", names.join("|")).into();
+        }
+        Ok(())
+    }
+
+    /// If the step ends in a quotation that the user's words have too: that, and each longer ending of the step.
+    fn quoted_endings(&self) -> Option<Vec<&str>> {
         let step = self.task().text.trim_end_matches('.');
         let mark = step.chars().last().filter(|mark| ['\'', '"'].contains(mark))?;
-        let (_, quoted) = step[..step.len() - 1].rsplit_once(&format!(" {mark}"))?;
-        (!quoted.is_empty() && self.goal.words().contains(quoted)).then_some(quoted)
+        let (lead, quoted) = step[..step.len() - 1].rsplit_once(&format!(" {mark}"))?;
+        let longer = lead.match_indices(' ').map(|(space, _)| &step[space + 1..]);
+        (!quoted.is_empty() && self.goal.words().contains(quoted))
+            .then(|| [quoted].into_iter().chain(longer).collect())
     }
+}
+
+/// The arguments that may be left out, and hold data: not a flag or a mode, which has a default.
+fn optional_fields(tool: &CapabilityDescriptor) -> impl Iterator<Item = &str> {
+    let is_a_field = |(name, schema): &(&str, &Value)| {
+        tool.required().all(|required| required != *name)
+            && schema["type"] != "boolean"
+            && schema["default"].is_null()
+            && !is_root_parameter(name)
+    };
+    tool.parameters().filter(is_a_field).map(|(name, _)| name)
 }

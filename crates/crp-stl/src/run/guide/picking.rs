@@ -1,24 +1,23 @@
 //! A small model's choice of a tool, of a list to call it for, and of its arguments.
 
-use crp_core::{CapabilityDescriptor, Effect, ToolCall, mention, schema::closed, text};
+use crp_core::{CapabilityDescriptor, Effect, mention, schema::closed, text};
 use serde_json::json;
 
-use super::MAX_FETCHES;
+use super::{MAX_FETCHES, records::has_ids};
 use crate::{
     Environment,
     agenda::{Aim, TaskKind},
     findings::{Held, Kind},
     frame::{moves::Offer, prompt::Form},
     inventory::{
-        Role, is_id_parameter, is_root_parameter, path_parameters, removes, sql_parameter,
+        Role, is_an_address, is_id_parameter, is_root_parameter, name_nouns, path_parameters,
+        sql_parameter,
     },
     lesson::Topic,
-    listing::{self, mentions},
     run::{
         Advance, Run, Suspend,
         frames::{Prompt, capabilities, gist},
         moves::MAX_CALLS,
-        review::changed_path,
         state::{Decision, Question},
     },
 };
@@ -43,7 +42,9 @@ impl Run {
             };
             let is_unwanted = is_in_doubt
                 && self.effect_of_tool(tool, env)? == Effect::Change
-                && (!self.is_mandated(tool, env)? || self.is_unrelated(tool, env)?);
+                && (self.has_passed_over_its_own(tool, env)
+                    || !self.is_mandated(tool, env)?
+                    || self.is_unrelated(tool, env)?);
             if is_unwanted {
                 self.progress().searches += 1;
                 self.progress().pass_over_picked();
@@ -84,11 +85,16 @@ impl Run {
     /// Whether the step has every noun of the tool's name. A small model finds even such a tool unrelated if it is described in few words.
     pub(super) fn is_named(&self, tool: &CapabilityDescriptor) -> bool {
         let said = Vec::from_iter(text::terms(&self.words_for_a_tool()));
-        let nouns = text::name_words(tool.name())
-            .into_iter()
-            .filter(|word| Effect::of_verb(word).is_none());
-        let nouns = Vec::from_iter(text::terms(&Vec::from_iter(nouns).join(" ")));
+        let nouns = Vec::from_iter(text::terms(&name_nouns(tool).join(" ")));
         !nouns.is_empty() && nouns.iter().all(|noun| said.iter().any(|word| word.starts_with(noun)))
+    }
+
+    /// Whether the step names what a tool that has failed is for, and not what `tool` is for.
+    fn has_passed_over_its_own(&self, tool: &CapabilityDescriptor, env: &Environment<'_>) -> bool {
+        let mut failed =
+            self.task().progress.passed_over.iter().filter_map(|id| env.inventory.tool(id));
+        !self.is_named(tool)
+            && failed.any(|failed| failed.required().any(is_id_parameter) && self.is_named(failed))
     }
 
     fn is_unrelated(
@@ -120,63 +126,22 @@ impl Run {
         env: &Environment<'_>,
     ) -> Advance<bool> {
         let takes_an_item = tool.parameters().any(|(name, _)| !is_root_parameter(name))
-            && sql_parameter(tool).is_none();
+            && sql_parameter(tool).is_none()
+            && (self.task().kind == TaskKind::Change
+                || tool.required().next().is_some()
+                || tool.server().is_none());
+        // A step may call the records "them".
+        let words = match tool.required().any(is_id_parameter) {
+            true => self.step_with_request(),
+            false => self.step_words(),
+        };
         Ok(takes_an_item
             && (self.task().progress.has_items
                 || self.judge(
                     Topic::ForEach,
-                    &format!("Task: {}\nTool: {}", self.step_words(), tool.name()),
+                    &format!("Task: {words}\nTool: {}", tool.name()),
                     env,
                 )?))
-    }
-
-    /// Whether `call` is of a file that the model took from a listing. Then the others there may be meant as well.
-    pub(in crate::run) fn is_of_a_listed_file(
-        &self,
-        call: &ToolCall,
-        env: &Environment<'_>,
-    ) -> bool {
-        let Some(tool) =
-            env.inventory.tool(&call.tool).filter(|_| self.task().kind == TaskKind::Change)
-        else {
-            return false;
-        };
-        let (path, said) = (changed_path(call, env), self.goal.words_in_context(&self.cso));
-        let is_listed = |held: &Held| {
-            held.kind == Kind::Folder
-                && held.rows > 1
-                && held.reading.text.lines().any(|line| line == path)
-        };
-        !Role::Writer.suits(tool)
-            && !mentions(&said, listing::split(path).1)
-            && self.findings.current().any(is_listed)
-    }
-
-    /// Whether `call` would move or delete a file that neither the user nor any result has named.
-    pub(in crate::run) fn is_of_a_guessed_file(
-        &self,
-        call: &ToolCall,
-        env: &Environment<'_>,
-    ) -> bool {
-        let Some(tool) =
-            env.inventory.tool(&call.tool).filter(|_| self.task().kind == TaskKind::Change)
-        else {
-            return false;
-        };
-        let name = listing::split(changed_path(call, env)).1;
-        let said = Vec::from_iter(text::terms(&self.goal.typed(&self.cso)));
-        let is_said = text::terms(name.rsplit_once('.').map_or(name, |(stem, _)| stem))
-            .all(|term| said.contains(&term));
-        let earlier = self.cso.last_exchange.iter().map(|last| last.answered.as_str());
-        let mut shown = self
-            .findings
-            .all()
-            .iter()
-            .flat_map(|held| [held.title.as_str(), &held.reading.text])
-            .chain(earlier);
-        (removes(tool) || path_parameters(tool).count() > 1)
-            && !is_said
-            && !shown.any(|text| text.contains(name))
     }
 
     /// Begins a list, if the step is for each item of one that is held or of a range.
@@ -235,16 +200,18 @@ impl Run {
             && self.task().progress.fetches == 0;
         // What another step has read of other things has no ids for this tool.
         lists.retain(|held| {
-            let is_its_id = |column: &String| {
-                column.eq_ignore_ascii_case("id") || tool.required().any(|name| name == column)
-            };
             !takes_an_id
                 || !matches!(held.kind, Kind::Result | Kind::Query)
-                || held.columns.iter().any(is_its_id)
+                || tool.required().any(|name| has_ids(held, name))
         });
+        if let Some(given) =
+            self.task().progress.list.as_ref().filter(|_| self.task().kind == TaskKind::Fetch)
+        {
+            lists = Vec::from_iter(self.findings.named(&given.0).cloned());
+        }
         if self.task().progress.has_no_list
             || (lists.is_empty() && !may_be_a_range && !takes_an_id)
-            || !self.is_for_each(tool, env)?
+            || !self.is_for_each_record(tool, env)?
         {
             return Ok(());
         } else if lists.is_empty() && !may_be_a_range {
@@ -307,7 +274,9 @@ impl Run {
         }
         if must_choose
             && (list.rows > MAX_CHOSEN_AMONG
-                || (list.columns.len() > 1 && list.kind != Kind::Folder))
+                || (list.columns.len() > 1
+                    && list.kind != Kind::Folder
+                    && !self.may_choose_by_reading(&list)))
         {
             return self.write_query(Aim::Items, vec![list], env);
         }
@@ -358,9 +327,42 @@ impl Run {
             && env.inventory.tools().len() > 1
     }
 
+    /// Offered a look-up, a small model nearly always takes it. An id or an address that it makes up gets one anyway.
+    pub(in crate::run) fn may_offer_a_fetch(
+        &self,
+        tool: &CapabilityDescriptor,
+        env: &Environment<'_>,
+    ) -> bool {
+        let is_checked = |(name, schema)| is_id_parameter(name) || is_an_address(name, schema);
+        let has_read =
+            self.findings.current().any(|held| held.rows > 0) && !self.task().progress.is_stuck;
+        self.may_fetch_for(tool, env)
+            && !(has_read && tool.server().is_some() && tool.parameters().any(is_checked))
+    }
+
+    /// Has the frame shown again, with every result and the look-up that it left out. Says whether it had left one out.
+    pub(in crate::run) fn widen_frame(&mut self, env: &Environment<'_>) -> bool {
+        let is_withheld = |tool: &&CapabilityDescriptor| {
+            self.may_fetch_for(tool, env) && !self.may_offer_a_fetch(tool, env)
+        };
+        if self.task().kind != TaskKind::Change
+            || !self.picked(env).first().is_some_and(is_withheld)
+        {
+            return false;
+        }
+        self.progress().is_stuck = true;
+        let search = self.findings.current().rfind(|held| held.page.is_some());
+        if let Some(search) = search.map(|held| held.name.clone()) {
+            self.findings.mark_unused(&search);
+        }
+        true
+    }
+
     /// The frame in which the model writes the arguments for the tool that it has picked.
     pub(super) fn ask_for_call(&mut self, env: &Environment<'_>) -> Advance {
         let tools = self.picked(env);
+        self.search_by_plan(tools[0], env)?;
+        self.ask_what_is_given(tools[0], env)?;
         let notes = self.notes(&tools, env)?;
         self.ask_for_select(tools[0], &notes, env)?;
         let is_loose = env.inventory.servers().is_empty();
@@ -369,7 +371,8 @@ impl Run {
         let mut offers = Vec::new();
         // Where a server may hold the answer, a small model takes these ways out far too often.
         let may_leave = is_loose || self.task().kind == TaskKind::Change;
-        offers.extend((may_leave && self.may_fetch_for(tools[0], env)).then_some(Offer::LookUp));
+        offers
+            .extend((may_leave && self.may_offer_a_fetch(tools[0], env)).then_some(Offer::LookUp));
         let has_found_none = self.task().kind == TaskKind::Change
             && self
                 .findings

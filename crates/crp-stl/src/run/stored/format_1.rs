@@ -119,6 +119,7 @@ fn held(seen: &Value) -> Result<Held, Error> {
     let reading: Reading = read(&evidence["reading"])?;
     let scratch_id: String = read(&evidence["scratch_id"])?;
     Ok(Held {
+        extremes: None,
         name: "result".into(),
         report: (seen["kind"] == "Report").then(|| scratch_id.clone()),
         scratch_id,
