@@ -293,11 +293,12 @@ impl Run {
     pub(super) fn fetch_what_tells_items_apart(&mut self) -> Advance {
         self.progress().list = None;
         let items = self.task().progress.source.clone();
-        self.fetch_first(&format!("what tells which items are meant in: {}", self.task().text))?;
+        let moved =
+            self.fetch_first(&format!("what tells which items are meant in: {}", self.task().text));
         if self.task().kind == TaskKind::Fetch {
             self.progress().list = items.map(|name| (name, true));
         }
-        Ok(())
+        moved
     }
 
     /// Asks the user, if the request has no name or number to go by, and does not say what it is about.

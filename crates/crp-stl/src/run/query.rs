@@ -79,6 +79,12 @@ impl Run {
                 shown.columns.retain(|column| {
                     held.place.is_none() || held.kind == Kind::File || column != "path"
                 });
+                // The rows that are shown have only the latest result of each item.
+                if held.kind == Kind::Gathered {
+                    shown.columns.retain(|column| {
+                        !column.starts_with("result") || Some(column) == held.columns.last()
+                    });
+                }
                 let lines = held.reading.text.lines().skip(usize::from(
                     held.reading.text.starts_with(&held.columns[0])
                         && !held.reading.text.starts_with(&format!("{}:", held.columns[0])),
@@ -185,7 +191,15 @@ impl Run {
         let rows = rows.and_then(|rows| match rows.rows.iter().flatten().all(String::is_empty) {
             // A small model has more often misspelt a value than found that there is none.
             true if is_first_try && !self.is_free() => {
-                Err("it matched no rows. If it is right, give it again".into())
+                let hint = self
+                    .findings
+                    .current()
+                    .filter(|held| is_in(sql, held))
+                    .find_map(|held| misplaced(sql, held));
+                Err(format!(
+                    "it matched no rows. {}",
+                    hint.as_deref().unwrap_or("If it is right, give it again")
+                ))
             }
             _ => Ok(rows),
         });
@@ -244,6 +258,24 @@ impl Run {
         }
         Ok(())
     }
+}
+
+/// Says which column has a text that `sql` seeks, if it looks in none that does.
+fn misplaced(sql: &str, table: &Held) -> Option<String> {
+    let document = Document::new(&table.reading.text);
+    let texts = sql.split('\'').skip(1).step_by(2).map(|text| text.trim_matches('%'));
+    let tests = sql.split_once(" WHERE ")?.1;
+    texts.filter(|text| text.len() > 2).find_map(|sought| {
+        let has_it =
+            |(at, _): &(usize, &String)| document.rows().any(|row| mentions(row[*at], sought));
+        let columns = Vec::from_iter(
+            document.columns().iter().enumerate().filter(has_it).map(|(_, name)| name),
+        );
+        let column = columns
+            .first()
+            .filter(|_| !columns.iter().any(|name| mentions(&tests.replace('.', " "), name)))?;
+        Some(format!("'{sought}' is in the column {}", sql::spelt(&text::one_line(column, 60))))
+    })
 }
 
 fn is_in(sql: &str, held: &Held) -> bool {

@@ -25,6 +25,19 @@ fn a_file_that_is_named_is_read_before_any_choice_and_its_rows_are_added_up() {
 }
 
 #[test]
+fn a_query_that_seeks_a_value_in_the_wrong_column_is_told_the_right_one() {
+    let disk = Disk::new([("stays.csv", "guest,tent,nights\nUlf,Fox,2\nMia,Owl,5\n")]);
+    let query = |column| {
+        reply(json!({"sql": format!("SELECT SUM(nights) FROM stays WHERE {column} LIKE '%owl%'")}))
+    };
+    let script = [reply(json!({"method": "calculate"})), query("guest"), query("tent"), say("5")];
+    let trace = disk.world(SmallLocal).run("how many nights for owl in stays.csv", script);
+    assert!(
+        trace.assert_status(Status::Complete).prompt(2).contains("'owl' is in the column tent")
+    );
+}
+
+#[test]
 fn the_runtime_compares_the_numbers_of_a_condition() {
     for (limit, expected) in [(10, "rope\n"), (50, "rope\ntar\n")] {
         let disk = Disk::new([("stock.txt", "tar: 12"), ("list.md", "rope\n")]);
@@ -63,6 +76,36 @@ fn files_are_read_to_choose_among_them() {
     let trace = disk.world(SmallLocal).run("move the signed forms in tray to old", script);
     assert!(trace.assert_status(Status::Complete).prompt(3).contains("blank"));
     assert_eq!(disk.paths(), ["old/1.txt", "tray/2.txt"]);
+}
+
+#[test]
+fn what_tells_files_apart_is_looked_up_for_each_of_them() {
+    let disk = Disk::new([("tray/1.txt", "a"), ("tray/2.txt", "b")]);
+    let mut world = disk.world(SmallLocal);
+    world.tools.push(tool("disk.get_owner", "Who owns a file.", SafetyClass::ReadOnly, &["path"]));
+    let files = world.results;
+    world.results = Box::new(move |call| match call.tool.as_str() {
+        "disk.get_owner" if call.arguments["path"] == "tray/2.txt" => Ok(ToolOutput::text("Ulf")),
+        "disk.get_owner" => Ok(ToolOutput::text("Mia")),
+        _ => files(call),
+    });
+    let at = |name, path| call(name, json!({"path": path}));
+    let script = [
+        reply(json!({"tool": "delete_file"})),
+        reply(json!({"for_each": "files"})),
+        reply(json!({"choose": "contents"})),
+        reply(json!({"where": null})),
+        reply(json!({"tool": "get_owner"})),
+        reply(json!({"for_each": "files"})),
+        at("get_owner", "tray/1.txt"),
+        at("get_owner", "tray/2.txt"),
+        reply(json!({"where": "result_2 = 'Ulf'"})),
+        at("delete_file", "tray/2.txt"),
+        say("Deleted."),
+    ];
+    let trace = world.run("delete Ulf's files in tray/", script);
+    assert!(trace.assert_status(Status::Complete).prompt(8).contains("gathered(name, result_2)"));
+    assert_eq!(disk.paths(), ["tray/1.txt"]);
 }
 
 #[test]

@@ -16,6 +16,7 @@ use crate::{
     lesson::Topic,
     run::{
         Advance, Run, Suspend,
+        calendar::is_a_date,
         frames::{Prompt, capabilities, gist},
         moves::MAX_CALLS,
         state::{Decision, Question},
@@ -336,8 +337,13 @@ impl Run {
         let is_checked = |(name, schema)| is_id_parameter(name) || is_an_address(name, schema);
         let has_read =
             self.findings.current().any(|held| held.rows > 0) && !self.task().progress.is_stuck;
+        // A date may have to be looked up, and nothing shows that one was made up.
+        let may_need_a_date = self.task().progress.fetches == 0 && tool.parameters().any(is_a_date);
         self.may_fetch_for(tool, env)
-            && !(has_read && tool.server().is_some() && tool.parameters().any(is_checked))
+            && !(has_read
+                && !may_need_a_date
+                && tool.server().is_some()
+                && tool.parameters().any(is_checked))
     }
 
     /// Has the frame shown again, with every result and the look-up that it left out. Says whether it had left one out.

@@ -73,7 +73,7 @@ impl Run {
         env: &Environment<'_>,
     ) -> Advance {
         let words = match (&self.task().kind, &self.task().progress.wanted, self.agenda.next()) {
-            (TaskKind::Fetch, _, Some(served)) => {
+            (TaskKind::Fetch, _, Some(served)) if self.finds_the_id(tool, env) => {
                 served.progress.needs.clone().unwrap_or_else(|| served.text.clone())
             }
             (_, Some(wanted), _) if self.findings.current().next().is_some() => {
@@ -82,7 +82,12 @@ impl Run {
             _ => self.step_words(),
         };
         let named = tool.parameters().flat_map(|(_, schema)| values(schema));
-        let named = Vec::from_iter(named.filter(|value| mentions(&words, value)));
+        let terms = Vec::from_iter(text::terms(&words));
+        let is_said = |value: &&str| {
+            mentions(&words, value)
+                || text::terms(value).last().is_some_and(|term| terms.contains(&term))
+        };
+        let named = Vec::from_iter(named.filter(is_said));
         let (shown, states) = match named.is_empty() {
             true => (
                 String::new(),
