@@ -29,6 +29,7 @@ pub(super) fn of(topic: Topic) -> Lesson {
                     "have to ring whoever cooks on friday (rota.txt), number is in people.csv",
                     "know",
                 ),
+                ("Remember that Mia sleeps in tent Fox.", "change"),
             ],
         ),
         Topic::Needs => (
