@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(crate) use self::examples::{
-    APP, BRIEF, CALLS, CHOOSE, CONDITION, COPY, EDIT, FILE, FILTER, GIVEN, PICK, PLAN, QUERY,
-    REVIEW, SEARCH, SEEK,
+    APP, BRIEF, CALLS, CHOOSE, CONDITION, COPY, EDIT, FILE, FILTER, GIVEN, PARTS, PICK, PLAN,
+    QUERY, RANGE, REVIEW, SEARCH, SEEK,
 };
 
 pub(crate) struct Lesson {

@@ -533,6 +533,39 @@ pub(crate) const SEARCH: Lesson = Lesson {
     ],
 };
 
+pub(crate) const RANGE: Lesson = Lesson {
+    instruction: "If the task is to be done for every number from one to another, give that range. Otherwise reply null.",
+    examples: &[
+        ("check lockers 1 to 40", r#"{"range": {"from": 1, "to": 40}}"#),
+        ("paint for a 5 m wall and for a 12 m wall", r#"{"range": null}"#),
+        ("find tents for 2 to 6 people, in May and in June", r#"{"range": null}"#),
+        ("Gewicht der Kisten K-11 bis K-90", r#"{"range": {"from": 11, "to": 90}}"#),
+        ("the rain from 2015 to 2020 in Oban and in Wick", r#"{"range": null}"#),
+    ],
+};
+
+pub(crate) const PARTS: Lesson = Lesson {
+    instruction: "If the request asks for things of different kinds, list each with all its values. Reply null if it asks for one kind of thing.",
+    examples: &[
+        (
+            "I am off to Oban with 3 friends, and we have never camped. Which tents are free in May, for under 40 a night?",
+            r#"{"parts": null}"#,
+        ),
+        (
+            "First I need high water at Oban on Friday. Then, how much paint for a 12 m wall? And high water at Wick too.",
+            r#"{"parts": ["high water at Oban on Friday", "paint for a 12 m wall", "high water at Wick"]}"#,
+        ),
+        (
+            "How much paint do I need for a 12 m wall in green, a 5 m wall in red and a 7 m wall in blue?",
+            r#"{"parts": null}"#,
+        ),
+        (
+            "Can you find the chords of the song 'Tides', and also tell me what 3 tents and 5 mats weigh, in pounds?",
+            r#"{"parts": ["the chords of the song 'Tides'", "the weight of 3 tents and 5 mats, in pounds"]}"#,
+        ),
+    ],
+};
+
 pub(crate) const GIVEN: Lesson = Lesson {
     instruction: "List the optional fields for which the task itself gives a value.",
     examples: &[

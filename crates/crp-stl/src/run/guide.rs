@@ -40,6 +40,8 @@ const MAX_FETCHES: usize = 3;
 const MAX_SEARCHES: usize = 2;
 /// A longer request has enough in it to search by.
 const MAX_VAGUE_CHARS: usize = 100;
+/// One frame of tools does for a shorter question, and a longer one is mostly a text to work on.
+const PARTED_CHARS: std::ops::Range<usize> = 100..1200;
 
 impl Run {
     pub(super) fn guide(&mut self, env: &Environment<'_>) -> Advance {
@@ -72,6 +74,11 @@ impl Run {
         }
     }
 
+    /// Whether the step in hand is one of several things that a question asks for.
+    fn is_at_a_part(&self) -> bool {
+        self.task().kind == TaskKind::Answer && self.task().text != self.goal.request()
+    }
+
     /// Turns an open step into a question to answer, or the changes to make.
     fn split(&mut self, env: &Environment<'_>) -> Advance {
         let wants_a_change = match self.task().text == self.goal.request() {
@@ -79,8 +86,7 @@ impl Run {
             false => self.judge(Topic::Wants, &self.step_words(), env)?,
         };
         if !wants_a_change || self.settings.mode == ExecutionMode::RetrievalThenAnswer {
-            self.agenda.task_mut().kind = TaskKind::Answer;
-            return Ok(());
+            return self.split_question(env);
         }
         let steps = json!({"type": "array", "items": {"type": "string"}, "maxItems": MAX_CHANGES});
         let words = json!({"type": ["string", "null"], "maxLength": 200});
@@ -94,6 +100,26 @@ impl Run {
         self.ask_after(
             &lesson::BRIEF,
             Decision::Guide(Question::Brief),
+            &|run, _| run.step_words(),
+            &schema,
+            env,
+        )
+    }
+
+    /// With no server to look around in, each thing that a long question asks for needs its own search for a tool.
+    fn split_question(&mut self, env: &Environment<'_>) -> Advance {
+        let is_long = self.task().text == self.goal.request()
+            && PARTED_CHARS.contains(&self.task().text.chars().count());
+        let own_tools = env.inventory.tools().filter(|tool| tool.serves_intents.is_empty());
+        if !is_long || !env.inventory.servers().is_empty() || own_tools.count() < 2 {
+            self.agenda.task_mut().kind = TaskKind::Answer;
+            return Ok(());
+        }
+        let parts = json!({"type": "array", "items": {"type": "string", "maxLength": 300}, "maxItems": MAX_CHANGES});
+        let schema = closed(json!({"parts": {"anyOf": [parts, {"type": "null"}]}}));
+        self.ask_after(
+            &lesson::PARTS,
+            Decision::Guide(Question::Parts),
             &|run, _| run.step_words(),
             &schema,
             env,
@@ -127,6 +153,19 @@ impl Run {
                     _ => self.refuse("it lists no change".into()),
                 }
             }
+            Question::Parts => match texts(&reply["parts"]) {
+                parts if parts.len() > 1 => {
+                    let step = |text: String| Task {
+                        progress: Progress { wanted: Some(text.clone()), ..Progress::default() },
+                        ..Task::new(text, TaskKind::Answer)
+                    };
+                    self.replace_step(parts.into_iter().take(MAX_CHANGES).map(step).collect())
+                }
+                _ => {
+                    self.agenda.task_mut().kind = TaskKind::Answer;
+                    Ok(())
+                }
+            },
             Question::Seek | Question::Condition if let Some(wanted) = given("look_up") => {
                 self.accept("find", wanted);
                 let progress = self.progress();
@@ -173,7 +212,12 @@ impl Run {
                     .as_i64()
                     .zip(range["to"].as_i64())
                     .filter(|(from, to)| from.saturating_add(1) < *to)
-                {
+                    // It makes up a range for any request with numbers in it.
+                    .filter(|(from, to)| {
+                        self.numbers_said()
+                            .windows(2)
+                            .any(|said| said == [from.saturating_abs(), to.saturating_abs()])
+                    }) {
                     Some((from, to)) => {
                         self.progress().list = Some((self.hold_range(from, to)?, false))
                     }

@@ -156,6 +156,8 @@ pub(super) enum Decision {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) enum Question {
     Brief,
+    /// The things that a question asks for.
+    Parts,
     /// What to look up next.
     Seek,
     /// Which of these servers.

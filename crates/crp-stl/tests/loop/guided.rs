@@ -293,6 +293,38 @@ fn a_list_of_names_leads_to_the_function_that_the_request_names() {
     assert_eq!(kilns, [&json!({"kiln": "K1"}), &json!({"kiln": "K2"})]);
 }
 
+#[test]
+fn each_part_of_a_long_question_gets_its_own_tool() {
+    let tools = vec![
+        tool("get_tide", "The tide at a port.", SafetyClass::ReadOnly, &["port"]),
+        tool("get_heat", "The heat of a kiln.", SafetyClass::ReadOnly, &["kiln"]),
+    ];
+    let script = [
+        reply(json!({"parts": ["the tide at Oban", "the heat of kiln K1"]})),
+        call("get_tide", json!({"port": "Oban"})),
+        reply(json!({"rest": "covered"})),
+        call("get_heat", json!({"kiln": "K1"})),
+        say("It is 9 for both."),
+    ];
+    let request = "Before we go out in the boat, what is the tide at Oban? I also wonder about the heat of kiln K1, if you can tell.";
+    let trace = World::new(tools, "9").run(request, script);
+    assert_eq!(trace.assert_status(Status::Complete).ran(), ["get_tide", "get_heat"]);
+    assert_eq!(callable(trace.request(3))[0].0, "get_heat");
+}
+
+#[test]
+fn a_range_whose_ends_the_user_did_not_give_is_not_gone_through() {
+    let tools = vec![tool("get_heat", "The heat of a kiln.", SafetyClass::ReadOnly, &["kiln"])];
+    let script = [
+        reply(json!({"for_each": "kilns"})),
+        reply(json!({"range": {"from": 1, "to": 9}})),
+        call("get_heat", json!({"kiln": "4"})),
+        say("900"),
+    ];
+    let trace = World::new(tools, "900").run("the heat of kiln 4 at 9", script);
+    assert_eq!(trace.assert_status(Status::Complete).ran(), ["get_heat"]);
+}
+
 /// A server whose search shows five loans at most.
 fn library(loans: &[u32]) -> (World, Rc<RefCell<Vec<u32>>>) {
     let (read, write) = (SafetyClass::ReadOnly, SafetyClass::Mutating);

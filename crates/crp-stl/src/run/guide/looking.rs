@@ -27,7 +27,9 @@ const MAX_SEEKS: usize = 3;
 impl Run {
     pub(super) fn guide_look(&mut self, env: &Environment<'_>) -> Advance {
         if let Some(call) = self.task().progress.repeated.clone() {
-            let is_polling = self.judge(Topic::Check, &self.goal.words(), env)?;
+            let words =
+                if self.is_at_a_part() { self.task().text.clone() } else { self.goal.words() };
+            let is_polling = self.judge(Topic::Check, &words, env)?;
             let progress = self.progress();
             (progress.repeated, progress.is_polling, progress.has_looked_enough) =
                 (None, is_polling, !is_polling);

@@ -13,7 +13,7 @@ use crate::{
         Role, is_an_address, is_id_parameter, is_root_parameter, name_nouns, path_parameters,
         sql_parameter,
     },
-    lesson::Topic,
+    lesson::{self, Topic},
     run::{
         Advance, Run, Suspend,
         calendar::is_a_date,
@@ -112,6 +112,7 @@ impl Run {
 
     pub(super) fn words_for_a_tool(&self) -> String {
         match &self.task().progress.wanted {
+            Some(wanted) if *wanted == self.task().text => wanted.clone(),
             Some(wanted) if self.findings.all().is_empty() => {
                 format!("{} (look up {wanted})", self.step_words())
             }
@@ -145,6 +146,12 @@ impl Run {
                 )?))
     }
 
+    /// The whole numbers of the request, in their order.
+    pub(super) fn numbers_said(&self) -> Vec<i64> {
+        let runs = self.goal.request().split(|c: char| !c.is_ascii_digit());
+        runs.filter_map(|digits| digits.parse().ok()).collect()
+    }
+
     /// Begins a list, if the step is for each item of one that is held or of a range.
     pub(super) fn try_list(
         &mut self,
@@ -152,12 +159,7 @@ impl Run {
         effect: Effect,
         env: &Environment<'_>,
     ) -> Advance {
-        let numbers = self
-            .goal
-            .request()
-            .split(|c: char| !c.is_ascii_digit())
-            .filter(|digits| !digits.is_empty());
-        let may_be_a_range = numbers.count() > 1 && !self.task().progress.has_no_range;
+        let may_be_a_range = self.numbers_said().len() > 1 && !self.task().progress.has_no_range;
         let mut lists = self.lists();
         // The lines of a text are no paths to read or patch.
         lists.retain(|held| {
@@ -231,10 +233,12 @@ impl Run {
             (None, []) => {
                 let range = closed(json!({"from": {"type": "integer"}, "to": {"type": "integer"}}));
                 let schema = closed(json!({"range": {"anyOf": [range, {"type": "null"}]}}));
-                let question = "If I ask for every number from one to another, give that range. Otherwise reply null.";
-                return self.ask(
-                    Some(Decision::Guide(Question::Range)),
-                    Prompt::new(Form::Json(schema), question),
+                let words = self.step_with_request();
+                return self.ask_after(
+                    &lesson::RANGE,
+                    Decision::Guide(Question::Range),
+                    &|_, _| words.clone(),
+                    &schema,
                     env,
                 );
             }
@@ -372,7 +376,9 @@ impl Run {
         let notes = self.notes(&tools, env)?;
         self.ask_for_select(tools[0], &notes, env)?;
         let is_loose = env.inventory.servers().is_empty();
-        let may_be_several = is_loose
+        // Given a part of a question, it would go on to the others with the same tool.
+
+        let may_be_several = (is_loose && !self.is_at_a_part())
             || (self.task().kind == TaskKind::Change && self.is_for_each(tools[0], env)?);
         let mut offers = Vec::new();
         // Where a server may hold the answer, a small model takes these ways out far too often.
