@@ -21,7 +21,7 @@ impl Run {
     ) -> Advance<Option<String>> {
         if self.is_free() {
             let today = local_date(env).filter(|_| stated_date(server).is_none());
-            return Ok(today.map(|today| format!("Today is {}.", today.strftime("%A %F"))));
+            return Ok(today.map(today_is));
         }
         Ok(self.today(server, env)?.map(days_around))
     }
@@ -45,6 +45,10 @@ pub(super) fn is_a_date((name, schema): (&str, &Value)) -> bool {
     schema["format"].as_str().is_some_and(|format| format.starts_with("date"))
         || text::name_words(name).iter().any(|word| word == "date")
         || about.to_uppercase().contains("YYYY")
+}
+
+pub(super) fn today_is(today: Date) -> String {
+    format!("Today is {}.", today.strftime("%A %F"))
 }
 
 fn stated_date(server: &Server) -> Option<Date> {

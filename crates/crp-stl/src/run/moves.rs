@@ -419,9 +419,7 @@ impl Run {
             }
             Move::LookUpFirst { what } => self.fetch_first(&what),
             Move::NoneFound {} => {
-                self.accept("finish", "nothing_to_do");
-                self.changes.note_nothing_to_do();
-                self.agenda.finish_task();
+                self.finish_with_none_found();
                 Ok(())
             }
             Move::NoTool {} | Move::OneByOne {} => {
@@ -431,6 +429,13 @@ impl Run {
                 Ok(())
             }
         }
+    }
+
+    /// Ends a step that has found nothing to change.
+    pub(super) fn finish_with_none_found(&mut self) {
+        self.accept("finish", "nothing_to_do");
+        self.changes.note_nothing_to_do();
+        self.agenda.finish_task();
     }
 
     /// Compares the model's word with the record.

@@ -178,7 +178,7 @@ pub(super) enum Question {
 }
 
 /// What a frame let the model call.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Offered {
     /// Each by the name that it was shown under.
     pub tools: Vec<(String, CapabilityId)>,

@@ -59,9 +59,7 @@ impl Run {
                 format!("This was not done: {}. {search} found nothing.", self.task().text);
             return self.end(Status::Failed, "tool_failed", message);
         }
-        self.accept("finish", "nothing_to_do");
-        self.changes.note_nothing_to_do();
-        self.agenda.finish_task();
+        self.finish_with_none_found();
         Err(Suspend::Moved)
     }
 

@@ -21,7 +21,7 @@ use crate::{
     listing::mentions,
     run::{
         Advance, Run, Suspend,
-        calendar::is_a_date,
+        calendar::{is_a_date, today_is},
         state::{Decision, Offered, Question},
     },
 };
@@ -42,9 +42,7 @@ impl Run {
         let is_due = is_a_search(tool) && self.task().progress.setback.is_none();
         let Some(server) = env.inventory.server_of(tool).filter(|_| is_due) else { return Ok(()) };
         let Some(sought) = self.task().progress.sought.clone() else {
-            let today = self
-                .today(server, env)?
-                .map(|today| format!("Today is {}.\n", today.strftime("%A %F")));
+            let today = self.today(server, env)?.map(|today| today_is(today) + "\n");
             return self.ask_what_is_sought(tool, &today.unwrap_or_default(), env);
         };
         let mut call =
@@ -56,7 +54,7 @@ impl Run {
         let progress = self.progress();
         // A second try of the model's own would only add filters.
         (progress.has_found_none, progress.moves) = (true, progress.moves + 1);
-        self.propose(vec![call], &Offered { tools: Vec::new(), moves: Vec::new() }, env)?;
+        self.propose(vec![call], &Offered::default(), env)?;
         Err(Suspend::Moved)
     }
 

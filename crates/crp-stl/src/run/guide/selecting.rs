@@ -84,6 +84,6 @@ impl Run {
             return Ok(());
         };
         let call = ToolCall { tool, arguments: json!({parameter: statement}) };
-        self.propose(vec![call], &Offered { tools: Vec::new(), moves: Vec::new() }, env)
+        self.propose(vec![call], &Offered::default(), env)
     }
 }
