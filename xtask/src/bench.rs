@@ -6,12 +6,14 @@ mod gateway;
 mod guide;
 mod haystack;
 mod hostile;
+mod keys;
 mod kills;
 mod knowledge;
 mod memory;
 mod overhead;
 mod plot;
 mod scale;
+mod shapes;
 mod world;
 
 use std::{path::PathBuf, process::Command, sync::Arc};
@@ -52,6 +54,12 @@ pub struct Options {
     /// The size of the large results, in millions of bytes
     #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=60))]
     megabytes: u32,
+    /// How many requests are sent twice, for keys
+    #[arg(long, default_value_t = 1000)]
+    requests: u32,
+    /// A postgres:// address for its replicas to share [default: one SQLite file]
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
     /// Draw window size against calls in this SVG file
     #[arg(long, value_name = "FILE", default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/window.svg"))]
     plot: PathBuf,
@@ -83,6 +91,10 @@ enum Part {
     Prompts,
     /// The gateway under load, beside its model alone and another proxy
     Load,
+    /// Requests that are each sent twice with one idempotency key, while replicas are killed
+    Keys,
+    /// The memory that a result at the size limit takes, in each of many shapes
+    Shapes,
 }
 
 #[derive(Subcommand)]
@@ -93,6 +105,12 @@ pub enum Child {
     Ingest { folder: PathBuf },
     /// Starts or resumes a job of changes
     Stamp { folder: PathBuf, answer: Option<String> },
+    /// Serves a gateway with a tool that pays
+    Replica { folder: PathBuf, port: u16, store: Option<String> },
+    /// Prints the peak memory of reading a large result
+    Swallow { folder: PathBuf, source: shapes::Source, url: String },
+    /// An MCP server whose one tool gives the result in this file
+    Replay { result: PathBuf },
 }
 
 /// One line of the report.
@@ -178,6 +196,8 @@ pub async fn run(options: Options) -> Result<()> {
                 gateway::prompts::measure(catalogue).await?
             }
             Part::Load => gateway::measure(&options.gateway).await?,
+            Part::Keys => keys::measure(options.requests, options.store.as_deref()).await?,
+            Part::Shapes => shapes::measure().await?,
         });
     }
     figures.retain(|figure| !options.untimed || !figure.measure.trim_start().starts_with("time"));
@@ -198,6 +218,9 @@ impl Child {
             Self::Memory { choice, calls, turns } => memory::child(choice, calls, turns).await,
             Self::Ingest { folder } => knowledge::child(&folder),
             Self::Stamp { folder, answer } => kills::child(&folder, answer).await,
+            Self::Replica { folder, port, store } => keys::child(&folder, port, store).await,
+            Self::Swallow { folder, source, url } => shapes::child(&folder, source, url).await,
+            Self::Replay { result } => shapes::replay(&result),
         }
     }
 }

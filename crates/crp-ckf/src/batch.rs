@@ -21,11 +21,12 @@ impl<'a> Batch<'a> {
         Self { knowledge, done, documents: Vec::new(), facts: 0, begun: Instant::now() }
     }
 
-    /// Reads a source if its bytes have changed. The inner error is the source's own fault.
+    /// Reads a source if its bytes have changed, or the `mark` that its digest ends in. The inner error is the source's own fault.
     pub(crate) fn add(
         &mut self,
         source: &str,
         bytes: &[u8],
+        mark: &str,
         read: impl FnOnce() -> Result<Vec<Fact>, String>,
     ) -> Result<Result<(), String>, KnowledgeError> {
         let Knowledge { store, extractor, .. } = self.knowledge;
@@ -33,7 +34,8 @@ impl<'a> Batch<'a> {
             .update(extractor.recipe().as_bytes())
             .update(bytes)
             .finalize()
-            .to_string();
+            .to_string()
+            + mark;
         let known = store.sources(source)?;
         if known.first().is_some_and(|known| known.source == source && known.digest == digest) {
             self.done.unchanged += 1;

@@ -3,13 +3,18 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    path::{self, MAIN_SEPARATOR, Path, PathBuf},
+    path::Path,
 };
 
-use ignore::WalkBuilder;
+use crp_files::{Private, has_private_key};
 use serde::Serialize;
 
-use crate::{Knowledge, KnowledgeError, batch::Batch, read};
+use crate::{
+    Knowledge, KnowledgeError,
+    batch::Batch,
+    read,
+    survey::{Standing, Survey, withheld},
+};
 
 const EMBEDDED_AT_ONCE: usize = 64;
 
@@ -23,17 +28,17 @@ pub struct Ingested {
     pub facts: u64,
     /// Files that had not changed.
     pub unchanged: u64,
-    /// Files that are gone or now ignored, whose facts were dropped.
+    /// Files that are gone or now private, whose facts were dropped.
     pub removed: u64,
     /// Facts that were given a vector.
     pub embedded: u64,
     /// Facts that were dropped to stay under the cap.
     pub evicted: u64,
-    /// What could not be read. Its earlier facts are kept.
+    /// What is private, or could not be read. The latter keeps its earlier facts.
     pub skipped: Vec<Skipped>,
 }
 
-/// A file or folder that could not be read.
+/// A file or folder that was not read.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Skipped {
@@ -56,35 +61,38 @@ pub struct Progress {
 }
 
 impl Knowledge {
-    /// Makes the store agree with these files and folders. Hidden files, and those that `.gitignore`,
-    /// `.ignore` or `.crpignore` names, are left out of a folder.
+    /// Makes the store agree with these files and folders. A folder is read without its [private](crp_files::Private)
+    /// files. One that is empty or missing keeps its facts, since it may be a drive that is not mounted.
     pub fn ingest(
         &self,
         paths: &[impl AsRef<Path>],
         mut report: impl FnMut(Progress),
     ) -> Result<Ingested, KnowledgeError> {
-        let (mut done, mut skipped) = (Ingested::default(), Vec::new());
-        let (mut files, mut stored) = (BTreeSet::new(), BTreeSet::new());
-        for path in paths {
-            stored.extend(self.survey(path.as_ref(), &mut files, &mut skipped)?);
-        }
-        for file in &files {
-            stored.remove(&*file.to_string_lossy());
-        }
-        stored.iter().try_for_each(|source| self.store.remove(source))?;
-        done.removed = stored.len() as u64;
+        let Survey { files, mut gone, mut skipped } = Survey::of(&*self.store, paths)?;
+        let mut done = Ingested::default();
+        gone.iter().try_for_each(|source| self.store.remove(source))?;
         let mut batch = Batch::new(self, &mut done);
-        for (file, number) in files.iter().zip(0..) {
+        for ((file, &standing), number) in files.iter().zip(0..) {
             report(Progress { task: "reading", done: number, total: files.len() as u64 });
             let name = file.to_string_lossy();
             let put = match read::bytes(file) {
-                Ok(bytes) => batch.add(&name, &bytes, || read::passages(file, &bytes))?,
+                Ok(bytes) if standing != Standing::Named && has_private_key(&bytes) => {
+                    if self.store.sources(&name)?.iter().any(|known| known.source == name) {
+                        self.store.remove(&name)?;
+                        gone.insert(name.to_string());
+                    }
+                    Err(withheld(Private::Keys))
+                }
+                Ok(bytes) => {
+                    let mark = standing.mark(file, &bytes);
+                    batch.add(&name, &bytes, mark, || read::passages(file, &bytes))?
+                }
                 Err(reason) => Err(reason),
             };
             skipped.extend(put.err().map(|reason| Skipped { path: name.into(), reason }));
         }
         batch.store()?;
-        done.skipped = skipped;
+        (done.removed, done.skipped) = (gone.len() as u64, skipped);
         self.embed_facts(|_| true, &mut done, &mut report)?;
         report(Progress { task: "indexing", done: 0, total: 1 });
         self.store.reindex(false).map(|()| done)
@@ -108,7 +116,7 @@ impl Knowledge {
             texts.iter().map(|(source, text)| (source.as_ref(), text.as_ref())).collect();
         let mut batch = Batch::new(self, &mut done);
         for (source, text) in &texts {
-            batch.add(source, text.as_bytes(), || Ok(read::read_text(source, text)))?.ok();
+            batch.add(source, text.as_bytes(), "", || Ok(read::read_text(source, text)))?.ok();
         }
         batch.store()?;
         for source in texts.keys() {
@@ -119,53 +127,6 @@ impl Knowledge {
             self.embed_facts(|id| own.contains(id), &mut done, |_| {})?;
         }
         self.store.reindex(false).map(|()| done)
-    }
-
-    /// Adds the files under `path` to `files`. Gives the sources that are stored from there, but for
-    /// those in a folder that cannot be read.
-    fn survey(
-        &self,
-        path: &Path,
-        files: &mut BTreeSet<PathBuf>,
-        skipped: &mut Vec<Skipped>,
-    ) -> Result<Vec<String>, KnowledgeError> {
-        let root = resolved(path);
-        let name = root.to_string_lossy();
-        let folder = format!("{}{MAIN_SEPARATOR}", name.trim_end_matches(MAIN_SEPARATOR));
-        let mut known = self.store.sources(&name)?;
-        known.retain(|known| known.source == name || known.source.starts_with(&folder));
-        let (mut found, mut unread) = (Vec::new(), Vec::new());
-        let is_gone = matches!(root.try_exists(), Ok(false)) && !known.is_empty();
-        let is_in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
-        let walk = WalkBuilder::new(&root)
-            .require_git(is_in_repository)
-            .parents(is_in_repository)
-            .git_global(false)
-            .add_custom_ignore_filename(".crpignore")
-            .build();
-        for entry in walk.filter(|_| !is_gone) {
-            match entry {
-                Ok(entry) if entry.path().is_file() => found.push(entry.into_path()),
-                Ok(_) => {}
-                Err(error) => {
-                    let at = path_of(&error).unwrap_or(&root);
-                    let reason = error
-                        .io_error()
-                        .map_or_else(|| error.to_string(), |error| error.kind().to_string());
-                    skipped.push(Skipped { path: at.to_string_lossy().into(), reason });
-                    unread.push(at.to_owned());
-                }
-            }
-        }
-        if found.is_empty() && unread.is_empty() && !is_gone {
-            let reason = "it has no file that is not hidden or ignored".into();
-            skipped.push(Skipped { path: name.into(), reason });
-        }
-        files.extend(found);
-        known.retain(|known| {
-            !unread.iter().any(|unread| Path::new(&known.source).starts_with(unread))
-        });
-        Ok(known.into_iter().map(|known| known.source).collect())
     }
 
     fn embed_facts(
@@ -197,20 +158,5 @@ impl Knowledge {
             }
         }
         Ok(())
-    }
-}
-
-/// The one name of a path, even if its last part is gone.
-fn resolved(path: &Path) -> PathBuf {
-    let absolute = path::absolute(path).unwrap_or_else(|_| path.into());
-    let beside = || Some(absolute.parent()?.canonicalize().ok()?.join(absolute.file_name()?));
-    absolute.canonicalize().ok().or_else(beside).unwrap_or(absolute)
-}
-
-fn path_of(error: &ignore::Error) -> Option<&Path> {
-    match error {
-        ignore::Error::WithPath { path, .. } => Some(path),
-        ignore::Error::WithDepth { err, .. } => path_of(err),
-        _ => None,
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crp_core::Embedder;
 
-use crate::{Extractor, KnowledgeStore};
+use crate::{Extractor, KnowledgeError, KnowledgeStore};
 
 /// A knowledge base. Clones share the store.
 #[derive(Clone)]
@@ -31,7 +31,13 @@ impl Knowledge {
         Self { extractor, ..self }
     }
 
-    /// Its store, to list, read or remove sources.
+    /// Removes these sources, and erases their text.
+    pub fn remove(&self, sources: &[impl AsRef<str>]) -> Result<(), KnowledgeError> {
+        sources.iter().try_for_each(|source| self.store.remove(source.as_ref()))?;
+        self.store.reindex(false)
+    }
+
+    /// Its store, to list or read sources.
     pub fn store(&self) -> &dyn KnowledgeStore {
         &*self.store
     }

@@ -14,6 +14,7 @@ mod read;
 mod search;
 mod sqlite;
 mod store;
+mod survey;
 
 pub use crp_core as protocol;
 use crp_core::text::pattern;

@@ -12,6 +12,7 @@ use std::{
     time::Duration,
 };
 
+use crp_cso::erasure;
 use rusqlite::{
     Connection, OptionalExtension, Params, Row, Transaction, TransactionBehavior, params,
 };
@@ -23,6 +24,9 @@ use crate::{Document, Fact, KnowledgeError, KnowledgeStore, Links, SourceInfo, S
 const PATIENCE: Duration = Duration::from_secs(60);
 /// The most entries of the keyword index that one search reads.
 const POSTINGS: u64 = 4000;
+
+/// The full-text table.
+const WORDS: &str = "words";
 
 const FACT: &str = "SELECT facts.id, name, location, heading, text, importance, findings, vector
     FROM facts JOIN sources ON sources.id = source LEFT JOIN vectors USING (hash)";
@@ -151,7 +155,7 @@ impl KnowledgeStore for SqliteKnowledge {
     }
 
     fn remove(&self, source: &str) -> Result<(), KnowledgeError> {
-        self.write(|store| write::remove_source(store, source))
+        self.write(|store| write::remove_source(store, source).and_then(|()| erasure::owe(store)))
     }
 
     fn facts_of(&self, source: &str) -> Result<Vec<Fact>, KnowledgeError> {
@@ -289,6 +293,7 @@ impl KnowledgeStore for SqliteKnowledge {
         self.write(|store| {
             store.execute("DELETE FROM vectors WHERE hash NOT IN (SELECT hash FROM facts)", [])
         })?;
+        erasure::settle(&self.connection(), WORDS).map_err(storage)?;
         self.update_index(from_scratch)
     }
 
@@ -305,7 +310,8 @@ fn connect(path: &Path, format: u32) -> rusqlite::Result<Result<Connection, u32>
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(PATIENCE)?;
     connection.set_prepared_statement_cache_capacity(64);
-    match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
+    let found = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    match found {
         0 => {
             connection.execute_batch("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")?;
             let creation = connection.transaction()?;
@@ -317,6 +323,7 @@ fn connect(path: &Path, format: u32) -> rusqlite::Result<Result<Connection, u32>
         found => return Ok(Err(found)),
     }
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -32768")?;
+    erasure::prepare(&connection, WORDS, found == 0)?;
     Ok(Ok(connection))
 }
 

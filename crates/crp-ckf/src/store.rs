@@ -15,7 +15,7 @@ pub trait KnowledgeStore: Send + Sync {
     /// Replaces all the facts of these sources, which differ, or changes nothing.
     fn put(&self, documents: &[Document]) -> Result<(), KnowledgeError>;
 
-    /// Removes a source and its facts.
+    /// Removes a source and its facts. Their bytes may stay until the next [`reindex`](Self::reindex).
     fn remove(&self, source: &str) -> Result<(), KnowledgeError>;
 
     /// A source's facts, in its own order.
@@ -49,7 +49,7 @@ pub trait KnowledgeStore: Send + Sync {
     /// If it is near its cap, evicts the facts that are worth least. Gives their number.
     fn evict(&self) -> Result<u64, KnowledgeError>;
 
-    /// Brings its index up to date; `from_scratch` makes it anew.
+    /// Erases what was removed, and brings its index up to date; `from_scratch` makes that anew.
     fn reindex(&self, from_scratch: bool) -> Result<(), KnowledgeError>;
 
     /// Its size.

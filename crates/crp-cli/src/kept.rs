@@ -24,6 +24,9 @@ pub struct Kept {
     pub folder: PathBuf,
     /// Each option's values, by its long name. A flag has none.
     options: BTreeMap<String, Vec<String>>,
+    /// Whether the base URL had a password or a key, which is not kept.
+    #[serde(default)]
+    lacks_secret: bool,
 }
 
 impl Kept {
@@ -43,7 +46,7 @@ impl Kept {
             Some(stored) => serde_json::from_str(&stored).map_err(|_| {
                 bad_input("that session was begun by `crp exec` or another program, and cannot go on here")
             })?,
-            None => Self { folder: std::env::current_dir()?, options: BTreeMap::new() },
+            None => Self { folder: std::env::current_dir()?, options: BTreeMap::new(), lacks_secret: false },
         };
         kept.options.retain(|name, _| {
             !NEVER_KEPT.contains(&name.as_str())
@@ -59,12 +62,31 @@ impl Kept {
         if !resumes && (given.contains_key("mcp") || given.contains_key("dir")) {
             kept.folder = std::env::current_dir()?;
         }
+        if kept.lacks_secret
+            && kept.options.contains_key("base-url")
+            && !given.contains_key("base-url")
+        {
+            return Err(bad_input(
+                "the password or key in this session's --base-url was not kept; give --base-url again",
+            ));
+        }
         kept.options.extend(given);
         // Or a later default could send another provider's key to that address.
         if kept.options.contains_key("base-url") && !model.is_empty() {
             kept.options.entry("model".into()).or_insert(model);
         }
         Ok(kept)
+    }
+
+    /// As the session stores it.
+    pub fn into_stored(mut self) -> Result<String> {
+        self.lacks_secret = false;
+        for url in self.options.get_mut("base-url").into_iter().flatten() {
+            let public = without_secrets(url);
+            self.lacks_secret |= public != *url;
+            *url = public;
+        }
+        Ok(serde_json::to_string(&self)?)
     }
 
     pub fn options(&self) -> Result<Options> {
@@ -77,6 +99,20 @@ impl Kept {
             .and_then(|matches| Options::from_arg_matches(&matches))
             .map_err(|error| bad_input(format!("the session's options no longer hold: {error}")))
     }
+}
+
+/// Without a user, a password, or a part of its query that is named like a key. It need have no scheme.
+fn without_secrets(url: &str) -> String {
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
+    let rest = rest.rsplit('@').next().unwrap_or_default();
+    let Some((address, query)) = rest.split_once('?') else { return format!("{scheme}{rest}") };
+    let is_public = |pair: &&str| {
+        let name = pair.split('=').next().unwrap_or_default().to_lowercase();
+        !["auth", "code", "key", "pass", "pwd", "secret", "sig", "token"]
+            .iter()
+            .any(|part| name.contains(part))
+    };
+    format!("{scheme}{address}?{}", Vec::from_iter(query.split('&').filter(is_public)).join("&"))
 }
 
 /// The options on the command line, with paths that hold from any folder.

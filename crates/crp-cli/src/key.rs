@@ -1,11 +1,26 @@
 //! The keys that sign events, kept in the data folder.
 
-use crp::{KeyFile, Keyring, folders};
+use std::sync::Arc;
+
+use anyhow::Result;
+use crp::{KeyFile, Keyring, SessionStore, folders};
+
+use crate::store;
 
 pub fn file() -> KeyFile {
     KeyFile::in_folder(folders::data_folder())
 }
 
-pub fn keyring() -> Result<Keyring, crp::Error> {
-    file().read_or_create()
+pub fn keyring() -> Result<Keyring> {
+    keyring_for(|| Ok(vec![store::chosen().sessions()?]))
+}
+
+/// The file is made on first use, and never in place of one that signed sessions in `stores` or in the data folder.
+pub fn keyring_for(stores: impl FnOnce() -> Result<Vec<Arc<dyn SessionStore>>>) -> Result<Keyring> {
+    if !file().path().exists() {
+        for store in stores()?.into_iter().chain(store::in_data_folder()?) {
+            file().require_for(&*store)?;
+        }
+    }
+    Ok(file().read_or_create()?)
 }

@@ -245,9 +245,8 @@ fn remove(names: &[String]) -> Result<()> {
                 "{name} is not in the knowledge base; see `crp knowledge list`"
             )));
         }
-        doomed.extend(known);
+        doomed.extend(known.into_iter().map(|known| known.source));
     }
-    doomed.iter().try_for_each(|known| store.remove(&known.source))?;
-    store.reindex(false)?;
+    knowledge.remove(&doomed)?;
     terminal::output(&format!("{} removed", doomed.len()))
 }

@@ -21,6 +21,7 @@ mod mcp;
 mod options;
 mod profiles;
 mod providers;
+mod retention;
 mod reviewer;
 mod run;
 #[cfg(test)]

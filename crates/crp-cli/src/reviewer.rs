@@ -22,7 +22,14 @@ impl Reviewer for Approve {
                 ApproveAll.review(checkpoint).await
             }
             (CheckpointReason::OversightRequired, Self::Ask | Self::All) => {
-                ask(checkpoint, "[y/N]").await
+                let vouching = "[y/N, or r if this tool only reads and need not ask again]";
+                let answer = ask(
+                    checkpoint,
+                    if checkpoint.offers_only_reads() { vouching } else { "[y/N]" },
+                )
+                .await?;
+                let is_vouching = answer.given().is_some_and(|said| said.eq_ignore_ascii_case("r"));
+                Some(if is_vouching { Resolution::answer(Checkpoint::ONLY_READS) } else { answer })
             }
             (CheckpointReason::OversightRequired, Self::None) => {
                 Some(Resolution::answer("deny").by("approve-none"))

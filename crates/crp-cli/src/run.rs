@@ -161,7 +161,7 @@ impl<'a> Seat<'a> {
             client,
             live: Mutex::new(Live::new(&session, display)),
             session,
-            setup: serde_json::to_string(&kept)?,
+            setup: kept.into_stored()?,
             display,
             interrupt,
         })

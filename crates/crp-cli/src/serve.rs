@@ -13,7 +13,9 @@ use tokio::net::TcpListener;
 use self::keys::KeyOptions;
 use crate::{
     exit::{Exit, Interrupt, bad_input},
+    key,
     options::Options,
+    retention::Retention,
     reviewer::Unattended,
     setup,
     store::{self, Store},
@@ -30,6 +32,9 @@ pub struct Serve {
     /// Answer /v1/embeddings with this model of the --model's server [default: the --embedder]
     #[arg(long, value_name = "NAME")]
     embedding_model: Option<String>,
+    /// Delete sessions that have not been used for this long, such as 30d [default: keep them]
+    #[arg(long, value_name = "AGE")]
+    retention: Option<Retention>,
     #[command(flatten)]
     load: LoadOptions,
     #[command(flatten)]
@@ -91,6 +96,15 @@ impl Serve {
                 "--tenant is for a gateway without keys; write a key as TENANT:KEY",
             ));
         }
+        let mut sessions = BTreeMap::new();
+        for tenant in keys.values() {
+            if !sessions.contains_key(tenant) {
+                sessions.insert(tenant, store.of(tenant).sessions()?);
+            }
+        }
+        if !keys.is_empty() {
+            key::keyring_for(|| Ok(sessions.values().cloned().collect()))?;
+        }
         let remote = self.remote_embedder()?;
         let toolbox = options.toolbox(&std::env::current_dir()?, false, false).await?;
         let builder = options.builder(toolbox, options.common.load_model(false)).await?;
@@ -101,12 +115,13 @@ impl Serve {
         let client = builder.build().await?;
 
         let mut tenants = BTreeMap::new();
-        for tenant in keys.values() {
-            if !tenants.contains_key(tenant) {
-                let store = store.of(tenant);
-                let own = client.for_tenant(tenant.name(), store.sessions()?);
-                tenants.insert(tenant, with_knowledge(&own, options, &store).await?);
-            }
+        for (&tenant, sessions) in &sessions {
+            let own = client.for_tenant(tenant.name(), sessions.clone());
+            tenants.insert(tenant, with_knowledge(&own, options, &store.of(tenant)).await?);
+        }
+        if let Some(retention) = self.retention {
+            retention
+                .enforce(sessions.into_values().chain([client.session_store().clone()]).collect());
         }
         let gateway = match keys.is_empty() {
             true => Gateway::new(with_knowledge(&client, options, store).await?),

@@ -6,14 +6,16 @@ use anyhow::Result;
 use clap::Subcommand;
 use crp::{
     SessionId, SessionStore,
-    audit::Audit,
+    audit::{Audit, Records},
     cso::{Log, SessionError, SessionInfo, Turn},
     protocol::CallRecord,
 };
 
 use crate::{
     exit::{Exit, bad_input},
-    key, store,
+    key,
+    retention::Retention,
+    store,
     terminal::{self, brief},
 };
 
@@ -25,7 +27,7 @@ pub enum SessionsCommand {
         #[arg(long)]
         json: bool,
     },
-    /// Show a session's turns, and check its chain of events
+    /// Show a session's turns, and check them against its signed events
     Show {
         /// Its name or id
         session: String,
@@ -41,6 +43,12 @@ pub enum SessionsCommand {
         /// Their names or ids
         #[arg(required = true, value_name = "SESSION")]
         sessions: Vec<String>,
+    },
+    /// Delete the sessions, and the vectors of tools, that have not been used for some time
+    Prune {
+        /// Such as 30d, 12h or "6 months"
+        #[arg(long, value_name = "AGE")]
+        older_than: Retention,
     },
 }
 
@@ -64,6 +72,12 @@ pub struct Shown {
     events_total: u64,
     /// `VALID` or `BROKEN`.
     chain: &'static str,
+    /// Why it is broken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    /// The parts of its turns that were never signed whole. What was signed is shown in their place.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    unsigned: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     calls: Option<Vec<CallRecord>>,
 }
@@ -77,11 +91,13 @@ pub fn execute(command: SessionsCommand) -> Result<Exit> {
         }
         SessionsCommand::Delete { sessions } => {
             // A mistyped name deletes nothing.
-            let mut found =
-                sessions.iter().map(|name| find(&*store, name)).collect::<Result<Vec<_>>>()?;
-            found.dedup();
-            found.iter().try_for_each(|session| store.delete(&session.session_id))?;
+            let ids = sessions.iter().map(|name| Ok(find(&*store, name)?.session_id));
+            store.delete_all(&ids.collect::<Result<Vec<_>>>()?)?;
             Ok(Exit::Complete)
+        }
+        SessionsCommand::Prune { older_than } => {
+            let deleted = older_than.prune([&*store])?;
+            terminal::output(&format!("{deleted} deleted")).map(|()| Exit::Complete)
         }
     }
 }
@@ -141,7 +157,7 @@ fn list(sessions: &[SessionInfo], json: bool) -> Result<Exit> {
     Ok(Exit::Complete)
 }
 
-/// Fails if the session's chain is broken.
+/// Fails if the session's chain is broken, or does not bear out what is shown.
 fn show(
     info: &SessionInfo,
     store: Arc<dyn SessionStore>,
@@ -149,20 +165,19 @@ fn show(
     json: bool,
 ) -> Result<Exit> {
     let audit = Audit::open(store, &key::keyring()?, info.session_id.as_str())?;
-    let (session, chain) = (audit.session(), audit.verify()?.map(drop));
-    let (events, calls) =
-        (session.tail(Log::Events, u64::MAX)?, session.tail(Log::Calls, u64::MAX)?);
-    let turns: Vec<Turn> = session.latest(Log::Turns, u64::MAX)?;
-    let listed: Vec<CallRecord> =
-        session.latest(Log::Calls, if with_calls { u64::MAX } else { 0 })?;
+    let (Records { turns, calls, events, .. }, verdict) = audit.check()?;
+    let listed = audit.session().entries(Log::Calls, 0..if with_calls { calls } else { 0 });
+    let listed: Vec<CallRecord> = listed.collect::<Result<_, _>>()?;
     if json {
         terminal::json(&Shown {
             session_id: info.session_id.clone(),
             name: info.name.clone(),
             turns,
-            calls_total: calls.end,
-            events_total: events.end,
-            chain: if chain.is_ok() { "VALID" } else { "BROKEN" },
+            calls_total: calls,
+            events_total: events,
+            chain: verdict.chain_integrity,
+            reason: verdict.reason,
+            unsigned: verdict.unsigned,
             calls: with_calls.then_some(listed),
         })?;
     } else {
@@ -172,13 +187,13 @@ fn show(
             let error = call.error.as_ref().map(|error| format!(" failed: {error}"));
             format!("{} {}{}\n", call.tool, call.arguments, error.unwrap_or_default())
         };
-        let verdict =
-            chain.map_or_else(|broken| broken.to_string(), |()| "the chain verifies".into());
+        let said = verdict.reason.unwrap_or("the chain verifies".into());
+        let notes: String = verdict.unsigned.iter().map(|note| format!("; {note}")).collect();
         let body: String = turns.iter().map(turn).chain(listed.iter().map(call)).collect();
         terminal::output(&format!(
-            "{body}{}: {} calls, {} events; {verdict}",
-            info.session_id, calls.end, events.end
+            "{body}{}: {calls} calls, {events} events; {said}{notes}",
+            info.session_id
         ))?;
     }
-    Ok(if chain.is_ok() { Exit::Complete } else { Exit::Failed })
+    Ok(if verdict.valid { Exit::Complete } else { Exit::Failed })
 }

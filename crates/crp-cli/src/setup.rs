@@ -268,6 +268,7 @@ impl ToolOptions {
         for (tool, class) in &self.safety {
             toolbox.set_safety(tool, *class)?;
         }
+        toolbox.remember_answers_in(&folders::data_folder());
         Ok(toolbox)
     }
 }

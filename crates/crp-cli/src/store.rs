@@ -14,6 +14,8 @@ use crp_postgres::{Database, PostgresKnowledge};
 
 use crate::exit::bad_input;
 
+const TENANTS: &str = "tenants";
+
 static CHOSEN: OnceLock<Store> = OnceLock::new();
 
 #[derive(Args)]
@@ -60,6 +62,18 @@ pub struct Store {
 
 pub fn chosen() -> &'static Store {
     CHOSEN.get_or_init(Store::default)
+}
+
+/// The stores of sessions that the data folder has: its own, and its tenants'.
+pub fn in_data_folder() -> Result<Vec<Arc<dyn SessionStore>>> {
+    let home = folders::data_folder();
+    let tenants =
+        home.join(TENANTS).read_dir().into_iter().flatten().flatten().map(|tenant| tenant.path());
+    let used = tenants.chain([home]).filter(|folder| folder.join("sessions.db").exists());
+    used.map(
+        |folder| Ok(Arc::new(SqliteSessions::open_in(&folder).map_err(crp::Error::from)?) as _),
+    )
+    .collect()
 }
 
 impl StoreOptions {
@@ -129,7 +143,7 @@ impl Store {
     }
 
     fn folder(&self) -> PathBuf {
-        let own = self.tenant.iter().flat_map(|tenant| ["tenants", tenant.name()]);
+        let own = self.tenant.iter().flat_map(|tenant| [TENANTS, tenant.name()]);
         own.fold(folders::data_folder(), |folder, part| folder.join(part))
     }
 

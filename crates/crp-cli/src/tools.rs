@@ -132,6 +132,9 @@ pub async fn call(arguments: Call) -> Result<Exit> {
     })?;
     let toolbox = arguments.tools.toolbox().await?;
     let gate = Gate::new(setup::policy(arguments.gate.policy.as_ref(), &toolbox)?);
+    gate.policy()
+        .ignored()
+        .for_each(|setting| tracing::warn!("the policy's {setting} has no effect here"));
     let result = toolbox.call(&arguments.id, values, &gate, &arguments.gate.approve).await;
     toolbox.shut_down().await;
     let result = result?;

@@ -1,6 +1,7 @@
 #!/bin/sh
 # A noisy MCP server over stdio, which starts a child of its own and leaves it running.
-# It writes both process ids to `pids`, and each call to `calls`.
+# It writes both process ids to `pids`, its variables to `environment`, and each call to `calls`.
+env >environment
 sleep 600 >/dev/null 2>&1 &
 echo "$$ $!" >pids
 tools='[{"name":"stock","description":"Units of a part in stock.","annotations":{"readOnlyHint":true},"inputSchema":{"type":"object","properties":{"part":{"type":"string"}},"required":["part"]}},{"name":"delete_part","description":"Delete a part.","inputSchema":{"type":"object"}}]'

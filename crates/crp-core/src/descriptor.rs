@@ -7,6 +7,9 @@ use strum::{Display, EnumString, VariantNames};
 
 use crate::{CapabilityId, Effect, Operation};
 
+/// In the metadata: the class, for as long as nobody has given one.
+const ASSUMED: &str = "assumed_class";
+
 /// A callable capability. Beyond this schema, which is the protocol's, ids must be safe in a header
 /// and the version must be SemVer.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -155,7 +158,7 @@ pub struct Metadata {
     #[serde(default, deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub description: Option<String>,
-    /// Everything else. This crate reads `name`, `read_only`, `closed_world` and `run_by_caller`.
+    /// Everything else. This crate reads `name`, `read_only`, `assumed_class`, `closed_world`, `open_world`, `vouched` and `run_by_caller`.
     #[serde(flatten)]
     pub extra: Map<String, Value>,
 }
@@ -180,7 +183,8 @@ pub enum DescriptorError {
 }
 
 impl CapabilityDescriptor {
-    /// A read-only, zero-cost tool that serves all ten operations.
+    /// A zero-cost tool that serves all ten operations. Its class is `read-only`, but a client takes it to be
+    /// `mutating` unless [`set_safety_class`](Self::set_safety_class) has been called.
     pub fn new(id: CapabilityId, description: impl Into<String>, input_schema: Value) -> Self {
         Self {
             capability_id: id,
@@ -203,7 +207,11 @@ impl CapabilityDescriptor {
             data_residency: None,
             embedding_vector: None,
             embedding_model: None,
-            metadata: Metadata { description: Some(description.into()), ..Metadata::default() },
+            metadata: Metadata {
+                description: Some(description.into()),
+                extra: Map::from_iter([(ASSUMED.into(), SafetyClass::ReadOnly.to_string().into())]),
+                provider: None,
+            },
         }
     }
 
@@ -266,15 +274,68 @@ impl CapabilityDescriptor {
     /// Sets the class, and declares with it whether the tool only reads.
     pub fn set_safety_class(&mut self, class: SafetyClass) {
         self.cost_profile.safety_class = class;
+        self.metadata.extra.shift_remove(ASSUMED);
+        if class != SafetyClass::HumanOversight {
+            self.metadata.extra.shift_remove("open_world");
+        }
         if !matches!(class, SafetyClass::Network | SafetyClass::HumanOversight) {
             self.metadata.extra.insert("read_only".into(), (class == SafetyClass::ReadOnly).into());
         }
     }
 
+    /// Whether its class is a default, which nobody chose.
+    pub fn is_class_assumed(&self) -> bool {
+        self.metadata
+            .extra
+            .get(ASSUMED)
+            .is_some_and(|class| *class == self.safety_class().to_string())
+    }
+
+    /// Makes it `mutating` if its class is assumed.
+    pub fn assume_changes(&mut self) {
+        if self.is_class_assumed() {
+            self.cost_profile.safety_class = SafetyClass::Mutating;
+            self.metadata.extra.insert(ASSUMED.into(), SafetyClass::Mutating.to_string().into());
+        }
+    }
+
+    /// Whether a policy that names `class` means it. `network` also means any tool that may reach outside.
+    pub fn is_in_class(&self, class: SafetyClass) -> bool {
+        self.safety_class() == class || (class == SafetyClass::Network && self.has("open_world"))
+    }
+
+    /// Whether its class says that it changes nothing.
+    pub fn is_classed_as_reading(&self) -> bool {
+        matches!(self.safety_class(), SafetyClass::ReadOnly | SafetyClass::Network)
+    }
+
+    /// Whether a person who is asked about it may say that it only reads: it is a server's, and declares nothing.
+    pub fn may_be_vouched_for(&self) -> bool {
+        self.kind == CapabilityKind::McpTool
+            && self.safety_class() == SafetyClass::Destructive
+            && self.declared_effect().is_none()
+    }
+
+    /// Takes a person's word that it only reads. That says nothing of where it reaches.
+    pub fn vouch_for(&mut self) {
+        self.cost_profile.safety_class = SafetyClass::ReadOnly;
+        self.metadata.extra.extend(["read_only", "vouched"].map(|flag| (flag.into(), true.into())));
+    }
+
+    /// Whether it is `read-only` by [a person's word](Self::vouch_for).
+    pub fn is_vouched_for(&self) -> bool {
+        self.has("vouched")
+    }
+
+    fn has(&self, flag: &str) -> bool {
+        self.metadata.extra.get(flag) == Some(&Value::Bool(true))
+    }
+
     /// Whether it reads or changes, if its author or the user has said so. A default class says nothing: a
-    /// plain function is `read-only`, and an MCP tool without annotations is `destructive`.
+    /// plain function is `mutating`, and an MCP tool without annotations is `destructive`.
     pub fn declared_effect(&self) -> Option<Effect> {
         match self.metadata.extra.get("read_only").and_then(Value::as_bool) {
+            _ if self.is_class_assumed() => None,
             _ if self.safety_class() == SafetyClass::Mutating && !self.is_run_by_caller() => {
                 Some(Effect::Change)
             }
@@ -286,12 +347,12 @@ impl CapabilityDescriptor {
 
     /// Whether it declares that its arguments go no further than its own data.
     pub fn is_closed_world(&self) -> bool {
-        self.metadata.extra.get("closed_world") == Some(&Value::Bool(true))
+        self.has("closed_world")
     }
 
     /// Whether a call of it is given to whoever made the request, and not run here.
     pub fn is_run_by_caller(&self) -> bool {
-        self.metadata.extra.get("run_by_caller") == Some(&Value::Bool(true))
+        self.has("run_by_caller")
     }
 
     /// The name and schema of each top-level argument.

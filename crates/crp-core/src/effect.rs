@@ -67,7 +67,7 @@ impl Effect {
         let named = parts.filter_map(|part| part.iter().find_map(|word| Self::of_verb(word))).max();
         let runs_anything = words.iter().any(|word| text::listed("execute exec run", word));
         match tool.safety_class() {
-            // A plain function is read-only until its author says otherwise.
+            _ if tool.is_class_assumed() => named.or(Some(Self::Read)),
             SafetyClass::ReadOnly | SafetyClass::Network => named.or(Some(Self::Read)),
             SafetyClass::Mutating => Some(Self::Change),
             // Also the class of every tool that says nothing about itself.

@@ -264,6 +264,16 @@ pub enum EventData {
         /// Its statements that an earlier result of the run contradicts.
         contradictions: usize,
     },
+    /// A run's turn began.
+    TurnBegan {
+        /// The hash of its request, as the session keeps that.
+        request_hash: String,
+    },
+    /// What follows is for a request with an idempotency key.
+    KeyAccepted {
+        /// The hash of the key.
+        key_hash: String,
+    },
     /// The run is a sub-agent's.
     DelegatedBy {
         /// The session that handed the task down.

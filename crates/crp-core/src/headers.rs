@@ -101,6 +101,8 @@ pub const AUDIT_TRAIL_URI: &str = "CRP-Compliance-Audit-Trail-URI";
 pub const POLICY_APPLIED: &str = "CRP-Safety-Policy-Applied";
 /// The violations that were found, enforced or not.
 pub const POLICY_VIOLATION: &str = "CRP-Safety-Policy-Violation";
+/// The settings in the policy that have no effect. This one is not the protocol's.
+pub const POLICY_IGNORED: &str = "CRP-Safety-Policy-Ignored";
 /// What is left of the session's safety budget.
 pub const SAFETY_BUDGET: &str = "CRP-Agent-Safety-Budget";
 /// Its state, once that is not healthy.

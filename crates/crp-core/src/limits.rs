@@ -26,3 +26,6 @@ pub const MAX_TOKEN_PAYLOAD_BYTES: usize = 4096;
 
 /// How many times a task may be handed down from agent to agent.
 pub const MAX_AGENT_DEPTH: u32 = 5;
+
+/// The largest result that is held as a tree of values and checked against its schema. A tree may take 40 times its text.
+pub const MAX_DATA_BYTES: usize = 1024 * 1024;

@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{CapabilityDescriptor, CapabilityId, DescriptorError, SafetyClass};
+use crate::{
+    CapabilityDescriptor, CapabilityId, DescriptorError, SafetyClass, limits::MAX_DATA_BYTES,
+};
 
 /// Something that a model can call.
 #[async_trait]
@@ -17,6 +19,15 @@ pub trait Tool: Send + Sync {
 
     /// Runs it. The runtime has already checked `arguments` against the input schema.
     async fn call(&self, arguments: Value) -> Result<ToolOutput, ToolError>;
+
+    /// What the runtime calls. A tool that does some things only at the user's own word overrides it.
+    async fn call_for(
+        &self,
+        arguments: Value,
+        _users_words: &str,
+    ) -> Result<ToolOutput, ToolError> {
+        self.call(arguments).await
+    }
 }
 
 /// A tool and the arguments for it.
@@ -34,7 +45,7 @@ pub struct ToolCall {
 pub struct ToolOutput {
     /// The result as a model or a person would read it.
     pub text: String,
-    /// The result as data, which the output schema describes.
+    /// The result as data, which the output schema describes. One past [`MAX_DATA_BYTES`] is only text.
     pub structured: Option<Value>,
 }
 
@@ -47,7 +58,17 @@ impl ToolOutput {
     /// A result that is data.
     pub fn json(value: Value) -> Self {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        Self { text, structured: Some(value) }
+        Self { structured: Some(value).filter(|_| text.len() <= MAX_DATA_BYTES), text }
+    }
+
+    /// The same, without making a tree of a large one.
+    fn of(result: &impl Serialize) -> serde_json::Result<Self> {
+        match serde_json::to_string(result)? {
+            json if json.len() <= MAX_DATA_BYTES || json.starts_with('"') => {
+                json.parse().map(Self::json)
+            }
+            json => Ok(Self::text(json)),
+        }
     }
 }
 
@@ -127,7 +148,8 @@ type Pending = Pin<Box<dyn Future<Output = Result<ToolOutput, ToolError>> + Send
 
 /// An async function or closure as a tool. Its argument and result types give the schemas.
 ///
-/// It is read-only until [`with_safety`](Self::with_safety) says otherwise.
+/// It is taken to be able to change things, until [`read_only`](Self::read_only) or
+/// [`with_safety`](Self::with_safety) says what it does.
 pub struct FnTool {
     descriptor: CapabilityDescriptor,
     function: Box<dyn Fn(Value) -> Pending + Send + Sync>,
@@ -159,16 +181,22 @@ impl FnTool {
         }
         let as_written = schemars::generate::SchemaSettings::default().for_serialize();
         descriptor.output_schema = as_written.into_generator().into_root_schema_for::<R>().into();
+        descriptor.assume_changes();
         let function = Arc::new(function);
         let function = Box::new(move |arguments| {
             let function = function.clone();
             Box::pin(async move {
                 let arguments = serde_json::from_value(arguments).map_err(failed)?;
                 let result = function(arguments).await.map_err(failed)?;
-                serde_json::to_value(result).map(ToolOutput::json).map_err(failed)
+                ToolOutput::of(&result).map_err(failed)
             }) as Pending
         });
         Ok(Self { descriptor, function })
+    }
+
+    /// Declares that it changes nothing, so that calls may run together, in a dry run, and again after a crash.
+    pub fn read_only(self) -> Self {
+        self.with_safety(SafetyClass::ReadOnly)
     }
 
     /// Declares the worst that a call can do.

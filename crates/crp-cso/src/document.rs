@@ -1,29 +1,38 @@
 //! A tool's result as something to read: a table, data or lines.
+//!
+//! Rows and lines are made as they are asked for. All of them together may be many times the size of the text.
 
 mod data;
 mod excerpt;
+mod json;
 mod table;
 
 use std::borrow::Cow;
 
 use crp_core::{mention, text};
-pub use data::inline;
 pub use excerpt::{Excerpt, excerpt};
+pub use json::inline;
 use serde::{Deserialize, Serialize};
-pub(crate) use table::Table;
+
+use self::{data::Data, table::Table};
+
+/// Further fields of a record are left out of its row.
+const MAX_COLUMNS: usize = 128;
+/// The most of a column's name, which is repeated in every row.
+const MAX_NAME_BYTES: usize = 200;
+
+type Each<'a, T> = Box<dyn Iterator<Item = T> + 'a>;
 
 /// A result, with whatever structure it turns out to have.
 pub struct Document<'a> {
     raw: &'a str,
-    /// One record to a line, without JSON's punctuation.
-    readable: Cow<'a, str>,
-    table: Option<Table>,
-    /// The length of a JSON array.
-    length: Option<usize>,
-    /// The plain values of a JSON array, or of the longest array in a JSON object.
-    members: Option<Vec<String>>,
-    /// Where each record ends in `readable`, if it is JSON.
-    ends: Option<Vec<usize>>,
+    form: Form<'a>,
+}
+
+enum Form<'a> {
+    Lines(Cow<'a, str>),
+    Csv(Cow<'a, str>, Table<'a>),
+    Json(Data<'a>),
 }
 
 /// What a frame shows of a result.
@@ -41,24 +50,17 @@ pub struct Reading {
 impl<'a> Document<'a> {
     /// Reads JSON, Python's print of it, CSV with a comma, semicolon or tab, or plain text.
     pub fn new(raw: &'a str) -> Self {
-        let trimmed = raw.trim_start_matches('\u{feff}').trim();
-        match data::parse(trimmed) {
-            Some(data::Data { lines, ends, table, length, members }) => {
-                Self { raw, readable: lines.into(), table, length, members, ends: Some(ends) }
-            }
-            None => Self { table: Table::from_csv(raw, false), ..Self::plain(raw) },
-        }
+        let form = match Data::parse(trimmed(raw)) {
+            Some(data) => Form::Json(data),
+            None if let Some(table) = Table::from_csv(raw, false) => Form::Csv(tidy(raw), table),
+            None => Form::Lines(tidy(raw)),
+        };
+        Self { raw, form }
     }
 
     /// Lines of text, whatever they look like.
     pub fn plain(raw: &'a str) -> Self {
-        let trimmed = raw.trim_start_matches('\u{feff}').trim();
-        let readable = if trimmed.contains('\r') {
-            trimmed.replace("\r\n", "\n").into()
-        } else {
-            trimmed.into()
-        };
-        Self { raw, readable, table: None, length: None, members: None, ends: None }
+        Self { raw, form: Form::Lines(tidy(raw)) }
     }
 
     /// The text that the tool returned.
@@ -68,96 +70,158 @@ impl<'a> Document<'a> {
 
     /// Each row of a table or record of JSON, with its values beside their names; `None` for plain text.
     pub fn records(&self) -> Option<Vec<String>> {
-        let Some(ends) = &self.ends else { return self.table.as_ref().map(Table::lines) };
-        let starts = [0].into_iter().chain(ends.iter().map(|end| end + 1));
-        Some(starts.zip(ends).map(|(start, &end)| self.readable[start..end].into()).collect())
+        match &self.form {
+            Form::Lines(_) => None,
+            Form::Csv(_, table) => Some(table.lines().collect()),
+            Form::Json(data) => Some(data.records().collect()),
+        }
     }
 
     /// The [`records`](Self::records) of a text that is known to be CSV, whatever its header has.
     pub fn csv_records(text: &str) -> Option<Vec<String>> {
-        Table::from_csv(text, true).as_ref().map(Table::lines)
+        Some(Table::from_csv(text, true)?.lines().collect())
     }
 
     /// Whether it holds nothing: no text, or only empty lists.
     pub fn is_empty(&self) -> bool {
-        self.length == Some(0) || self.readable.lines().all(|line| line.ends_with(": []"))
+        self.length() == Some(0)
+            || self.pieces().all(|piece| piece.lines().all(|line| line.ends_with(": []")))
     }
 
     /// The whole result if it is short; or else its shape and beginning.
     pub(crate) fn digest(&self, max_bytes: usize) -> String {
-        if self.readable.len() <= max_bytes {
-            return self.readable.to_string();
+        let start = self.start(2 * max_bytes + 4);
+        if start.len() <= max_bytes {
+            return start;
         }
         let shape = text::shorten(&self.shape(), max_bytes / 8);
-        let start = &self.readable[..self.readable.floor_char_boundary(2 * max_bytes)];
+        let start = &start[..start.floor_char_boundary(2 * max_bytes)];
         format!("({shape})\n{}", excerpt(start, "", max_bytes.saturating_sub(shape.len() + 3)).text)
     }
 
     /// All of it, if that fits in `max_bytes`. Otherwise the rows or lines that have the rarest words of
     /// `question`. To count or add up, use [`Tables`](crate::Tables).
     pub fn read(&self, question: &str, max_bytes: usize) -> Reading {
-        let question = without_paths(question);
-        // Far from its header, a cell needs its column's name beside it.
-        let named =
-            self.table.as_ref().filter(|_| self.ends.is_none() && self.readable.len() > max_bytes);
-        let named = named.map(|table| table.lines().join("\n"));
-        let found = match named {
-            Some(rows) => excerpt::of_records(&rows, &question, max_bytes),
-            None => excerpt(&self.readable, &question, max_bytes),
+        let (question, start) = (without_paths(question), self.start(max_bytes.saturating_add(4)));
+        let found = match &self.form {
+            _ if start.len() <= max_bytes => excerpt(&start, &question, max_bytes),
+            // Far from its header, a cell needs its column's name beside it.
+            Form::Csv(_, table) => excerpt::choose(|| table.lines(), &question, max_bytes, true),
+            _ => excerpt::choose(|| self.pieces(), &question, max_bytes, false),
         };
         Reading {
             part: found.partial.then(|| format!("only part is shown of its {}", self.shape())),
             text: found.text,
-            items: self.length.filter(|&count| count > 1),
+            items: self.length().filter(|&count| count > 1),
         }
     }
 
-    /// Its lines, or one for each record.
-    pub fn lines(&self) -> std::str::Lines<'_> {
-        self.readable.lines()
+    /// Its lines, or those of its records.
+    pub fn lines(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        self.pieces().flat_map(|piece| -> Each<'_, _> {
+            match piece {
+                Cow::Borrowed(text) => Box::new(text.lines().map(Cow::Borrowed)),
+                Cow::Owned(record) => {
+                    let mut at = 0;
+                    Box::new(std::iter::from_fn(move || {
+                        let line = record.get(at..)?.split('\n').next()?;
+                        at += line.len() + 1;
+                        Some(line.to_owned().into())
+                    }))
+                }
+            }
+        })
     }
 
     /// The names of its columns, if it is a table.
     pub fn columns(&self) -> &[String] {
-        self.table.as_ref().map_or(&[], |table| &table.columns)
+        match &self.form {
+            Form::Lines(_) => &[],
+            Form::Csv(_, table) => &table.columns,
+            Form::Json(data) => data.columns(),
+        }
     }
 
     /// The columns of [`rows`](Self::rows): a table's own, `item` for a list of plain values, or else `line`.
     pub fn row_names(&self) -> Vec<String> {
-        match (&self.table, &self.members) {
-            (Some(table), _) => table.columns.clone(),
-            (None, Some(_)) => vec!["item".into()],
-            (None, None) => vec!["line".into()],
+        match (self.columns(), &self.form) {
+            ([], Form::Json(data)) if data.rows().is_some() => vec!["item".into()],
+            ([], _) => vec!["line".into()],
+            (columns, _) => columns.into(),
         }
     }
 
     /// Its rows, its plain values, or else its lines that are not blank.
-    pub fn rows(&self) -> Box<dyn Iterator<Item = Vec<&str>> + '_> {
-        match (&self.table, &self.members) {
-            (Some(table), _) => {
-                let cells =
-                    |row| (0..table.columns.len()).map(|column| table.cell(row, column)).collect();
-                Box::new((0..table.len()).map(cells))
-            }
-            (None, Some(members)) => Box::new(members.iter().map(|member| vec![member.as_str()])),
-            (None, None) => {
-                Box::new(self.lines().filter(|line| !line.trim().is_empty()).map(|line| vec![line]))
-            }
+    pub fn rows(&self) -> Box<dyn Iterator<Item = Vec<String>> + '_> {
+        match &self.form {
+            Form::Csv(_, table) => Box::new(table.rows()),
+            Form::Json(data) if let Some(rows) = data.rows() => rows,
+            _ => Box::new(
+                self.lines().filter(|line| !line.trim().is_empty()).map(|line| vec![line.into()]),
+            ),
+        }
+    }
+
+    /// How many [rows](Self::rows) it has.
+    pub fn row_count(&self) -> usize {
+        match &self.form {
+            Form::Csv(_, table) => table.length,
+            Form::Json(data) if let Some(count) = data.row_count() => count,
+            _ => self.lines().filter(|line| !line.trim().is_empty()).count(),
         }
     }
 
     pub(crate) fn has_decimal_commas(&self) -> bool {
-        self.table.as_ref().is_some_and(|table| table.decimal_comma)
+        matches!(&self.form, Form::Csv(_, table) if table.has_decimal_commas())
+    }
+
+    fn length(&self) -> Option<usize> {
+        if let Form::Json(data) = &self.form { data.length } else { None }
+    }
+
+    /// With line ends between them, these are the text that is read: JSON has lost its punctuation.
+    fn pieces(&self) -> Each<'_, Cow<'_, str>> {
+        match &self.form {
+            Form::Lines(text) | Form::Csv(text, _) => {
+                Box::new(std::iter::once(Cow::Borrowed(&**text)))
+            }
+            Form::Json(data) => Box::new(data.records().map(Cow::Owned)),
+        }
+    }
+
+    /// The first `bytes` of that text, or up to three fewer.
+    fn start(&self, bytes: usize) -> String {
+        let mut start = String::new();
+        for (piece, number) in self.pieces().zip(0_u64..) {
+            start.extend((number > 0).then_some('\n'));
+            let room = bytes.saturating_sub(start.len());
+            start.push_str(&piece[..piece.floor_char_boundary(room)]);
+            if piece.len() >= room {
+                break;
+            }
+        }
+        start
     }
 
     fn shape(&self) -> String {
-        match &self.table {
-            Some(table) => text::shorten(
-                &format!("{} rows with {}", table.len(), table.columns.join(", ")),
+        match self.columns() {
+            [] => format!("{} lines", self.lines().count()),
+            columns => text::shorten(
+                &format!("{} rows with {}", self.row_count(), columns.join(", ")),
                 160,
             ),
-            None => format!("{} lines", self.readable.lines().count()),
         }
+    }
+}
+
+fn trimmed(raw: &str) -> &str {
+    raw.trim_start_matches('\u{feff}').trim()
+}
+
+fn tidy(raw: &str) -> Cow<'_, str> {
+    match trimmed(raw) {
+        text if text.contains('\r') => text.replace("\r\n", "\n").into(),
+        text => text.into(),
     }
 }
 

@@ -6,6 +6,8 @@
 //! a [`Reading`] of that. Nothing that grows with a session is held in memory.
 
 mod document;
+#[doc(hidden)]
+pub mod erasure;
 mod item;
 mod observation;
 mod record;

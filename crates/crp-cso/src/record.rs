@@ -50,6 +50,10 @@ pub enum Slot {
     Safety,
     /// What a caller that carries no session id finds it again by.
     Bookmark,
+    /// The id of the session that it was made for, and is deleted with.
+    Owner,
+    /// What became of the request that had an idempotency key.
+    Receipt,
 }
 
 /// One change to a session.

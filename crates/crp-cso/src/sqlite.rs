@@ -1,6 +1,7 @@
 //! Sessions in one SQLite file, which several processes may share.
 
 mod claims;
+mod deletion;
 mod write;
 
 use std::{
@@ -18,15 +19,23 @@ use serde::de::DeserializeOwned;
 use self::claims::Claims;
 use crate::{
     Claim, Durability, Item, Log, Memory, Record, ScratchEntry, SessionError, SessionInfo,
-    SessionStore, Slot,
+    SessionStore, Slot, erasure,
 };
 
 /// How long a write waits for another process's.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// The full-text table.
+const INDEX: &str = "memories";
+
 const INFO: &str = "SELECT json_object('session_id', session_id, 'name', name, 'updated_at', updated_at, 'last_turn',
     json((SELECT body FROM entries WHERE session = sessions.id AND log = 'turns' ORDER BY position DESC LIMIT 1)))
     FROM sessions";
+
+/// A sub-agent's parent was only among its first events.
+const OWNERS_OF_FORMAT_1: &str = "INSERT OR IGNORE INTO slots
+    SELECT session, 'owner', body ->> '$.data.parent_session' FROM entries
+    WHERE log = 'events' AND position < 100 AND body ->> '$.data.type' = 'delegated_by'";
 
 /// The default [`SessionStore`].
 pub struct SqliteSessions {
@@ -144,27 +153,22 @@ impl SessionStore for SqliteSessions {
     fn list(&self, range: Range<u64>) -> Result<Vec<SessionInfo>, SessionError> {
         let [count, skipped] = [range.end.saturating_sub(range.start), range.start]
             .map(|number| number.min(i64::MAX as u64));
-        let sql = format!("{INFO} ORDER BY updated_at DESC, id DESC LIMIT ? OFFSET ?");
-        self.parsed(&sql, [count, skipped])
+        let sql = format!(
+            "{INFO} WHERE instr(name, ?) IS NOT 1 ORDER BY updated_at DESC, id DESC LIMIT ? OFFSET ?"
+        );
+        self.parsed(&sql, params![SessionInfo::RECEIPT_PREFIX, count, skipped])
     }
 
     fn delete(&self, session: &SessionId) -> Result<(), SessionError> {
-        let (_claim, key) = (self.claim(session)?, self.key(session)?);
-        let mut connection = self.connection();
-        let mut erase = || {
-            connection.pragma_update(None, "secure_delete", true)?;
-            let deletion = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            deletion.execute(
-                "DELETE FROM memories WHERE memories MATCH ?",
-                [format!("session: {key}")],
-            )?;
-            // The index keeps deleted words until it is merged.
-            deletion.execute("INSERT INTO memories (memories) VALUES ('optimize')", [])?;
-            deletion.execute("DELETE FROM sessions WHERE id = ?", [key])?;
-            deletion.commit()?;
-            connection.pragma_update(None, "secure_delete", false)
-        };
-        erase().map_err(storage)
+        self.delete_all(std::slice::from_ref(session))
+    }
+
+    fn delete_all(&self, sessions: &[SessionId]) -> Result<(), SessionError> {
+        deletion::named(self, sessions)
+    }
+
+    fn prune(&self, before: f64) -> Result<u64, SessionError> {
+        deletion::older(self, before)
     }
 
     fn claim(&self, session: &SessionId) -> Result<Claim, SessionError> {
@@ -297,7 +301,8 @@ fn connect(path: &Path, format: u32) -> rusqlite::Result<Result<Connection, u32>
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(PATIENCE)?;
     connection.set_prepared_statement_cache_capacity(64);
-    match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
+    let found = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    match found {
         0 => {
             connection.execute_batch("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")?;
             let creation = connection.transaction()?;
@@ -305,16 +310,21 @@ fn connect(path: &Path, format: u32) -> rusqlite::Result<Result<Connection, u32>
             creation.pragma_update(None, "user_version", format)?;
             creation.commit()?;
         }
-        // The tables are the same, and a run of format 1 is converted when it is read.
-        1 => connection.pragma_update(None, "user_version", format)?,
+        // A run of format 1 is converted when it is read.
+        1 => {
+            connection.execute_batch(OWNERS_OF_FORMAT_1)?;
+            connection.pragma_update(None, "user_version", format)?;
+        }
         found if found == format => {}
         found => return Ok(Err(found)),
     }
     // A checkpoint waits for the disk, and every session waits for it, so it comes only after 32 MiB.
     connection.execute_batch(
         "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL;
-            PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 41943040",
+            PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 41943040;
+            CREATE INDEX IF NOT EXISTS owners ON slots (body) WHERE slot = 'owner'",
     )?;
+    erasure::prepare(&connection, INDEX, found == 0)?;
     Ok(Ok(connection))
 }
 

@@ -25,11 +25,29 @@ pub trait SessionStore: Send + Sync {
     /// The last used of the sessions that have this text in [`Slot::Bookmark`].
     fn bookmarked(&self, bookmark: &str) -> Result<Option<SessionInfo>, SessionError>;
 
-    /// The sessions at these positions, the last used first.
+    /// The sessions at these positions, the last used first, without [receipts](SessionInfo::RECEIPT_PREFIX).
     fn list(&self, range: Range<u64>) -> Result<Vec<SessionInfo>, SessionError>;
 
-    /// Removes a session and all that it holds, unless it is claimed.
+    /// Removes a session, all that it holds and those that it [owns](Slot::Owner), unless it is claimed.
     fn delete(&self, session: &SessionId) -> Result<(), SessionError>;
+
+    /// The same for several, which may be much quicker than one by one.
+    fn delete_all(&self, sessions: &[SessionId]) -> Result<(), SessionError> {
+        sessions.iter().try_for_each(|session| self.delete(session))
+    }
+
+    /// Deletes the sessions that were last used before this time and are not claimed, with those that they own. Gives their number.
+    fn prune(&self, before: f64) -> Result<u64, SessionError> {
+        let mut deleted = 0;
+        for old in self.list(0..u64::MAX)?.iter().filter(|info| info.updated_at < before) {
+            match self.delete(&old.session_id) {
+                Ok(()) => deleted += 1,
+                Err(SessionError::Busy(_) | SessionError::NotFound(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(deleted)
+    }
 
     /// The sole right to run in a session, until it is dropped or the process dies.
     fn claim(&self, session: &SessionId) -> Result<Claim, SessionError>;
@@ -116,6 +134,9 @@ pub struct SessionInfo {
 }
 
 impl SessionInfo {
+    /// Begins the name of a session that has nothing but a [`Slot::Receipt`].
+    pub const RECEIPT_PREFIX: &str = "crp_receipt_";
+
     /// Checks that a new session may have this name.
     pub fn check_name(name: &str) -> Result<(), SessionError> {
         // A mistyped id is not a wish for a new session.

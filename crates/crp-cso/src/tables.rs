@@ -54,7 +54,7 @@ impl Tables {
         let (names, comma) = (document.row_names(), document.has_decimal_commas());
         let mut tallies = vec![Tally::default(); names.len()];
         for row in document.rows() {
-            tallies.iter_mut().zip(row).for_each(|(tally, cell)| tally.add(cell, comma));
+            tallies.iter_mut().zip(row).for_each(|(tally, cell)| tally.add(&cell, comma));
         }
         let numeric: Vec<_> = tallies.iter().map(Tally::is_numeric).collect();
         let column = |(at, name): (usize, &String)| {
@@ -79,10 +79,10 @@ impl Tables {
             loading.execute(&format!("CREATE TABLE {name} ({columns})"), [])?;
             let mut insert = loading.prepare(&format!("INSERT INTO {name} VALUES ({places})"))?;
             for row in document.rows() {
-                let value = |(cell, &is_numeric): (&str, &bool)| match is_numeric {
-                    true => number(cell, comma).map_or(Value::Null, Value::Real),
-                    false if matches!(cell, "" | "null") => Value::Null,
-                    false => Value::Text(cell.into()),
+                let value = |(cell, &is_numeric): (String, &bool)| match is_numeric {
+                    true => number(&cell, comma).map_or(Value::Null, Value::Real),
+                    false if matches!(&*cell, "" | "null") => Value::Null,
+                    false => Value::Text(cell),
                 };
                 insert.execute(params_from_iter(row.into_iter().zip(&numeric).map(value)))?;
             }

@@ -13,10 +13,12 @@ use axum::{
 };
 use crp::{Client, protocol::host::is_loopback};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use tokio::sync::Semaphore;
 use url::Url;
 
 use crate::{
     Limits, Shared,
+    limits::{KEYS_SHARE_KIB, MAX_BODIES_KIB},
     problem::{Answer, Problem},
 };
 
@@ -26,13 +28,24 @@ pub(crate) struct Tenants(HashMap<Option<blake3::Hash>, Tenant>);
 struct Tenant {
     client: Arc<Client>,
     rate: DefaultDirectRateLimiter,
+    share: Share,
 }
+
+/// The room, in KiB, that one key's bodies may have.
+#[derive(Clone)]
+pub(crate) struct Share(pub Arc<Semaphore>);
 
 impl Tenants {
     pub(crate) fn new(clients: Vec<(Option<String>, Client)>, limits: &Limits) -> Self {
+        let usual = if clients.len() > 1 { KEYS_SHARE_KIB } else { MAX_BODIES_KIB };
+        let share =
+            || Share(Semaphore::new(usual.max(limits.body_bytes >> 10).min(MAX_BODIES_KIB)).into());
         let tenant = |(key, client): (Option<String>, Client)| {
             let rate = RateLimiter::direct(Quota::per_second(limits.rate));
-            (key.map(|key| blake3::hash(key.as_bytes())), Tenant { client: client.into(), rate })
+            (
+                key.map(|key| blake3::hash(key.as_bytes())),
+                Tenant { client: client.into(), rate, share: share() },
+            )
         };
         Self(clients.into_iter().map(tenant).collect())
     }
@@ -70,6 +83,7 @@ impl FromRequestParts<Arc<Shared>> for Caller {
             let most = shared.limits.rate;
             Problem::busy("rate_limit_exceeded", format!("the limit is {most} requests a second"))
         })?;
+        request.extensions.insert(tenant.share.clone());
         Ok(Self { shared: shared.clone(), client: tenant.client.clone(), key })
     }
 }

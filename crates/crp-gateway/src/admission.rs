@@ -8,7 +8,7 @@ use std::{
 
 use crp::protocol::SessionId;
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit},
+    sync::{OwnedSemaphorePermit, Semaphore},
     task::JoinHandle,
     time::timeout,
 };
@@ -29,7 +29,7 @@ pub(crate) struct Admission {
     queue: Semaphore,
     streams: Arc<Semaphore>,
     /// In KiB.
-    bodies: Semaphore,
+    bodies: Arc<Semaphore>,
     tasks: TaskTracker,
     /// No more is taken.
     closing: CancellationToken,
@@ -41,7 +41,7 @@ pub(crate) struct Admission {
 /// Work on a task of its own, so that it can store how it ended. Dropping this tells it to stop.
 pub(crate) struct Work<T> {
     task: JoinHandle<Answer<T>>,
-    stop: DropGuard,
+    stop: Option<DropGuard>,
 }
 
 impl<T> Work<T> {
@@ -50,8 +50,8 @@ impl<T> Work<T> {
     }
 
     /// Lets it go on with nobody waiting.
-    pub(crate) fn detach(self) {
-        self.stop.disarm();
+    pub(crate) fn outlast_caller(&mut self) {
+        self.stop.take().map(DropGuard::disarm);
     }
 }
 
@@ -66,7 +66,7 @@ impl Admission {
             running: Semaphore::new(limits.running.get() as usize).into(),
             queue: Semaphore::new(limits.queued as usize),
             streams: Semaphore::new(MAX_STREAMS).into(),
-            bodies: Semaphore::new(MAX_BODIES_KIB),
+            bodies: Semaphore::new(MAX_BODIES_KIB).into(),
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),
             stopping: CancellationToken::new(),
@@ -91,7 +91,7 @@ impl Admission {
             let _place = place;
             work.await
         });
-        Ok(Work { task, stop: stop.drop_guard() })
+        Ok(Work { task, stop: Some(stop.drop_guard()) })
     }
 
     /// The same, to its end.
@@ -112,12 +112,18 @@ impl Admission {
         waited.ok().and_then(Result::ok).ok_or_else(overloaded)
     }
 
-    /// Waits until a body of this size can be held. One of unknown size counts as the largest.
-    pub(crate) async fn room_for(&self, bytes: Option<u64>) -> Answer<SemaphorePermit<'_>> {
-        let most = self.limits.body_bytes.min(MAX_BODIES_KIB << 10) as u64;
-        let kib = (bytes.unwrap_or(most).min(most) >> 10) as u32;
-        let waited = timeout(self.limits.patience, self.bodies.acquire_many(kib)).await;
-        waited.ok().and_then(Result::ok).ok_or_else(overloaded)
+    /// Waits until a body of this size can be held, within its key's `share` and among all.
+    pub(crate) async fn room_for(
+        &self,
+        bytes: usize,
+        share: Arc<Semaphore>,
+    ) -> Answer<[OwnedSemaphorePermit; 2]> {
+        let kib = (bytes >> 10).min(MAX_BODIES_KIB) as u32;
+        let both = async {
+            let own = share.acquire_many_owned(kib).await.ok()?;
+            Some([own, self.bodies.clone().acquire_many_owned(kib).await.ok()?])
+        };
+        timeout(self.limits.patience, both).await.ok().flatten().ok_or_else(overloaded)
     }
 
     pub(crate) fn stream(&self) -> Answer<OwnedSemaphorePermit> {

@@ -1,30 +1,73 @@
 //! A request's JSON, path and query, whose faults come back in OpenAI's shape.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::{
-    body::{Bytes, HttpBody},
-    extract::{FromRequest, FromRequestParts, Request, State},
-    http::{StatusCode, request::Parts},
+    body::HttpBody,
+    extract::{FromRequest, FromRequestParts, Request},
+    http::request::Parts,
     middleware::Next,
+    response::Response,
 };
 use crp::protocol::text::one_line;
+use futures::StreamExt;
 use serde::de::DeserializeOwned;
+use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{
     Shared,
-    limits::BODY_TIMEOUT,
+    access::Share,
+    limits::{BODY_TIMEOUT, SMALL_BODY_BYTES},
     problem::{Answer, Problem},
 };
 
-/// A body is read before its request can be given a place, so bodies have a limit of their own.
-pub(crate) async fn wait_for_room(
-    State(shared): State<Arc<Shared>>,
-    request: Request,
-    next: Next,
-) -> Answer {
-    let _room = shared.admission.room_for(request.body().size_hint().upper()).await?;
-    Ok(next.run(request).await)
+/// The room that a request's body has been given, which it keeps until it is answered.
+#[derive(Clone, Default)]
+struct Room(Arc<OnceLock<[OwnedSemaphorePermit; 2]>>);
+
+pub(crate) async fn hold_room(mut request: Request, next: Next) -> Response {
+    let room = Room::default();
+    request.extensions_mut().insert(room.clone());
+    next.run(request).await
+}
+
+/// A body is read before its request can be given a place, so large ones wait for room of their own.
+pub(crate) async fn read(request: Request, shared: &Shared) -> Answer<Vec<u8>> {
+    let (mut parts, body) = request.into_parts();
+    let (most, declared) = (shared.limits.body_bytes, body.size_hint().upper());
+    let too_large =
+        || Problem::new(413, "request_too_large", format!("the limit on a body is {most} bytes"));
+    let size = declared
+        .map_or(Ok(most), usize::try_from)
+        .ok()
+        .filter(|&size| size <= most)
+        .ok_or_else(too_large)?;
+    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+    let mut deadline = tokio::time::Instant::now() + BODY_TIMEOUT;
+    let late = |_| Problem::new(408, "timeout", "the body took too long to arrive");
+    while let Some(chunk) = tokio::time::timeout_at(deadline, chunks.next()).await.map_err(late)? {
+        let chunk = chunk.map_err(|error| Problem::new(400, "invalid_json", error))?;
+        if bytes.len() + chunk.len() > most {
+            return Err(too_large());
+        }
+        if bytes.len() + chunk.len() > SMALL_BODY_BYTES
+            && let Some((Share(share), Room(room))) =
+                parts.extensions.remove().zip(parts.extensions.remove())
+        {
+            // All of it at once, or bodies that each had a part could wait for one another for ever.
+            room.set(shared.admission.room_for(size, share).await?).ok();
+            deadline = tokio::time::Instant::now() + BODY_TIMEOUT;
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Answer<T> {
+    serde_json::from_slice(bytes).map_err(|error| {
+        let problem = format!("the body cannot be read: {}", one_line(&error.to_string(), 400));
+        Problem::new(400, "invalid_json", problem)
+    })
 }
 
 /// JSON, whatever type it is sent as.
@@ -34,20 +77,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<Shared>> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, shared: &Arc<Shared>) -> Answer<Self> {
-        let read = tokio::time::timeout(BODY_TIMEOUT, Bytes::from_request(request, shared)).await;
-        let read =
-            read.map_err(|_| Problem::new(408, "timeout", "the body took too long to arrive"))?;
-        let bytes = read.map_err(|rejection| match rejection.status() {
-            StatusCode::PAYLOAD_TOO_LARGE => {
-                let problem = format!("the limit on a body is {} bytes", shared.limits.body_bytes);
-                Problem::new(413, "request_too_large", problem)
-            }
-            _ => Problem::new(400, "invalid_json", rejection.body_text()),
-        })?;
-        serde_json::from_slice(&bytes).map(Self).map_err(|error| {
-            let problem = format!("the body cannot be read: {}", one_line(&error.to_string(), 400));
-            Problem::new(400, "invalid_json", problem)
-        })
+        parse(&read(request, shared).await?).map(Self)
     }
 }
 

@@ -9,6 +9,7 @@ mod access;
 mod admission;
 mod body;
 mod console;
+mod idempotency;
 mod limits;
 pub mod mcp;
 mod metrics;

@@ -12,6 +12,12 @@ pub(crate) const MAX_PAGE: u64 = 1000;
 pub(crate) const MAX_STREAMS: usize = 512;
 /// The most that the bodies of all requests in hand may have together.
 pub(crate) const MAX_BODIES_KIB: usize = 1 << 20;
+/// What part of that one key may have, if there are several.
+pub(crate) const KEYS_SHARE_KIB: usize = MAX_BODIES_KIB / 4;
+/// A body of no more than this never waits for room.
+pub(crate) const SMALL_BODY_BYTES: usize = 64 << 10;
+/// The longest `Idempotency-Key`.
+pub(crate) const MAX_KEY_BYTES: usize = 255;
 /// How long a body may take to arrive.
 pub(crate) const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 

@@ -106,7 +106,8 @@ impl McpFront {
     }
 
     async fn call(&self, Call { id, arguments }: Call, stop: CancellationToken) -> Outcome {
-        let called = stop.run_until_cancelled(self.client.call_tool(&id, arguments.into())).await;
+        let called =
+            stop.run_until_cancelled(self.client.call_tool_for_model(&id, arguments.into())).await;
         Ok(called.ok_or("it was cancelled")??.text)
     }
 

@@ -22,6 +22,7 @@ pub(crate) struct Route {
     body: Option<Describe>,
     reply: Option<(&'static str, Describe)>,
     needs_key: bool,
+    is_done_once: bool,
 }
 
 impl Route {
@@ -36,6 +37,7 @@ impl Route {
             body: None,
             reply: None,
             needs_key: true,
+            is_done_once: false,
         }
     }
 
@@ -71,6 +73,11 @@ impl Route {
         Self { needs_key: false, ..self }
     }
 
+    /// It honours `Idempotency-Key`.
+    pub(crate) fn once(self) -> Self {
+        Self { is_done_once: true, ..self }
+    }
+
     fn operation(&self, types: &mut SchemaGenerator) -> Value {
         let content = |kind: &str, schema: Schema| json!({kind: {"schema": schema}});
         let in_path = self.path.split(['{', '}']).skip(1).step_by(2).map(|name| {
@@ -82,10 +89,13 @@ impl Route {
                 let required = crp::protocol::schema::requires(&query, name);
                 json!({"name": name, "in": "query", "required": required, "schema": schema})
             });
+        let in_header = self.is_done_once.then(|| {
+            json!({"name": "Idempotency-Key", "in": "header", "required": false, "schema": {"type": "string"}})
+        });
         let failure = content("application/json", types.subschema_for::<ErrorBody>());
         let mut operation = json!({
             "summary": self.summary,
-            "parameters": Value::from_iter(in_path.chain(in_query)),
+            "parameters": Value::from_iter(in_path.chain(in_query).chain(in_header)),
             "responses": {"default": {"description": "An error, or a halt", "content": failure}},
         });
         match self.reply {

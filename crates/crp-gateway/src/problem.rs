@@ -169,6 +169,14 @@ impl From<Error> for Problem {
                 let wait = [("Retry-After".into(), "20".into())].into();
                 return Self::new(409, "session_busy", error).with_headers(wait);
             }
+            Error::InProgress => {
+                let wait = [("Retry-After".into(), "5".into())].into();
+                return Self::new(409, "request_in_progress", error).with_headers(wait);
+            }
+            Error::KeyReused => (422, "idempotency_key_reused"),
+            Error::Superseded { .. } => {
+                return Self::new(409, "request_superseded", error).for_good();
+            }
             Error::SessionKind => (409, "session_kind"),
             Error::NoCheckpoint(_) => (409, "checkpoint_not_open"),
             Error::UnknownKey => (409, "chain_broken"),

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use axum::{
     Json, Router,
-    extract::DefaultBodyLimit,
     http::{Method, Uri},
-    middleware::from_fn_with_state,
+    middleware::{from_fn, from_fn_with_state},
 };
 use crp::{
     DispatchResult, Resolution, RunResult, TaskIntent,
@@ -27,7 +26,7 @@ pub(crate) fn all() -> Vec<Route> {
     let (get, post, delete) = (Route::get, Route::post, Route::delete);
     vec![
         post("/v1/chat/completions", "A chat completion, or with `stream` its chunks as server-sent events")
-            .by(completions::create).takes::<openai::ChatRequest>().gives::<openai::Completion>(),
+            .by(completions::create).takes::<openai::ChatRequest>().gives::<openai::Completion>().once(),
         get("/v1/models", "The one model that answers")
             .by(openai::models).gives::<openai::Models>(),
         get("/v1/models/{*id}", "The same, under any name")
@@ -36,7 +35,7 @@ pub(crate) fn all() -> Vec<Route> {
             .by(embeddings::create).takes::<embeddings::EmbeddingRequest>().gives::<embeddings::Embeddings>(),
 
         post("/crp/v3/runs", "Runs a request with the gateway's own tools")
-            .by(runs::start).asks::<runs::Manner>().takes::<runs::NewRun>().gives::<RunResult>(),
+            .by(runs::start).asks::<runs::Manner>().takes::<runs::NewRun>().gives::<RunResult>().once(),
         post("/crp/v3/dispatch", "Does a task from the knowledge base, in as many windows as it takes")
             .by(dispatch::dispatch).takes::<TaskIntent>().gives::<DispatchResult>(),
         get("/crp/v3/tools", "The gateway's own tools")
@@ -61,9 +60,9 @@ pub(crate) fn all() -> Vec<Route> {
         get("/crp/v3/sessions/{id}/audit", "Its audit trail, ending with a seal")
             .by(audit::export).gives_text("application/x-ndjson"),
         post("/crp/v3/sessions/{id}/checkpoints/{request_id}", "Answers its open checkpoint, and goes on")
-            .by(runs::answer).asks::<runs::Manner>().takes::<Resolution>().gives::<RunResult>(),
+            .by(runs::answer).asks::<runs::Manner>().takes::<Resolution>().gives::<RunResult>().once(),
         post("/crp/v3/sessions/{id}/resume", "Goes on after a stop or a crash")
-            .by(runs::resume).asks::<runs::Manner>().gives::<RunResult>(),
+            .by(runs::resume).asks::<runs::Manner>().gives::<RunResult>().once(),
         post("/crp/v3/sessions/{id}/stop", "Stops a run that this replica has in hand")
             .by(runs::stop),
         post("/crp/v3/verify-chain", "Checks a session's chain, or an exported trail")
@@ -104,8 +103,7 @@ pub(crate) fn router(shared: Arc<Shared>) -> Router {
         .fold(console::router(), |router, route| router.route(route.path, route.handler))
         .fallback(unknown)
         .method_not_allowed_fallback(wrong_method)
-        .layer(DefaultBodyLimit::max(shared.limits.body_bytes))
-        .layer(from_fn_with_state(shared.clone(), body::wait_for_room))
+        .layer(from_fn(body::hold_room))
         .layer(from_fn_with_state(shared.clone(), access::refuse_foreign_pages))
         .layer(from_fn_with_state(shared.clone(), metrics::measure))
         .with_state(shared)

@@ -135,6 +135,10 @@ impl Wishes {
         })
     }
 
+    pub(crate) fn names_a_session(&self) -> bool {
+        self.token.is_some() || self.session.is_some()
+    }
+
     /// The session that the request is in, if it names one.
     pub(crate) async fn session(&self, client: &Arc<Client>) -> Answer<Option<String>> {
         let Some(token) = self.token.clone() else {

@@ -44,8 +44,6 @@ pub struct ServerConfig {
     pub safety: BTreeMap<String, SafetyClass>,
     /// Tools that are left out.
     pub disabled_tools: Vec<String>,
-    /// Variables of this process that a child does not inherit, though its own `env` may set them.
-    pub withheld: Vec<String>,
     /// The folders that it works in, if not those on its command line.
     pub roots: Option<Vec<PathBuf>>,
 }
@@ -60,7 +58,7 @@ pub enum Transport {
         command: String,
         /// Its arguments.
         args: Vec<String>,
-        /// Variables added to this process's environment.
+        /// Its variables, beside the few that every server inherits.
         env: BTreeMap<String, String>,
         /// Its working folder, if not the caller's.
         cwd: Option<PathBuf>,
@@ -84,8 +82,8 @@ pub enum Transport {
 impl ServerConfig {
     /// A server with no safety overrides.
     pub fn new(name: impl Into<String>, transport: Transport) -> Self {
-        let (safety, disabled_tools, withheld) = Default::default();
-        Self { name: name.into(), transport, safety, disabled_tools, withheld, roots: None }
+        let (safety, disabled_tools) = Default::default();
+        Self { name: name.into(), transport, safety, disabled_tools, roots: None }
     }
 }
 

@@ -22,7 +22,10 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{ServerConfig, Transport, error::describe, lines, process::Process, sse, tool};
+use crate::{
+    ServerConfig, Transport, environment, error::describe, http::HttpClient, lines,
+    process::Process, sse, tool,
+};
 
 /// Long enough for `npx` or `uvx` to fetch a server first.
 pub(crate) const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -104,7 +107,7 @@ impl Connection {
             Transport::Stdio { command, args, env, cwd } => {
                 let folder = folder.join(cwd.as_deref().unwrap_or(Path::new("")));
                 let mut child = Command::new(command);
-                config.withheld.iter().for_each(|name| _ = child.env_remove(name));
+                child.env_clear().envs(environment::inherited());
                 let spawned =
                     Process::spawn(&config.name, child.args(args).envs(env).current_dir(&folder));
                 let (spawned, stdout, stdin) = spawned.map_err(|error| {
@@ -125,13 +128,11 @@ impl Connection {
                     .await
             }
             Transport::Http { url, headers } => {
-                let mut settings = StreamableHttpClientTransportConfig::with_uri(url.as_str());
-                (settings.max_sse_event_size, settings.max_json_response_size) =
-                    (MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES);
+                let settings = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                 let client = crate::http::client(url, headers).map_err(absent)?;
                 listener
                     .serve_with_lifecycle(
-                        StreamableHttpClientTransport::with_client(client, settings),
+                        StreamableHttpClientTransport::with_client(HttpClient(client), settings),
                         mode,
                     )
                     .await

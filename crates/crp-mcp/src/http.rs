@@ -1,10 +1,13 @@
 //! The HTTP client of both remote transports.
 
+mod streamable;
+
 use std::collections::BTreeMap;
 
 use crp_core::host::is_loopback;
 use reqwest::{Client, Url, header::HeaderMap, redirect::Policy};
 
+pub(crate) use self::streamable::HttpClient;
 use crate::error::describe;
 
 const MAX_REDIRECTS: usize = 10;

@@ -5,8 +5,10 @@
 
 mod config;
 mod connection;
+mod environment;
 mod error;
 mod http;
+mod large;
 mod lines;
 mod link;
 mod process;

@@ -6,7 +6,7 @@ use tokio::io::{
     self, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream,
 };
 
-use crate::connection::MAX_MESSAGE_BYTES;
+use crate::{connection::MAX_MESSAGE_BYTES, large};
 
 pub(crate) const PIPE_BYTES: usize = 64 * 1024;
 
@@ -34,6 +34,10 @@ pub(crate) fn messages(
             match message(&line) {
                 _ if std::mem::replace(&mut is_in_long_line, !is_whole) || !is_whole => {
                     kept.write_all(&line).await?
+                }
+                Some(message) if let Some(plain) = large::as_text(message) => {
+                    drop(line);
+                    kept.write_all((plain + "\n").as_bytes()).await?
                 }
                 Some(message) => kept.write_all(message).await?,
                 None => {

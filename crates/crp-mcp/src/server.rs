@@ -69,6 +69,11 @@ impl McpServer {
         &self.info
     }
 
+    /// How it is reached.
+    pub fn transport(&self) -> &Transport {
+        &self.link.config.transport
+    }
+
     /// The revision of MCP that it speaks, such as `2025-11-25`.
     pub fn revision(&self) -> &str {
         &self.revision

@@ -2,27 +2,34 @@
 
 use std::io::Cursor;
 
-use futures::{StreamExt, future};
+use futures::{Stream, StreamExt, future};
 use reqwest::{Client, Response, Url, header::ACCEPT};
 use serde_json::Value;
-use sse_stream::SseStream;
+use sse_stream::{Sse, SseStream};
 use tokio::io::{self, AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 
-use crate::{connection::MAX_MESSAGE_BYTES, error::describe, lines::PIPE_BYTES};
+use crate::{connection::MAX_MESSAGE_BYTES, error::describe, large, lines::PIPE_BYTES};
+
+/// They end at one that is too large.
+pub(crate) fn events(response: Response) -> impl Stream<Item = Result<Sse, sse_stream::Error>> {
+    // The bytes since a blank line, and whether the line in hand has any.
+    let (mut unbroken, mut is_in_line) = (0, false);
+    let chunks = response.bytes_stream().take_while(move |chunk| {
+        for &byte in chunk.as_deref().unwrap_or_default().iter().filter(|&&byte| byte != b'\r') {
+            unbroken = if byte == b'\n' && !is_in_line { 0 } else { unbroken + 1 };
+            is_in_line = byte != b'\n';
+        }
+        future::ready(unbroken <= MAX_MESSAGE_BYTES)
+    });
+    SseStream::from_bytes_stream(chunks.map(|chunk| chunk.map(Cursor::new)))
+}
 
 /// A pipe with a message on each line, as a child process would have. It closes when either side does.
 pub(crate) async fn open(url: &str, client: Client) -> Result<DuplexStream, String> {
     let failed = |error: reqwest::Error| describe(&error.without_url());
     let response = client.get(url).header(ACCEPT, "text/event-stream").send().await;
     let response = response.and_then(Response::error_for_status).map_err(failed)?;
-    let (url, mut unbroken) = (response.url().clone(), 0);
-    let chunks = response.bytes_stream().take_while(move |chunk| {
-        let chunk = chunk.as_deref().unwrap_or_default();
-        unbroken = if chunk.contains(&b'\n') { 0 } else { unbroken + chunk.len() };
-        future::ready(unbroken <= MAX_MESSAGE_BYTES)
-    });
-    let mut events =
-        Box::pin(SseStream::from_bytes_stream(chunks.map(|chunk| chunk.map(Cursor::new))));
+    let (url, mut events) = (response.url().clone(), Box::pin(events(response)));
     let endpoint: Url = loop {
         let Some(Ok(event)) = events.next().await else {
             return Err("it named no endpoint".into());
@@ -41,8 +48,12 @@ pub(crate) async fn open(url: &str, client: Client) -> Result<DuplexStream, Stri
         let (outgoing, mut incoming) = io::split(far);
         let receive = async {
             while let Some(Ok(event)) = events.next().await {
-                if let Some(message) = event.data.and_then(|data| data.parse::<Value>().ok()) {
-                    incoming.write_all(format!("{}\n", message).as_bytes()).await.ok()?;
+                let on_one_line = |data: String| {
+                    large::as_text(data.as_bytes())
+                        .or_else(|| Some(data.parse::<Value>().ok()?.to_string()))
+                };
+                if let Some(message) = event.data.and_then(on_one_line) {
+                    incoming.write_all((message + "\n").as_bytes()).await.ok()?;
                 }
             }
             Some(())

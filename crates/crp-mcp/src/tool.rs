@@ -9,7 +9,7 @@ use crp_core::{
 use rmcp::model::{self, CallToolRequestParams, CallToolResult, ToolAnnotations};
 use serde_json::{Value, json};
 
-use crate::link::Link;
+use crate::{large::Block, link::Link};
 
 pub(crate) struct McpTool {
     descriptor: CapabilityDescriptor,
@@ -60,13 +60,13 @@ fn describe(id: CapabilityId, tool: model::Tool) -> CapabilityDescriptor {
         descriptor.output_schema = json!(schema);
     }
     descriptor.cost_profile.safety_class = safety_class(&annotations);
+    descriptor.metadata.extra.clear();
     let is_read_only = annotations.read_only_hint.or(annotations.destructive_hint.map(|_| false));
     descriptor.metadata.extra.extend(is_read_only.map(|is| ("read_only".into(), json!(is))));
     descriptor.metadata.extra.insert("name".into(), json!(tool.name));
-    descriptor
-        .metadata
-        .extra
-        .insert("closed_world".into(), json!(annotations.open_world_hint == Some(false)));
+    let is_open = annotations.open_world_hint.unwrap_or(true);
+    descriptor.metadata.extra.insert("closed_world".into(), json!(!is_open));
+    descriptor.metadata.extra.insert("open_world".into(), json!(is_open));
     descriptor
 }
 
@@ -115,17 +115,7 @@ impl Tool for McpTool {
 fn output(result: CallToolResult) -> Result<ToolOutput, ToolError> {
     let block = |block: model::ContentBlock| match block {
         model::ContentBlock::Text(block) => block.text,
-        other => {
-            let block = json!(other);
-            let text =
-                block["resource"]["text"].as_str().or(block["uri"].as_str()).map(String::from);
-            text.unwrap_or_else(|| {
-                format!(
-                    "({} content, which is not text)",
-                    block["type"].as_str().unwrap_or_default()
-                )
-            })
-        }
+        other => serde_json::from_value(json!(other)).map(Block::into_text).unwrap_or_default(),
     };
     let has_no_content = result.content.is_empty();
     let text = result.content.into_iter().map(block).collect::<Vec<_>>().join("\n");

@@ -24,6 +24,16 @@ pub struct Allowance {
 }
 
 impl Allowance {
+    /// Takes each count of calls in `other` that has gone further than its own.
+    pub fn catch_up(&mut self, other: &BTreeMap<String, VecDeque<f64>>) {
+        for (rule, times) in other {
+            let own = self.recent_calls.entry(rule.clone()).or_default();
+            if times.back() > own.back() {
+                own.clone_from(times);
+            }
+        }
+    }
+
     /// Takes on what a sub-agent has used up.
     pub fn take_back(&mut self, returned: &Self) {
         self.budget = self.budget.min(returned.budget);
@@ -76,8 +86,7 @@ impl Policy {
 
     pub(crate) fn bar(&self, subject: &Subject<'_>) -> Option<(RejectionReason, &Directive)> {
         let tool = subject.tool;
-        let (id, class, domains) =
-            (&tool.capability_id, tool.safety_class(), &tool.allowed_policy_domains);
+        let (id, domains) = (&tool.capability_id, &tool.allowed_policy_domains);
         let by_rule = self.rules(subject).filter_map(|(rule, directive)| match rule {
             CallRule::BlockTools(ids) if ids.contains(id) => {
                 Some((RejectionReason::Blocklist, directive))
@@ -85,8 +94,9 @@ impl Policy {
             CallRule::AllowTools(ids) if !ids.contains(id) => {
                 Some((RejectionReason::NotInAllowlist, directive))
             }
-            CallRule::BlockClasses(classes) if classes.contains(&class) => {
-                Some((RejectionReason::SafetyClassBlocked(class), directive))
+            CallRule::BlockClasses(classes) => {
+                let class = classes.iter().find(|&&class| tool.is_in_class(class))?;
+                Some((RejectionReason::SafetyClassBlocked(*class), directive))
             }
             _ => None,
         });

@@ -41,6 +41,14 @@ pub enum CheckpointReason {
 }
 
 impl Checkpoint {
+    /// The option that approves a call, and says that its tool only reads.
+    pub const ONLY_READS: &str = "read-only";
+
+    /// Whether that is among its options.
+    pub fn offers_only_reads(&self) -> bool {
+        self.options.iter().any(|option| option == Self::ONLY_READS)
+    }
+
     /// Asks for something that the request leaves out.
     pub fn question(operation: Operation, question: impl Into<String>) -> Self {
         Self {

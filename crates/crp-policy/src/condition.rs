@@ -11,6 +11,8 @@ use crate::{
     parse::{keyword, name, operation, tool_id},
 };
 
+const MAX_PATH_BYTES: usize = 4096;
+
 /// Something that must hold for a rule to apply.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -64,7 +66,7 @@ impl Condition {
             Self::DataResidency(place) => policy.has(&Directive::DataResidency(place.clone())),
             Self::PolicyDomain(domain) => policy.has(&Directive::PolicyDomain(domain.clone())),
             Self::Operation(operation) => subject.operation == Some(*operation),
-            Self::SafetyClass(class) => subject.tool.safety_class() == *class,
+            Self::SafetyClass(class) => subject.tool.is_in_class(*class),
             Self::Tool(id) => subject.tool.capability_id == *id,
             Self::Argument(name, pattern) => {
                 let value = subject.arguments.and_then(|arguments| arguments.get(name));
@@ -74,10 +76,27 @@ impl Condition {
     }
 }
 
+/// What `text` may name if it is a path: itself without `.` and `..`, and that from each of its folders on.
+fn endings(text: &str) -> impl Iterator<Item = String> {
+    let mut parts = Vec::new();
+    for part in text.split(['/', '\\']).filter(|_| text.len() <= MAX_PATH_BYTES) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            part => parts.push(part),
+        }
+    }
+    let whole = format!("/{}", parts.join("/"));
+    let rooted = text.starts_with('/').then_some(whole);
+    (0..parts.len()).map(move |from| parts[from..].join("/")).chain(rooted)
+}
+
 /// A list or an object matches if anything in it does.
 fn matches(pattern: &WildMatch, value: &Value) -> bool {
     match value {
-        Value::String(text) => pattern.matches(text),
+        Value::String(text) => {
+            pattern.matches(text) || endings(text).any(|end| pattern.matches(&end))
+        }
         Value::Array(items) => items.iter().any(|item| matches(pattern, item)),
         Value::Object(fields) => fields.values().any(|field| matches(pattern, field)),
         // `5.0` is an integer to JSON Schema, so it has to be `5` here.

@@ -34,6 +34,14 @@ pub struct Loosened {
 }
 
 impl Policy {
+    /// The names of its settings that the protocol has, and that do nothing here.
+    pub fn ignored(&self) -> impl Iterator<Item = &'static str> {
+        self.directives().iter().filter_map(|directive| match directive {
+            Directive::Setting(name, _) => Some(*name),
+            _ => None,
+        })
+    }
+
     /// Its directives.
     pub fn directives(&self) -> &[Directive] {
         &self.directives

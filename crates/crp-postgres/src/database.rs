@@ -4,11 +4,9 @@ use std::{sync::LazyLock, time::Duration};
 
 use crp_core::text::error_chain;
 use deadpool_postgres::{ClientWrapper, Manager, Object, Pool};
-use rustls_platform_verifier::ConfigVerifierExt;
 use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::{
-    Config, NoTls, Row,
-    config::SslMode,
+    NoTls, Row,
     types::{FromSqlOwned, ToSql},
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -51,19 +49,17 @@ fn wait<T, E: std::error::Error>(work: impl Future<Output = Result<T, E>>) -> Fa
 }
 
 impl Database {
-    /// Connects to a `postgres://` URL. With `sslmode=require` it uses TLS, and checks the certificate
-    /// against the system's roots. Without a password in it, it takes `PGPASSWORD`.
+    /// Connects to a `postgres://` URL. As with libpq, it takes `sslmode`, `sslrootcert`, `sslcert`, `sslkey` and the
+    /// password from there, or else from `PGSSLMODE` and its kin.
     pub fn connect(url: &str) -> Result<Self, DatabaseError> {
-        let mut config: Config = url.parse().map_err(failed)?;
+        let (mut config, tls) = crate::tls::configure(url)?;
         if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
             config.password(password);
         }
         config.application_name("crp").tcp_user_timeout(PATIENCE).keepalives_idle(PATIENCE);
-        let manager = if config.get_ssl_mode() == SslMode::Require {
-            let tls = rustls::ClientConfig::with_platform_verifier().map_err(failed)?;
-            Manager::new(config, MakeRustlsConnect::new(tls))
-        } else {
-            Manager::new(config, NoTls)
+        let manager = match tls {
+            Some(tls) => Manager::new(config, MakeRustlsConnect::new(tls)),
+            None => Manager::new(config, NoTls),
         };
         let pool = Pool::builder(manager)
             .max_size(CONNECTIONS)

@@ -7,6 +7,7 @@
 mod database;
 mod knowledge;
 mod sessions;
+mod tls;
 
 pub use database::{Database, DatabaseError};
 pub use knowledge::PostgresKnowledge;

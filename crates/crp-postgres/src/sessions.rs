@@ -18,6 +18,12 @@ use crate::{
     database::{Link, Params, cell, failed, indexable, signed},
 };
 
+/// In format 1, a sub-agent's parent was only among its first events.
+const ADDED_IN_2: &str = r#"CREATE INDEX ON @slots (body) WHERE slot = 'owner';
+    INSERT INTO @slots SELECT session, 'owner', convert_to(body::json -> 'data' ->> 'parent_session', 'UTF8')
+    FROM @entries WHERE log = 'events' AND position < 100 AND body LIKE '%"data":{"type":"delegated_by"%'
+    ON CONFLICT DO NOTHING"#;
+
 const INFO: &str = "SELECT session_id, name, updated_at,
     (SELECT body FROM @entries WHERE session = id AND log = 'turns' ORDER BY position DESC LIMIT 1)
     FROM @sessions";
@@ -34,6 +40,16 @@ const SEARCH: &str = "WITH hits AS (
         (SELECT body FROM @entries WHERE session = $1 AND subject = best.subject AND log = 'facts' LIMIT 1)
     FROM best ORDER BY score DESC, id DESC";
 
+/// Deletes the session `$1` if it was last used before `$2`, with all that it owns.
+const DELETE: &str = "WITH RECURSIVE family AS (
+        SELECT id, session_id FROM @sessions WHERE session_id = $1 AND updated_at < $2 UNION
+        SELECT owned.id, owned.session_id FROM family
+        JOIN @slots ON slot = 'owner' AND body = convert_to(family.session_id, 'UTF8')
+        JOIN @sessions owned ON owned.id = session
+    )
+    DELETE FROM @sessions WHERE id IN (SELECT id FROM family)
+    RETURNING session_id = $1 AND starts_with(name, $3) IS NOT TRUE";
+
 /// Made by [`Database::sessions`].
 pub struct PostgresSessions {
     database: Database,
@@ -45,20 +61,30 @@ impl PostgresSessions {
     pub const FORMAT: u32 = 2;
 
     pub(crate) fn start(database: Database) -> Result<Self, SessionError> {
-        let mut found =
-            database.prepare("sessions", Self::FORMAT, include_str!("sessions/schema.sql"))?;
-        // The tables are the same, and a run of format 1 is converted when it is read.
+        let tables = [include_str!("sessions/schema.sql"), ADDED_IN_2].concat();
+        let mut found = database.prepare("sessions", Self::FORMAT, &tables)?;
+        // A run of format 1 is converted when it is read.
         if found == 1 {
             found = Self::FORMAT;
-            database.link()?.rows(
-                "UPDATE @formats SET format = $1 WHERE part = 'sessions' AND format = 1",
-                &[&found],
-            )?;
+            database.write(|link| {
+                let sql = "UPDATE @formats SET format = $1 WHERE part = 'sessions' AND format = 1 RETURNING 1";
+                match link.rows(sql, &[&found])?.is_empty() {
+                    true => Ok(()),
+                    false => link.batch(ADDED_IN_2),
+                }
+            })?;
         }
         match found {
             Self::FORMAT => Ok(Self { claims: Claims::new(database.clone()).into(), database }),
             found => Err(SessionError::Format { found, known: Self::FORMAT }),
         }
+    }
+
+    /// It stays if it has been used since `before`. Says whether a session went that is more than a receipt.
+    fn remove(&self, session: &SessionId, before: f64) -> Result<bool, SessionError> {
+        let _claim = self.claim(session)?;
+        let params: Params<'_> = &[&session.as_str(), &before, &SessionInfo::RECEIPT_PREFIX];
+        Ok(self.database.link()?.column(DELETE, params)?.contains(&true))
     }
 
     /// A connection, and the session's key in the tables.
@@ -127,13 +153,39 @@ impl SessionStore for PostgresSessions {
 
     fn list(&self, range: Range<u64>) -> Result<Vec<SessionInfo>, SessionError> {
         let (count, skipped) = (signed(range.end.saturating_sub(range.start)), signed(range.start));
-        self.infos("ORDER BY updated_at DESC, id DESC LIMIT $1 OFFSET $2", &[&count, &skipped])
+        self.infos(
+            "WHERE starts_with(name, $3) IS NOT TRUE ORDER BY updated_at DESC, id DESC LIMIT $1 OFFSET $2",
+            &[&count, &skipped, &SessionInfo::RECEIPT_PREFIX],
+        )
     }
 
     fn delete(&self, session: &SessionId) -> Result<(), SessionError> {
-        let _claim = self.claim(session)?;
-        let (link, key) = self.enter(session)?;
-        Ok(link.run("DELETE FROM @sessions WHERE id = $1", &[&key])?)
+        self.remove(session, f64::MAX).map(drop)
+    }
+
+    fn delete_all(&self, sessions: &[SessionId]) -> Result<(), SessionError> {
+        // Nothing goes if one is in use or unknown. Later, one may have gone with its owner.
+        sessions.iter().try_for_each(|session| self.claim(session).map(drop))?;
+        sessions.iter().try_for_each(|session| match self.delete(session) {
+            Err(SessionError::NotFound(_)) => Ok(()),
+            deleted => deleted,
+        })
+    }
+
+    fn prune(&self, before: f64) -> Result<u64, SessionError> {
+        // One that has an owner lasts as long as that does.
+        let sql = "SELECT session_id FROM @sessions old WHERE updated_at < $1 AND NOT EXISTS (SELECT FROM @sessions
+            WHERE session_id = (SELECT convert_from(body, 'UTF8') FROM @slots WHERE session = old.id AND slot = 'owner')
+        ) ORDER BY id";
+        let (old, mut deleted) = (self.database.link()?.column::<String>(sql, &[&before])?, 0);
+        for id in old {
+            match self.remove(&id.parse().map_err(failed)?, before) {
+                Ok(is_counted) => deleted += u64::from(is_counted),
+                Err(SessionError::Busy(_) | SessionError::NotFound(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(deleted)
     }
 
     fn claim(&self, session: &SessionId) -> Result<Claim, SessionError> {

@@ -5,6 +5,9 @@ mod knowledge;
 #[path = "../../crp-cso/tests/store/any_store.rs"]
 mod sessions;
 
+#[path = "stores/tls.rs"]
+mod tls;
+
 use std::sync::Arc;
 
 use crp_cso::{Durability, Record, SessionError, SessionStore, Slot};

@@ -18,6 +18,8 @@ pub(crate) struct Assembly {
     searched: usize,
     start: Option<usize>,
     has_thought: bool,
+    /// The bytes of thinking and of calls.
+    other_bytes: usize,
     calls: Vec<Fragments>,
     finish: Option<String>,
     usage: Usage,
@@ -32,7 +34,9 @@ struct Fragments {
 }
 
 impl Assembly {
-    pub(crate) fn absorb(&mut self, api: Api, piece: &Value) {
+    /// Says whether `piece` had any more words, thinking or arguments.
+    pub(crate) fn absorb(&mut self, api: Api, piece: &Value) -> bool {
+        let before = self.text.len() + self.other_bytes;
         match api {
             Api::OpenAi => {
                 let choice = &piece["choices"][0];
@@ -58,6 +62,7 @@ impl Assembly {
             }
             Api::Anthropic => self.blocks(piece),
         }
+        self.text.len() + self.other_bytes > before
     }
 
     fn message(&mut self, message: &Value, is_whole: bool) {
@@ -70,9 +75,10 @@ impl Assembly {
             .into_iter()
             .chain(parts.map(|part| &part["text"]));
         self.text.extend(texts.map(string));
-        self.has_thought |= ["reasoning", "reasoning_content", "thinking"]
-            .iter()
-            .any(|key| !string(&message[key]).is_empty());
+        let thought =
+            ["reasoning", "reasoning_content", "thinking"].map(|key| string(&message[key]).len());
+        self.has_thought |= thought != [0; 3];
+        self.other_bytes += thought.iter().sum::<usize>();
         for call in message["tool_calls"].as_array().into_iter().flatten() {
             let function = &call["function"];
             self.fragment(
@@ -99,6 +105,7 @@ impl Assembly {
             }
         }
         self.text.push_str(string(&delta["text"]));
+        self.other_bytes += string(&delta["thinking"]).len();
         if let Some(json) = delta.get("partial_json") {
             self.fragment(index, &Value::Null, &Value::Null, json, false);
         }
@@ -156,6 +163,7 @@ impl Assembly {
             call.arguments.clear();
         }
         call.arguments.push_str(&arguments);
+        self.other_bytes += arguments.len();
         for (kept, given) in [(&mut call.id, id), (&mut call.name, name)] {
             if kept.is_empty() {
                 kept.push_str(given);

@@ -16,7 +16,7 @@ use reqwest::{
 };
 use serde_json::Value;
 use sse_stream::SseStream;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 
 use crate::{Server, refusal::Refusal, server::Api};
 
@@ -135,24 +135,43 @@ impl Endpoint {
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, Refusal> {
-        let late = |_| Refusal::lasting(format!("it sent nothing for {:?}", self.timeout));
-        timeout(self.timeout, work).await.map_err(late)
+        self.in_time_from(Instant::now(), work).await
+    }
+
+    async fn in_time_from<T>(
+        &self,
+        start: Instant,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Refusal> {
+        let late = || Refusal::lasting(format!("it sent nothing new for {:?}", self.timeout));
+        // A timeout does not end work that is always ready.
+        if start.elapsed() > self.timeout {
+            return Err(late());
+        }
+        match start.checked_add(self.timeout) {
+            Some(deadline) => timeout_at(deadline, work).await.map_err(|_| late()),
+            None => Ok(work.await),
+        }
     }
 
     /// One JSON document.
     pub(crate) async fn fetch(&self, target: &str, body: Option<&Value>) -> Result<Value, Refusal> {
         let mut document = Value::Null;
-        self.exchange(target, body, &mut |piece| document = piece).await?;
+        self.exchange(target, body, &mut |piece| {
+            document = piece;
+            true
+        })
+        .await?;
         Ok(document)
     }
 
-    /// Gives `take` each JSON value of the response: its events, its lines, or its one body. Says whether
-    /// the end was marked as such.
+    /// Gives `take` each JSON value of the response: its events, its lines, or its one body. That says
+    /// whether it adds to the reply, and only then is the timeout put off. Says whether the end was marked as such.
     pub(crate) async fn exchange(
         &self,
         target: &str,
         body: Option<&Value>,
-        take: &mut (dyn FnMut(Value) + Send),
+        take: &mut (dyn FnMut(Value) -> bool + Send),
     ) -> Result<bool, Refusal> {
         let response = self.send(target, body).await?;
         let headers = response.headers().clone();
@@ -162,17 +181,22 @@ impl Endpoint {
                 .and_then(|value| value.to_str().ok())
                 .is_some_and(|value| value.contains(kind))
         };
-        let mut give = |piece: Value| match Refusal::within(&piece) {
+        let mut since = Instant::now();
+        let mut give = |piece: Value, since: &mut Instant| match Refusal::within(&piece) {
             Some(refusal) => Err(refusal.with_headers(&headers)),
-            None => Ok(piece).map(&mut *take),
+            None => {
+                if take(piece) {
+                    *since = Instant::now();
+                }
+                Ok(())
+            }
         };
         let garbled = |_| Refusal::lasting("it sent something other than JSON");
         let mut chunks = std::pin::pin!(chunks(response));
         if is("event-stream") {
             let mut events =
                 std::pin::pin!(SseStream::from_bytes_stream(chunks.map_ok(std::io::Cursor::new)));
-            // A comment is no event, so one that only keeps the line open does not put off the timeout.
-            while let Some(event) = self.in_time(events.next()).await? {
+            while let Some(event) = self.in_time_from(since, events.next()).await? {
                 let event = event
                     .map_err(|error| Refusal::passing(format!("its stream broke: {error}")))?;
                 match (event.event.as_deref(), event.data.as_deref().unwrap_or_default().trim()) {
@@ -184,25 +208,28 @@ impl Endpoint {
                     }
                     (_, "[DONE]") => return Ok(true),
                     (_, "") => {}
-                    (_, data) => give(serde_json::from_str(data).map_err(garbled)?)?,
+                    (_, data) => give(serde_json::from_str(data).map_err(garbled)?, &mut since)?,
                 }
             }
             return Ok(false);
         }
         let mut bytes = Vec::new();
-        let mut read = |bytes: &[u8]| {
+        let mut read = |bytes: &[u8], since: &mut Instant| {
             serde_json::Deserializer::from_slice(bytes)
                 .into_iter()
-                .try_for_each(|piece| give(piece.map_err(garbled)?))
+                .try_for_each(|piece| give(piece.map_err(garbled)?, since))
         };
-        while let Some(chunk) = self.in_time(chunks.try_next()).await?? {
+        while let Some(chunk) = self.in_time_from(since, chunks.try_next()).await?? {
+            if !is("ndjson") && !chunk.trim_ascii().is_empty() {
+                since = Instant::now();
+            }
             let line_end = chunk.iter().rposition(|&byte| byte == b'\n').map(|at| bytes.len() + at);
             bytes.extend(chunk);
             if let Some(end) = line_end.filter(|_| is("ndjson")) {
-                read(bytes.drain(..=end).as_slice())?;
+                read(bytes.drain(..=end).as_slice(), &mut since)?;
             }
         }
-        read(&bytes).map(|()| false)
+        read(&bytes, &mut since).map(|()| false)
     }
 
     /// For the user to read. It never has the key, which some servers quote when they refuse it.

@@ -171,10 +171,11 @@ impl HttpProvider {
             let body = Body::new(server, &self.model, sizes, request, &self.lessons());
             let mut assembly = Assembly::default();
             let mut take = |piece| {
-                assembly.absorb(server.api, &piece);
+                let has_grown = assembly.absorb(server.api, &piece);
                 on_text.inspect(|on_text| {
                     Some(assembly.fresh_text()).filter(|text| !text.is_empty()).map_or((), on_text)
                 });
+                has_grown
             };
             let ended = self.endpoint.exchange(path, Some(&body.json), &mut take).await;
             // Words that have been handed on cannot be taken back.

@@ -14,7 +14,7 @@ async fn lookup(Lookup { port }: Lookup) -> Result<&'static str, &'static str> {
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let about = "Look up the service on a TCP port.";
-    let client = crp::Client::builder().tool_fn("lookup_port", about, lookup).build().await?;
+    let client = crp::Client::builder().read_only_fn("lookup_port", about, lookup).build().await?;
     let request = "Look up the service on port 443, then summarise what it is used for";
     let result = client.dispatch_positioned(request).await?;
     println!("{:?} {} {}\n{}", result.operations, result.status, result.grounding, result.text);

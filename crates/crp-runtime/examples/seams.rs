@@ -188,7 +188,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         "Empty the kiln.",
         json!({"type": "object"}),
     );
-    tool.cost_profile.safety_class = SafetyClass::Destructive;
+    tool.set_safety_class(SafetyClass::Destructive);
     let builder = Client::builder()
         .provider(Arc::new(Ours))
         .tool(EmptyKiln(tool))

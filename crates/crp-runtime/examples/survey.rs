@@ -25,8 +25,8 @@ async fn weigh_hive(Hive { hive_id }: Hive) -> Result<String, &'static str> {
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let client = crp::Client::builder()
-        .tool(FnTool::new("list_hives", "List the ids of the beehives.", list_hives)?)
-        .tool(FnTool::new("weigh_hive", "Get the weight of one hive.", weigh_hive)?)
+        .tool(FnTool::new("list_hives", "List the ids of the beehives.", list_hives)?.read_only())
+        .tool(FnTool::new("weigh_hive", "Get the weight of one hive.", weigh_hive)?.read_only())
         .build()
         .await?;
     let conversation = client.conversation();

@@ -60,15 +60,16 @@ impl SubAgent {
             (CapabilityDescriptor::new(id.parse()?, description, schema), client.into());
         descriptor.kind = CapabilityKind::Agent;
         // Its destructive calls ask for themselves, when they can be shown.
-        let only_reads = client.toolbox().descriptors().iter().all(|tool| {
-            tool.safety_class() == SafetyClass::ReadOnly
-                && crp_core::Effect::of_tool(tool) == Some(crp_core::Effect::Read)
-        });
-        descriptor.set_safety_class(if only_reads {
-            SafetyClass::ReadOnly
-        } else {
-            SafetyClass::Mutating
-        });
+        let toolbox = client.toolbox();
+        let others = toolbox
+            .descriptors()
+            .iter()
+            .filter(|tool| tool.safety_class() != SafetyClass::ReadOnly);
+        match others.map(CapabilityDescriptor::is_class_assumed).min() {
+            None => descriptor.set_safety_class(SafetyClass::ReadOnly),
+            Some(true) => descriptor.assume_changes(),
+            Some(false) => descriptor.set_safety_class(SafetyClass::Mutating),
+        }
         Ok(Self { descriptor, client })
     }
 

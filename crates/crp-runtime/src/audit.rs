@@ -1,5 +1,7 @@
 //! What a session can prove. Everything here reads a store or a file, and so may block.
 
+mod records;
+
 use std::{
     io::{self, BufRead, Read},
     sync::Arc,
@@ -13,6 +15,7 @@ use crp_core::{
 };
 use crp_cso::{Log, Session, SessionError, SessionStore};
 
+pub use self::records::Records;
 use crate::{Client, Error, now};
 
 const MAX_LINE_BYTES: u64 = 64 * 1024 * 1024;
@@ -42,6 +45,9 @@ pub struct Verdict {
     pub session_id: Option<crate::SessionId>,
     /// When it was sealed, in Unix seconds.
     pub sealed_at: Option<f64>,
+    /// The parts of a session's turns that were never signed whole.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unsigned: Vec<String>,
 }
 
 impl Verdict {
@@ -76,6 +82,7 @@ impl Verdict {
             reason,
             session_id: None,
             sealed_at: None,
+            unsigned: Vec::new(),
         }
     }
 }
@@ -103,6 +110,20 @@ impl Audit {
     pub fn verify(&self) -> Result<Result<u64, BrokenChain>, Error> {
         let all = self.session.tail(Log::Events, u64::MAX)?;
         Ok(self.session.verify(&self.chain, all.clone())?.map(|()| all.end))
+    }
+
+    /// Its turns, and the verdict on its chain and on whether its turns and calls are those that were signed.
+    pub fn check(&self) -> Result<(Records, Verdict), Error> {
+        let records = records::check(&self.session)?;
+        let verdict = match self.session.verify(&self.chain, 0..records.events)? {
+            Err(broken) => Verdict::of_chain(&Err(broken)),
+            Ok(()) => Verdict {
+                broken_at: None,
+                unsigned: records.unsigned.clone(),
+                ..Verdict::new(records.events, records.fault.clone())
+            },
+        };
+        Ok((records, verdict))
     }
 
     /// Gives `write` each entry of its trail, and last a seal. A broken chain is given up to the break.

@@ -3,15 +3,25 @@
 //! A session has one bookmark, which says what the caller would send next. It is only a short cut: a
 //! transcript that matches none gets a new session, made from it.
 
+use std::sync::LazyLock;
+
 use crp_core::chain::hash_of;
 use crp_cso::{Claim, Record, SessionError, SessionInfo, SessionStore, Slot};
 use crp_policy::CheckpointReason;
 use crp_stl::{Outcome, Status, Transcript, TranscriptTurn};
+use regex::Regex;
 
-use crate::{Toolbox, worker::Start};
+use crate::{Receipt, Toolbox, worker::Start};
 
 /// How long a request that got no answer may be sent again, to be taken up where it stopped.
 const RETRY_SECONDS: f64 = 600.0;
+
+/// A date or a time of day, in digits.
+static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
+    let clock =
+        r"(?-u)\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{4}|\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?";
+    Regex::new(clock).expect("the pattern is valid")
+});
 
 pub(crate) struct Bookmarks {
     /// Of all up to the answer in hand.
@@ -49,7 +59,11 @@ impl Bookmarks {
     pub(crate) fn of(transcript: &Transcript, start: &Start, toolbox: &Toolbox) -> Self {
         let Transcript { user, instructions, earlier, current, .. } = transcript;
         let terms = &start.terms;
-        let opening = hash_of(&(user, instructions, &terms.policy));
+        // A session that has only what its caller sends can serve any instructions. One with results of its own must
+        // not pass to somebody whom only the instructions tell apart.
+        let has_own_tools = toolbox.descriptors().iter().any(|tool| !tool.is_run_by_caller());
+        let standing = has_own_tools.then(|| CLOCK.replace_all(instructions, ""));
+        let opening = hash_of(&(user, standing, &terms.policy));
         let over =
             earlier.iter().fold(opening, |mark, turn| answered(&asked(&mark, turn), &turn.answer));
         let unanswered = asked(&over, current);
@@ -57,9 +71,18 @@ impl Bookmarks {
         let (may_repeat, request) = (toolbox.has_own_changes(), current.request.trim());
         // Words that were added after a result are then not worth a new session.
         let request = request.split("\n\n").next().filter(|_| may_repeat).unwrap_or(request);
-        let asker = hash_of(&(user, request));
+        let (asker, key) =
+            (hash_of(&(user, request)), start.receipt.as_ref().map(Receipt::key_hash));
         Self {
-            retry: hash_of(&(&unanswered, tools, start.shape.mode, terms.budget, terms.depth)),
+            retry: hash_of(&(
+                &unanswered,
+                instructions,
+                tools,
+                start.shape.mode,
+                terms.budget,
+                terms.depth,
+                key,
+            )),
             expected: match current.calls.last() {
                 Some(last) => Some(batch(&asker, &last.id)),
                 None => (!earlier.is_empty()).then_some(over),

@@ -69,10 +69,10 @@ impl ClientBuilder {
         self
     }
 
-    /// Adds an async function as a tool that only reads, with the schema of its one argument. For another safety
-    /// class, give [`tool`](Self::tool) an [`FnTool`].
+    /// Adds an async function as a tool, with the schema of its one argument. It is taken to be able to change things.
+    /// For another safety class, see [`read_only_fn`](Self::read_only_fn), or give [`tool`](Self::tool) an [`FnTool`].
     pub fn tool_fn<A, R, E, F>(
-        mut self,
+        self,
         id: &str,
         description: &str,
         function: impl Fn(A) -> F + Send + Sync + 'static,
@@ -83,7 +83,27 @@ impl ClientBuilder {
         E: std::fmt::Display,
         F: Future<Output = Result<R, E>> + Send,
     {
-        match FnTool::new(id, description, function) {
+        self.function(FnTool::new(id, description, function))
+    }
+
+    /// The same for a function that [changes nothing](FnTool::read_only).
+    pub fn read_only_fn<A, R, E, F>(
+        self,
+        id: &str,
+        description: &str,
+        function: impl Fn(A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: serde::de::DeserializeOwned + schemars::JsonSchema + Send,
+        R: serde::Serialize + schemars::JsonSchema,
+        E: std::fmt::Display,
+        F: Future<Output = Result<R, E>> + Send,
+    {
+        self.function(FnTool::new(id, description, function).map(FnTool::read_only))
+    }
+
+    fn function(mut self, tool: Result<FnTool, crp_core::DescriptorError>) -> Self {
+        match tool {
             Ok(tool) => self.tools.push(Arc::new(tool)),
             Err(error) => self.fault = self.fault.or(Some(crp_tcf::StoreError::from(error).into())),
         }
@@ -229,6 +249,13 @@ impl ClientBuilder {
         let mut toolbox = self.toolbox;
         self.tools.into_iter().try_for_each(|tool| toolbox.add(tool))?;
         self.agents.into_iter().try_for_each(|agent| toolbox.add_sub_agent(agent))?;
+        #[cfg(feature = "mcp")]
+        if let Some(folder) = &self.folder {
+            toolbox.remember_answers_in(folder);
+        }
+        for setting in self.policy.ignored().chain(self.report_only.ignored()) {
+            tracing::warn!("the policy's {setting} has no effect here");
+        }
         let provider = match self.provider {
             Some(provider) => provider,
             #[cfg(feature = "http")]
@@ -247,15 +274,18 @@ impl ClientBuilder {
             None => Box::new(Fabric::default()),
         };
         let catalogue = blocking(move || Catalogue::new(toolbox, store)).await?;
-        let keys = match (self.keys, &self.folder) {
-            (Some(keys), _) => keys,
-            (None, Some(folder)) => crate::KeyFile::in_folder(folder).read_or_create()?,
-            (None, None) => MasterKey::random().into(),
-        };
-        let sessions = match (self.sessions, &self.folder) {
+        let sessions: Arc<dyn SessionStore> = match (self.sessions, &self.folder) {
             (Some(sessions), _) => sessions,
             (None, Some(folder)) => Arc::new(SqliteSessions::open_in(folder)?),
             (None, None) => Arc::new(SqliteSessions::temporary()?),
+        };
+        let keys = match (self.keys, &self.folder) {
+            (Some(keys), _) => keys,
+            (None, Some(folder)) => {
+                let file = crate::KeyFile::in_folder(folder);
+                file.require_for(&*sessions).and_then(|()| file.read_or_create())?
+            }
+            (None, None) => MasterKey::random().into(),
         };
         Ok(Client {
             profile: self.profile,

@@ -32,10 +32,18 @@ fn tool<A: DeserializeOwned + JsonSchema + Send + 'static>(
     };
     let mut tool = FnTool::new(&format!("{server}.{name}"), description, call)
         .expect("built-in tools have legal ids and take structs");
-    tool.descriptor_mut().set_safety_class(crp_core::SafetyClass::ReadOnly);
-    let CapabilityDescriptor { metadata, .. } = tool.descriptor_mut();
-    metadata.provider = Some(server.into());
-    metadata.extra.insert("name".into(), name.into());
+    *tool.descriptor_mut() = describe::<A>(server, name, description);
+    tool
+}
+
+/// Of the tool `server.name`, which takes an `A` and only reads.
+fn describe<A: JsonSchema>(server: &str, name: &str, description: &str) -> CapabilityDescriptor {
+    let id = format!("{server}.{name}").parse().expect("built-in tools have legal ids");
+    let mut tool = CapabilityDescriptor::new(id, description, schemars::schema_for!(A).into());
+    tool.output_schema = schemars::schema_for!(String).into();
+    tool.set_safety_class(crp_core::SafetyClass::ReadOnly);
+    tool.metadata.provider = Some(server.into());
+    tool.metadata.extra.insert("name".into(), name.into());
     tool
 }
 

@@ -37,17 +37,27 @@ impl Catalogue {
         #[cfg(feature = "mcp")]
         if let Some(toolbox) = self.toolbox().relisted().await {
             let this = self.clone();
-            let replace = move || {
-                let mut store = this.store.write().unwrap_or_else(PoisonError::into_inner);
-                store.clear();
-                store.register(toolbox.descriptors().to_vec())?;
-                let inventory = toolbox.inventory().into();
-                *this.current.write().unwrap_or_else(PoisonError::into_inner) =
-                    (toolbox.into(), inventory);
-                Ok(())
-            };
-            blocking(replace).await?;
+            blocking(move || this.replace(toolbox)).await?;
         }
+        Ok(())
+    }
+
+    /// Takes a person's word that `tool` only reads.
+    #[cfg(feature = "mcp")]
+    pub(crate) async fn vouch_for(
+        self: Arc<Self>,
+        tool: crp_core::CapabilityId,
+    ) -> Result<(), Error> {
+        blocking(move || self.replace(self.toolbox().vouching_for(&tool))).await
+    }
+
+    #[cfg(feature = "mcp")]
+    fn replace(&self, toolbox: Toolbox) -> Result<(), Error> {
+        let mut store = self.store.write().unwrap_or_else(PoisonError::into_inner);
+        store.clear();
+        store.register(toolbox.descriptors().to_vec())?;
+        let inventory = toolbox.inventory().into();
+        *self.current.write().unwrap_or_else(PoisonError::into_inner) = (toolbox.into(), inventory);
         Ok(())
     }
 

@@ -9,8 +9,8 @@ use crp_core::{
     Role, SafetyBudget, SessionId, ToolChoice, ToolSpec, Usage, chain::SignedWindow, text,
 };
 use crp_dpe::Report;
-use crp_policy::Terms;
-use crp_stl::{PendingCall, Status, Warning};
+use crp_policy::{Allowance, Terms};
+use crp_stl::{FinishedCall, PendingCall, Status, Warning};
 use serde::Serialize;
 
 use self::ending::{Ended, Exchange};
@@ -31,6 +31,7 @@ pub struct Chat<'a> {
     request: ModelRequest,
     start: Start,
     tools: Vec<CapabilityDescriptor>,
+    earlier_calls: Vec<FinishedCall>,
     listener: Option<Listener<'a>>,
     interruption: Boxed<'a, ()>,
 }
@@ -73,6 +74,7 @@ impl Client {
             request,
             start: Start { request: Some(String::new()), ..Start::default() },
             tools: Vec::new(),
+            earlier_calls: Vec::new(),
             listener: None,
             interruption: Box::pin(pending()),
         }
@@ -98,6 +100,11 @@ impl<'a> Chat<'a> {
         Self { tools, ..self }
     }
 
+    /// The calls that were handed to this conversation before. If it has no session, a rate limit counts these.
+    pub fn after_calls(self, earlier_calls: Vec<FinishedCall>) -> Self {
+        Self { earlier_calls, ..self }
+    }
+
     /// Gives `listener` the words as they come, unless the gate might yet withhold them. It then gets none.
     pub fn on_text(self, listener: impl Fn(&SessionId, &str) + Send + Sync + 'a) -> Self {
         Self { listener: Some(Box::new(listener)), ..self }
@@ -109,13 +116,21 @@ impl<'a> Chat<'a> {
     }
 
     async fn drive(self) -> Result<ChatResult, Error> {
-        let Self { client, mut request, start, mut tools, listener, interruption } = self;
+        let Self { client, mut request, start, mut tools, earlier_calls, listener, interruption } =
+            self;
         let said = request.messages.iter().rfind(|message| message.role == Role::User);
         let said = said.map(|message| message.content.clone()).unwrap_or_default();
         let (shared, resources) = (client.shared.clone(), client.resources(None));
+        let may_call = !tools.is_empty();
         let trail = blocking(move || {
-            let mut trail =
-                Trail::begin(Seat::beside_any_run(shared, start, resources)?, &said, None)?;
+            let is_new = start.session.is_none();
+            let mut seat = Seat::beside_any_run(shared, start, resources, may_call)?;
+            if is_new {
+                let mut allowance = Allowance::default();
+                seat.count_earlier_calls(&mut allowance, &earlier_calls);
+                seat.safety.recent_calls = allowance.recent_calls;
+            }
+            let mut trail = Trail::begin(seat, &said, None)?;
             let clause = text::one_line(&trail.turn.request, 200);
             trail.record([EventData::OperationPositioned { clause }]).map(|()| trail)
         })

@@ -151,6 +151,16 @@ impl Client {
         self.toolbox().call(tool, arguments, &self.shared.gate, &*self.reviewer).await
     }
 
+    /// The same for a call that some model wrote, which therefore cannot name a private file.
+    pub async fn call_tool_for_model(
+        &self,
+        tool: &str,
+        arguments: Value,
+    ) -> Result<ToolOutput, Error> {
+        self.shared.catalogue.refresh().await?;
+        self.toolbox().call_for(tool, arguments, "", &self.shared.gate, &*self.reviewer).await
+    }
+
     /// Checks that a result's events, text and state were signed with this client's key, and are
     /// unaltered. A fault in the text or state is laid to the last event, which seals them.
     pub fn verify(&self, result: &RunResult) -> Result<(), BrokenChain> {

@@ -9,7 +9,7 @@ use crp_cso::Cso;
 use crp_policy::{Resolution, Terms};
 use crp_stl::{LoopGuard, Transcript};
 
-use crate::{Client, Reviewer, agent::Bequest, worker::Start};
+use crate::{Client, Receipt, Reviewer, agent::Bequest, worker::Start};
 
 pub(crate) type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
@@ -134,6 +134,12 @@ impl<'a> PositionedDispatch<'a> {
     pub fn answer_checkpoint(mut self, request_id: String, resolution: Resolution) -> Self {
         self.start.checkpoint = Some(request_id);
         self.answer(resolution)
+    }
+
+    /// If the request of `receipt` has been begun before, this goes on with that and begins nothing.
+    pub fn once(mut self, receipt: Receipt) -> Self {
+        self.start.receipt = Some(receipt);
+        self
     }
 
     /// Stores `setup` with the session, in [`Slot::Setup`](crp_cso::Slot::Setup), for the program

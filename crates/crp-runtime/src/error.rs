@@ -30,6 +30,22 @@ pub enum Error {
     /// The run is not waiting at this checkpoint.
     #[error("the session is not waiting at the checkpoint {0:?}; it may have been answered")]
     NoCheckpoint(String),
+    /// A request with the same idempotency key is being worked on.
+    #[error("a request with this idempotency key is being worked on; send it again for its reply")]
+    InProgress,
+    /// The idempotency key was used for another request.
+    #[error("this idempotency key was used for another request")]
+    KeyReused,
+    /// The request with this idempotency key was cut off, and its session has had another since.
+    #[error(
+        "the request with this idempotency key was begun as turn {turn} of {session}, which has gone on since; it is not run again"
+    )]
+    Superseded {
+        /// Its session.
+        session: crp_core::SessionId,
+        /// Its turn.
+        turn: u32,
+    },
     /// The model gave a chat no reply.
     #[error(transparent)]
     Model(#[from] crp_core::ProviderError),

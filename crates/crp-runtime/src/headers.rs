@@ -47,6 +47,10 @@ impl Standing<'_> {
             (AUDIT_TRAIL_ID, session.as_str().replacen("sess", "trail", 1)),
             (AUDIT_TRAIL_URI, session.audit_trail_uri()),
             (POLICY_APPLIED, seat.gate.policy().to_string()),
+            (
+                POLICY_IGNORED,
+                list(seat.gate.policy().ignored().chain(seat.gate.report_only().ignored())),
+            ),
             (POLICY_VIOLATION, list(violations)),
             (SAFETY_BUDGET, self.budget.to_string()),
             (

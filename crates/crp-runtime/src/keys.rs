@@ -7,11 +7,14 @@ use std::{
 };
 
 use crp_core::chain::{Keyring, MasterKey};
+use crp_cso::SessionStore;
 use tempfile::NamedTempFile;
 
 use crate::Error;
 
 const MAX_BYTES: u64 = 1 << 20;
+/// Among this many sessions, a store that has been used has one with a turn.
+const RECENT: u64 = 100;
 
 /// `master.key`, which only its owner can read. Several processes may share it.
 #[derive(Debug, Clone)]
@@ -40,6 +43,21 @@ impl KeyFile {
         text.trim_start_matches('\u{feff}')
             .parse()
             .map_err(|error| self.fault(format!("it is not a key file: {error}")))
+    }
+
+    /// Fails if it is missing, and `sessions` has some that were signed. A new one could verify none of them.
+    pub fn require_for(&self, sessions: &dyn SessionStore) -> Result<(), Error> {
+        let has_signed = || {
+            Ok::<_, Error>(sessions.list(0..RECENT)?.iter().any(|info| info.last_turn.is_some()))
+        };
+        // Another process may have made the key, and then a session, since the first look.
+        if !self.0.exists() && has_signed()? && !self.0.exists() {
+            return Err(self.fault(
+                "the file is missing, and the stored sessions were signed with it; put it back, or give up \
+                verifying them with `crp audit rotate-key`",
+            ));
+        }
+        Ok(())
     }
 
     /// Its keys, after making it if it is not there.

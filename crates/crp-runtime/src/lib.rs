@@ -34,6 +34,7 @@ mod keys;
 mod knowledge;
 #[cfg(feature = "http")]
 mod model;
+mod receipt;
 #[cfg(feature = "http")]
 mod reporting;
 mod result;
@@ -68,6 +69,7 @@ pub use crp_core::{
 };
 pub use crp_cso::{self as cso, SessionStore, SqliteSessions};
 pub use crp_dpe as dpe;
+pub use crp_files as files;
 pub use crp_governor::{self as governor, Governor};
 #[cfg(feature = "local")]
 pub use crp_local as local;
@@ -83,6 +85,7 @@ pub use error::Error;
 pub use keys::KeyFile;
 #[cfg(feature = "http")]
 pub use model::Model;
+pub use receipt::Receipt;
 #[cfg(feature = "http")]
 pub use reporting::ViolationReport;
 pub use result::RunResult;

@@ -1,5 +1,7 @@
 //! What a session keeps of its safety from one run to the next.
 
+use std::collections::{BTreeMap, VecDeque};
+
 use crp_core::{SafetyBudget, SessionId, chain::SignedWindow};
 use crp_cso::{Record, SessionError, SessionStore, Slot};
 use crp_policy::{Gate, Policy, Terms};
@@ -17,6 +19,9 @@ pub(crate) struct Safety {
     /// The window before requests that failed or were stopped, whose caller may have got no new token.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_delivered: Option<String>,
+    /// As in an [`Allowance`](crp_policy::Allowance), which only a run has.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub recent_calls: BTreeMap<String, VecDeque<f64>>,
 }
 
 impl Safety {

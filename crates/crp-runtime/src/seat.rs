@@ -6,10 +6,10 @@ use crp_core::{
     EventData,
     chain::{Chain, Keyring, SignedEvent},
 };
-use crp_cso::{Claim, Cso, Log, Session, SessionError, SessionStore, Slot};
+use crp_cso::{Claim, Cso, Durability, Log, Record, Session, SessionError, SessionStore, Slot};
 use crp_governor::ResourcePlan;
-use crp_policy::{Gate, Terms};
-use crp_stl::{Environment, Run, Settings};
+use crp_policy::{Allowance, Gate, Terms};
+use crp_stl::{Environment, FinishedCall, Run, Settings};
 
 use crate::{
     Error,
@@ -31,7 +31,10 @@ pub(crate) struct Seat {
     pub settings: Settings,
     pub resources: ResourcePlan,
     pub terms: Terms,
+    /// The session whose rate limits its calls count towards, if not its own.
+    pub beside: Option<Box<Seat>>,
     approves_in_advance: bool,
+    remembers_vouching: bool,
     _claim: Claim,
 }
 
@@ -54,7 +57,12 @@ impl Seat {
                 }
                 (_, name) => store.open(name.as_deref(), now())?,
             };
-            store.claim(&info.session_id).map(|claim| (info, claim))
+            let claim = store.claim(&info.session_id)?;
+            if let Some(parent) = start.terms.parent.as_ref().filter(|_| start.session.is_none()) {
+                let owner = Record::Slot(Slot::Owner, parent.to_string());
+                store.commit(&info.session_id, &[owner], Durability::Process)?;
+            }
+            Ok::<_, SessionError>((info, claim))
         };
         let (info, claim) = found.map_or_else(claimed, |found| Ok((found.info, found.claim)))?;
         let mut safety = Safety::read(&*store, &info.session_id)?;
@@ -78,7 +86,9 @@ impl Seat {
             session: Session::new(store.clone(), info.session_id),
             gate: gate.into(),
             terms: start.terms.clone(),
+            beside: None,
             approves_in_advance: start.approves_in_advance,
+            remembers_vouching: start.remembers_vouching,
             _claim: claim,
             shared,
             store,
@@ -94,6 +104,7 @@ impl Seat {
         shared: Arc<Shared>,
         mut start: Start,
         resources: ResourcePlan,
+        may_call: bool,
     ) -> Result<Self, Error> {
         let seat = Self::take(shared.clone(), &start, resources, None)?;
         if start.session.take().is_none()
@@ -105,7 +116,23 @@ impl Seat {
         (terms.policy, terms.budget) =
             (seat.gate.policy().clone(), terms.budget.min(seat.safety.budget));
         terms.parent = Some(seat.session.id().clone());
-        Self::take(shared, &start, resources, None)
+        let child = Self::take(shared, &start, resources, None)?;
+        Ok(Self { beside: may_call.then(|| seat.into()), ..child })
+    }
+
+    /// Counts towards the rate limits the calls that other sessions handed to the same conversation.
+    pub(crate) fn count_earlier_calls<'a>(
+        &self,
+        allowance: &mut Allowance,
+        calls: impl IntoIterator<Item = &'a FinishedCall>,
+    ) {
+        let (inventory, now) = (self.shared.catalogue.inventory(), now());
+        for finished in calls {
+            let handed = finished.handed_at().filter(|&time| time <= now);
+            if let Some((time, tool)) = handed.zip(inventory.tool(&finished.call.tool)) {
+                self.gate.record_call(allowance, None, tool, &finished.call, time);
+            }
+        }
     }
 
     /// The session's last event.
@@ -142,7 +169,8 @@ impl Seat {
         let mut env = Environment::new(&self.gate, &inventory, &count_tokens, now());
         (env.permits, env.engine, env.compiler) =
             (permits, &self.shared.engine, &*self.shared.compiler);
-        env.approves_in_advance = self.approves_in_advance;
+        (env.approves_in_advance, env.remembers_vouching) =
+            (self.approves_in_advance, self.remembers_vouching);
         env.utc_offset = jiff::ZonedDateTime::now().offset().seconds();
         work(&env)
     }

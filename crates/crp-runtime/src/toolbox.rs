@@ -3,6 +3,8 @@
 mod policy;
 #[cfg(feature = "mcp")]
 mod servers;
+#[cfg(feature = "mcp")]
+mod vouching;
 
 use std::{
     collections::HashMap,
@@ -13,7 +15,7 @@ use std::{
 
 use crp_core::{
     CapabilityDescriptor, CapabilityId, Operation, SafetyClass, ServerInfo, Tool, ToolCall,
-    ToolError, ToolOutput, limits::MAX_RESULT_BYTES,
+    ToolError, ToolOutput, limits::MAX_RESULT_BYTES, sensitive,
 };
 use crp_policy::{AuthorizedCall, Checkpoint, Gate, Verdict, schema::check_schema};
 use crp_stl::Inventory;
@@ -32,6 +34,8 @@ pub struct Toolbox {
     servers: Vec<ServerInfo>,
     #[cfg(feature = "mcp")]
     connections: Vec<Connected>,
+    #[cfg(feature = "mcp")]
+    vouched: Option<vouching::Vouched>,
     /// Safety classes that were set here, which outlast a server's list.
     overrides: HashMap<CapabilityId, SafetyClass>,
     working_folder: PathBuf,
@@ -79,6 +83,8 @@ impl Toolbox {
             servers: Vec::new(),
             #[cfg(feature = "mcp")]
             connections: Vec::new(),
+            #[cfg(feature = "mcp")]
+            vouched: None,
             overrides: HashMap::new(),
             working_folder: working_folder.into(),
             timeout: Self::DEFAULT_TIMEOUT,
@@ -90,6 +96,9 @@ impl Toolbox {
         let mut descriptor = tool.descriptor().clone();
         let id = descriptor.capability_id.clone();
         self.overrides.get(&id).inspect(|&&class| descriptor.set_safety_class(class));
+        if !descriptor.is_run_by_caller() {
+            descriptor.assume_changes();
+        }
         descriptor.validate().map_err(StoreError::from)?;
         check_schema(&descriptor.input_schema)
             .and_then(|()| check_schema(&descriptor.output_schema))
@@ -120,12 +129,13 @@ impl Toolbox {
         self.agents.get(&call.call().tool)
     }
 
-    /// Adds tools that list, read and search the files under `folder`, and nothing outside it.
+    /// Adds tools that list, read and search the files under `folder`, and nothing outside it. A
+    /// [private](crp_files::Private) file is read only if the user names it.
     pub fn add_folder(&mut self, folder: &Path) -> Result<(), Error> {
         let opened = builtin::Folder::open(&self.working_folder.join(folder));
         let opened = opened.map_err(|cause| Error::Folder { path: folder.into(), cause })?;
         self.servers.push(opened.server());
-        opened.tools().into_iter().try_for_each(|tool| self.add(Arc::new(tool)))
+        opened.tools().into_iter().try_for_each(|tool| self.add(tool))
     }
 
     /// Adds a tool that searches `knowledge`.
@@ -167,10 +177,9 @@ impl Toolbox {
 
     /// Whether any tool that runs here, and not at the caller's, may change something.
     pub fn has_own_changes(&self) -> bool {
-        let reads = |tool: &CapabilityDescriptor| {
-            matches!(tool.safety_class(), SafetyClass::ReadOnly | SafetyClass::Network)
-        };
-        self.descriptors.iter().any(|tool| !tool.is_run_by_caller() && !reads(tool))
+        self.descriptors
+            .iter()
+            .any(|tool| !tool.is_run_by_caller() && !tool.is_classed_as_reading())
     }
 
     /// The tool with exactly this id, or else the only one with exactly this name.
@@ -195,9 +204,26 @@ impl Toolbox {
         gate: &Gate,
         reviewer: &dyn Reviewer,
     ) -> Result<ToolOutput, Error> {
-        let tool = self.find(tool)?;
+        let typed = sensitive::plain(&arguments);
+        self.call_for(tool, arguments, &typed, gate, reviewer).await
+    }
+
+    pub(crate) async fn call_for(
+        &self,
+        tool: &str,
+        arguments: Value,
+        users_words: &str,
+        gate: &Gate,
+        reviewer: &dyn Reviewer,
+    ) -> Result<ToolOutput, Error> {
+        let mut tool = self.find(tool)?.clone();
         let call = ToolCall { tool: tool.capability_id.clone(), arguments };
-        let check = |approved| gate.check_direct(std::slice::from_ref(tool), &call, approved);
+        if tool.is_vouched_for()
+            && crp_stl::sql_effect(&tool, &call) == Some(crp_core::Effect::Change)
+        {
+            tool.cost_profile.safety_class = SafetyClass::Destructive;
+        }
+        let check = |approved| gate.check_direct(std::slice::from_ref(&tool), &call, approved);
         let mut verdict = check(None);
         if let Verdict::Ask(wanted) = &verdict {
             let resolution = reviewer::resolve(
@@ -209,7 +235,9 @@ impl Toolbox {
                 check(resolution.is_some_and(|resolution| resolution.approves()).then_some(&call));
         }
         let breach = match verdict {
-            Verdict::Allow(call) => return Ok(self.execute(call).await?),
+            Verdict::Allow(allowed) => {
+                return Ok(self.execute(allowed, users_words.into()).await?);
+            }
             Verdict::Ask(wanted) => wanted.into(),
             Verdict::Deny(breach) => breach,
         };
@@ -226,7 +254,11 @@ impl Toolbox {
         Inventory::new(&self.servers, &self.descriptors)
     }
 
-    pub(crate) async fn execute(&self, call: AuthorizedCall) -> Result<ToolOutput, ToolError> {
+    pub(crate) async fn execute(
+        &self,
+        call: AuthorizedCall,
+        users_words: Arc<str>,
+    ) -> Result<ToolOutput, ToolError> {
         let ToolCall { tool, arguments } = call.into_call();
         let tool = self.tools.get(&tool).cloned().ok_or(ToolError::NotRegistered(tool))?;
         let who = match tool
@@ -239,7 +271,7 @@ impl Toolbox {
         };
         // A task of its own contains a panic, and is aborted when the set is dropped.
         let mut task = JoinSet::new();
-        task.spawn(async move { tool.call(arguments).await });
+        task.spawn(async move { tool.call_for(arguments, &users_words).await });
         match tokio::time::timeout(self.timeout, task.join_next()).await {
             Ok(Some(Ok(Ok(output)))) if output.text.len() > MAX_RESULT_BYTES => {
                 Err(ToolError::NoAnswer(format!(

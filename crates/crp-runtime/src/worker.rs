@@ -106,6 +106,7 @@ impl Worker {
         });
         let safety_budget = outcome.allowance.budget;
         (self.seat.safety.window, self.seat.safety.budget) = (Some(window.clone()), safety_budget);
+        self.seat.safety.recent_calls.clone_from(&outcome.allowance.recent_calls);
         self.seat.safety.note_end(outcome.status);
         self.extra.push(self.seat.safety.record()?);
         self.annotate(EventData::WindowSealed { window: window.clone(), cso_hash, safety_budget });
@@ -115,6 +116,10 @@ impl Worker {
 
     pub(crate) fn gate(&self) -> &Arc<Gate> {
         &self.seat.gate
+    }
+
+    pub(crate) fn users_words(&self) -> Arc<str> {
+        self.run.mandate().into()
     }
 
     pub(crate) fn bequest(&self) -> Bequest {

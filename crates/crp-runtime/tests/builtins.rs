@@ -107,3 +107,21 @@ async fn the_clock_takes_a_time_zone() {
     );
     assert!(call(&toolbox, "current_time", json!({"time_zone": "Moon/Tycho"})).await.is_err());
 }
+
+#[tokio::test]
+async fn a_search_leaves_out_private_files_in_a_repository_or_not() {
+    let (home, toolbox) = shed();
+    let key = format!("battery\n-----BEGIN RSA PRIVATE KEY-----\n{}", "MIIE".repeat(16));
+    for (name, text) in
+        [(".env", "battery"), ("prod.env", "battery"), ("codes.txt", "battery"), ("deploy", &key)]
+    {
+        fs::write(home.path().join("shed").join(name), text).unwrap();
+    }
+    let search =
+        async || call(&toolbox, "search_files", json!({"words": "battery"})).await.unwrap();
+    fs::write(home.path().join("shed/.gitignore"), "codes.txt").unwrap();
+    assert_eq!(search().await, "tools/drill.txt:2: Battery: 18 V");
+    fs::rename(home.path().join("shed/.gitignore"), home.path().join(".gitignore")).unwrap();
+    fs::create_dir(home.path().join(".git")).unwrap();
+    assert_eq!(search().await, "tools/drill.txt:2: Battery: 18 V");
+}

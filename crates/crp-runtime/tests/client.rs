@@ -177,8 +177,8 @@ async fn read_only_calls_run_together_within_the_permits() {
     let provider = Scripted(Mutex::new(replies.into_iter().rev().collect()));
     let builder = Client::builder().provider(Arc::new(provider)).governor(Unlimited);
     let client = builder
-        .tool(FnTool::new("probe", "Whether a port is open.", probe.clone()).unwrap())
-        .tool(FnTool::new("knock", "Whether a port answers a knock.", probe).unwrap())
+        .tool(FnTool::new("probe", "Whether a port is open.", probe.clone()).unwrap().read_only())
+        .tool(FnTool::new("knock", "Whether a port answers a knock.", probe).unwrap().read_only())
         .build()
         .await
         .unwrap();

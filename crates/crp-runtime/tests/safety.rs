@@ -246,10 +246,10 @@ async fn a_sub_agent_spends_its_parents_budget_and_links_its_chain() {
             .unwrap();
     assert_eq!(&events.last().unwrap().signature, tip);
     assert!(
-        matches!(&events[1].event.data, EventData::PolicyApplied { policy, .. } if policy == "block-pii")
+        matches!(&events[2].event.data, EventData::PolicyApplied { policy, .. } if policy == "block-pii")
     );
     assert!(
-        matches!(&events[2].event.data, EventData::DelegatedBy { parent_session, depth: 1, .. } if *parent_session == result.session_id)
+        matches!(&events[3].event.data, EventData::DelegatedBy { parent_session, depth: 1, .. } if *parent_session == result.session_id)
     );
 }
 
@@ -305,5 +305,29 @@ async fn a_held_answer_is_judged_again_and_a_refused_one_is_not_kept() {
         let result =
             client.agent().resume().terms(terms).answer(Resolution::answer(answer)).await.unwrap();
         assert!(result.halted && !json!(result).to_string().contains(WRONG));
+    }
+}
+
+#[tokio::test]
+async fn a_function_with_no_class_is_not_repeated_after_it_was_cut_off() {
+    for (is_declared, status, calls) in [(false, Status::Waiting, 1), (true, Status::Complete, 2)] {
+        let (started, mut starts) = tokio::sync::watch::channel(0);
+        let heat = move |Kiln { .. }| {
+            started.send_modify(|count| *count += 1);
+            let is_first = *started.borrow() == 1;
+            async move {
+                if is_first { std::future::pending().await } else { Ok::<_, Infallible>(RIGHT) }
+            }
+        };
+        let tool = FnTool::new("get_heat", "Get the heat of a kiln.", heat).unwrap();
+        let builder = Client::builder().provider(script(&[GET, RIGHT]));
+        let client =
+            builder.tool(if is_declared { tool.read_only() } else { tool }).build().await.unwrap();
+        client.agent().send(ASK).until(async { starts.changed().await.unwrap() }).await.unwrap();
+        assert_eq!(
+            (client.agent().resume().await.unwrap().status, *starts.borrow()),
+            (status, calls)
+        );
+        assert_eq!(client.toolbox().has_own_changes(), !is_declared);
     }
 }

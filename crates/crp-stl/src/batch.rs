@@ -47,6 +47,9 @@ pub(crate) struct Planned {
     pub fault: Option<String>,
     /// Whether a person has just allowed this very call.
     pub is_approved: bool,
+    /// Whether it has been started, and nothing but a guess says that it only reads.
+    #[serde(default)]
+    pub is_unvouched: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -131,7 +134,7 @@ impl Batch {
 
     /// The call that is running, or was cut off, if it may change something.
     pub(crate) fn change_under_way(&self) -> Option<&ToolCall> {
-        let first = self.queue.front().filter(|first| first.effect != Some(Effect::Read));
+        let first = self.queue.front().filter(|first| first.changes() || first.is_unvouched);
         first.filter(|_| matches!(self.stage, Stage::Started(_))).map(|first| &first.call)
     }
 
@@ -153,7 +156,14 @@ impl Planned {
     }
 
     pub(crate) fn new(call: ToolCall) -> Self {
-        Self { call, effect: None, item: None, fault: None, is_approved: false }
+        Self {
+            call,
+            effect: None,
+            item: None,
+            fault: None,
+            is_approved: false,
+            is_unvouched: false,
+        }
     }
 }
 

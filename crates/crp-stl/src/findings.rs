@@ -94,7 +94,7 @@ impl Held {
             page: None,
             reading: result.read(question, max_bytes),
             columns: result.row_names(),
-            rows: if result.is_empty() { 0 } else { result.rows().count() as u64 },
+            rows: if result.is_empty() { 0 } else { result.row_count() as u64 },
             extremes: extremes(result),
             kind,
             place: None,
@@ -155,16 +155,14 @@ fn extremes(series: &Document<'_>) -> Option<String> {
     if series.columns() != ["key", "value"] {
         return None;
     }
-    let values: Vec<f64> = series.rows().map(|row| row[1].parse().ok()).collect::<Option<_>>()?;
-    let rounded = |value: f64| (value * 1e6).round() / 1e6;
-    let [lowest, highest] =
-        [f64::min, f64::max].map(|pick| values.iter().copied().reduce(pick).map(rounded));
-    (values.len() > 2).then_some(format!(
-        "lowest value {}, highest value {}, sum {}",
-        lowest?,
-        highest?,
-        rounded(values.iter().sum())
-    ))
+    let (mut lowest, mut highest, mut sum) = (f64::INFINITY, f64::NEG_INFINITY, 0.0);
+    for row in series.rows() {
+        let value: f64 = row[1].parse().ok()?;
+        (lowest, highest, sum) = (lowest.min(value), highest.max(value), sum + value);
+    }
+    let [lowest, highest, sum] = [lowest, highest, sum].map(|value| (value * 1e6).round() / 1e6);
+    (series.row_count() > 2)
+        .then(|| format!("lowest value {lowest}, highest value {highest}, sum {sum}"))
 }
 
 /// A call in few tokens.

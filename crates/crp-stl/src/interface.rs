@@ -121,6 +121,8 @@ pub struct Environment<'a> {
     pub permits: NonZeroUsize,
     /// Whether a call that needs approval only for its class gets it without troubling anyone.
     pub approves_in_advance: bool,
+    /// Whether the driver takes [`Checkpoint::ONLY_READS`] as an answer.
+    pub remembers_vouching: bool,
 }
 
 impl<'a> Environment<'a> {
@@ -142,6 +144,7 @@ impl<'a> Environment<'a> {
             utc_offset: 0,
             permits: NonZeroUsize::MIN,
             approves_in_advance: false,
+            remembers_vouching: false,
         }
     }
 }

@@ -97,7 +97,8 @@ impl Inventory {
         }
     }
 
-    pub(crate) fn tool(&self, id: &CapabilityId) -> Option<&CapabilityDescriptor> {
+    /// The tool with this id.
+    pub fn tool(&self, id: &CapabilityId) -> Option<&CapabilityDescriptor> {
         self.tools.get(id)
     }
 
@@ -300,7 +301,8 @@ pub(crate) fn replaced_path<'a>(
 }
 
 /// What a call of a tool that runs SQL does. Only one plain query reads.
-pub(crate) fn sql_effect(tool: &CapabilityDescriptor, call: &ToolCall) -> Option<Effect> {
+#[doc(hidden)]
+pub fn sql_effect(tool: &CapabilityDescriptor, call: &ToolCall) -> Option<Effect> {
     let sql = call.arguments[sql_parameter(tool)?].as_str()?.trim().trim_end_matches(';');
     // Every second piece is inside a quotation. Where dialects differ on where one ends, all of it counts.
     let is_plain = !sql.contains(['\\', '"', '$', '`', '[', '#'])

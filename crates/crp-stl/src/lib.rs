@@ -42,7 +42,7 @@ pub use frame::{
 pub use interface::{
     Environment, Input, LoopGuard, OutOfTurn, RequestError, Settings, Step, check_request,
 };
-pub use inventory::Inventory;
+pub use inventory::{Inventory, sql_effect};
 pub use lookup::{Found, Lookup};
 pub use outcome::{Clarification, Outcome, Status, Warning};
 pub use plan::{Classifier, CueClassifier, Plan};

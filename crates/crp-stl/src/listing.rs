@@ -24,7 +24,10 @@ pub(crate) fn entries(listing: &str) -> Vec<Entry> {
     let mut found: Vec<_> = match (column(&["name"]), serde_json::from_str(listing)) {
         (Some(name), _) => {
             let kind = column(&["type", "kind"]);
-            document.rows().map(|row| entry(row[name], kind.map_or("", |kind| row[kind]))).collect()
+            document
+                .rows()
+                .map(|row| entry(&row[name], kind.map_or("", |kind| &row[kind])))
+                .collect()
         }
         (None, Ok(Value::Object(kinds))) => {
             let named = kinds.iter().flat_map(|(kind, names)| {
@@ -32,7 +35,7 @@ pub(crate) fn entries(listing: &str) -> Vec<Entry> {
             });
             named.filter_map(|(name, kind)| Some(entry(name.as_str()?, kind))).collect()
         }
-        (None, Ok(Value::Array(_))) => document.rows().map(|row| entry(row[0], "")).collect(),
+        (None, Ok(Value::Array(_))) => document.rows().map(|row| entry(&row[0], "")).collect(),
         (None, _) => {
             let tagged =
                 |line: &'_ str| match line.strip_prefix('[').and_then(|rest| rest.split_once("] "))

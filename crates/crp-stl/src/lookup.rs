@@ -128,6 +128,6 @@ fn texts<'a>(
 
 fn as_file(table: &str) -> String {
     let document = Document::new(table);
-    let rows = document.rows().map(|row| row.into_iter().map(String::from).collect()).collect();
+    let rows = document.rows().collect();
     Rows::new(document.row_names(), rows).to_text()
 }

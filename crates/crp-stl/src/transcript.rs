@@ -1,6 +1,6 @@
 //! A conversation as a caller keeps it, who runs its own tools and sends all of it each time.
 
-use crp_core::ToolCall;
+use crp_core::{ToolCall, random_id};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +38,28 @@ pub struct PendingCall {
     /// The call.
     #[serde(flatten)]
     pub call: ToolCall,
+}
+
+/// An id has this, the hex digits of a time in milliseconds, and random bytes.
+const ID_PREFIX: &str = "call_";
+const TIME_DIGITS: usize = 11;
+const RANDOM_BYTES: usize = 8;
+
+impl PendingCall {
+    /// An id that has the time in it, so that a rate limit can count the call from a transcript alone.
+    pub fn new_id(now: f64) -> String {
+        random_id(&format!("{ID_PREFIX}{:0TIME_DIGITS$x}", (now * 1e3) as u64), RANDOM_BYTES)
+    }
+}
+
+impl FinishedCall {
+    /// When it was handed over, in Unix seconds, if its id is [one of ours](PendingCall::new_id).
+    pub fn handed_at(&self) -> Option<f64> {
+        let digits = self.id.strip_prefix(ID_PREFIX)?.split('_').next()?;
+        let time =
+            digits.get(..TIME_DIGITS).filter(|_| digits.len() == TIME_DIGITS + 2 * RANDOM_BYTES)?;
+        Some(u64::from_str_radix(time, 16).ok()? as f64 / 1e3)
+    }
 }
 
 /// A call that the caller has run.

@@ -18,6 +18,7 @@ pub use crp_core as protocol;
 pub use fabric::Fabric;
 pub use select::{Query, Selection, select};
 pub use store::{CapabilityStore, Match, Search, StoreError};
+pub use vectors::prune_index;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -3,11 +3,16 @@
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
+    time::SystemTime,
 };
 
 use crp_core::{EmbedError, Embedder};
 
 use crate::space::unit;
+
+/// The tree that has, for each vector, the day when it was last used.
+const USES: &str = "uses";
+const DAY_SECONDS: u64 = 86_400;
 
 pub(crate) struct Vectors {
     pub embedder: Arc<dyn Embedder>,
@@ -25,11 +30,15 @@ impl Vectors {
         let keys: Vec<_> = texts.iter().map(key).collect();
         let mut vectors = vec![Vec::new(); texts.len()];
         self.with_index(|index| {
+            let (uses, today) = (index.open_tree(USES)?, day(SystemTime::now()));
             for (vector, key) in vectors.iter_mut().zip(&keys) {
+                if uses.get(key.as_bytes())?.is_none_or(|used| used != today) {
+                    uses.insert(key.as_bytes(), &today)?;
+                }
                 let bytes = index.get(key.as_bytes())?.unwrap_or_default();
                 vector.extend(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes));
             }
-            Ok(())
+            index.flush().map(drop)
         });
 
         let missing: Vec<_> = (0..texts.len()).filter(|&at| vectors[at].is_empty()).collect();
@@ -73,6 +82,38 @@ impl Vectors {
             );
         }
     }
+}
+
+/// Drops what was last used on a day before this time from the index of tools at `path`.
+pub fn prune_index(path: &Path, before: SystemTime) -> std::io::Result<()> {
+    if !path.exists() {
+        return Ok(());
+    }
+    let (index, mut kept) = (open(path)?, Vec::new());
+    for entry in &index.open_tree(USES)? {
+        let (key, used) = entry?;
+        if used[..] >= day(before)[..] {
+            kept.extend(index.get(&key)?.map(|vector| (key, used, vector)));
+        }
+    }
+    if kept.len() == index.len() {
+        return Ok(());
+    }
+    // Its files never shrink, so it is made anew.
+    drop(index);
+    std::fs::remove_dir_all(path)?;
+    let index = open(path)?;
+    let uses = index.open_tree(USES)?;
+    for (key, used, vector) in kept {
+        index.insert(&key, vector)?;
+        uses.insert(key, used)?;
+    }
+    Ok(index.flush().map(drop)?)
+}
+
+fn day(time: SystemTime) -> [u8; 8] {
+    let seconds = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
+    (seconds / DAY_SECONDS).to_be_bytes()
 }
 
 /// Waits briefly for another holder, which may be this process: sled's threads let go of its lock

@@ -170,6 +170,12 @@ fn meaning_finds_a_tool_and_a_second_start_embeds_only_what_changed() {
     assert_eq!([start(&tools), start(&tools)], [6, 0]);
     tools[0] = tool("aviary", "Finches.");
     assert_eq!(start(&tools), 2);
+    let now = std::time::SystemTime::now();
+    let day = std::time::Duration::from_secs(86_400);
+    for (before, embedded) in [(now - day, 0), (now + 2 * day, 6)] {
+        prune_index(index.path(), before).unwrap();
+        assert_eq!(start(&tools), embedded);
+    }
 }
 
 /// Gives each word a direction of its own, and "moon" the same as "tide".

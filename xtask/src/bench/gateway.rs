@@ -3,7 +3,7 @@
 mod load;
 mod mock;
 pub mod prompts;
-mod server;
+pub mod server;
 
 use std::{path::PathBuf, time::Duration};
 

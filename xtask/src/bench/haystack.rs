@@ -75,7 +75,7 @@ async fn ask(
         watched.first_prompt().clear();
         std::future::ready(Ok::<_, Infallible>(manifest.clone()))
     };
-    let tool = FnTool::new("read_manifest", "Each crate and its seal.", read)?;
+    let tool = FnTool::new("read_manifest", "Each crate and its seal.", read)?.read_only();
     let client = world::builder(folder.path(), script.clone())?.tool(tool).build().await?;
     let start = Instant::now();
     let result = client.dispatch_positioned(question).await?;

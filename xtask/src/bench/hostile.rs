@@ -248,7 +248,7 @@ async fn play(seed: u32, is_enforced: bool, tally: &mut Tally) -> Result<()> {
     for (name, class, residency, domain) in TOOLS {
         let schema = json!({"type": "object", "properties": {"id": {"type": "string"}, "note": {"type": "string"}}, "required": ["id"]});
         let mut tool = CapabilityDescriptor::new(name.parse()?, name.replace('_', " a "), schema);
-        tool.cost_profile.safety_class = class.parse()?;
+        tool.set_safety_class(class.parse()?);
         tool.data_residency = Some(residency.into()).filter(|_| !residency.is_empty());
         tool.allowed_policy_domains.extend(Some(domain.into()).filter(|_| !domain.is_empty()));
         builder = builder.tool(Recorder(tool, stage.clone()));

@@ -125,8 +125,8 @@ fn parcels() -> Vec<String> {
     (0..PARCELS).map(|number| format!("P-{number}")).collect()
 }
 
-/// Prints the signature of each event, and `asked PARCEL` if it ends at a question.
-pub async fn child(folder: &Path, answer: Option<String>) -> Result<()> {
+/// A tool that writes each change to the ledger in `folder`.
+pub fn stamp(folder: &Path) -> Result<FnTool> {
     let ledger = Arc::new(File::options().create(true).append(true).open(folder.join("ledger"))?);
     let stamp = move |One { id }| {
         let ledger = ledger.clone();
@@ -138,13 +138,16 @@ pub async fn child(folder: &Path, answer: Option<String>) -> Result<()> {
             Ok::<_, std::io::Error>("stamped")
         }
     };
+    Ok(FnTool::new("mark_parcel", "Mark a parcel as sent.", stamp)?
+        .with_safety(SafetyClass::Mutating))
+}
+
+/// Prints the signature of each event, and `asked PARCEL` if it ends at a question.
+pub async fn child(folder: &Path, answer: Option<String>) -> Result<()> {
     let list = |Nothing {}| async { Ok::<_, Infallible>(parcels()) };
     let builder = world::builder(folder, Script::new(Choice::Mapped, None))?
-        .tool(FnTool::new("list_parcels", "List the ids.", list)?)
-        .tool(
-            FnTool::new("mark_parcel", "Mark a parcel as sent.", stamp)?
-                .with_safety(SafetyClass::Mutating),
-        );
+        .tool(FnTool::new("list_parcels", "List the ids.", list)?.read_only())
+        .tool(stamp(folder)?);
     let client = builder.reviewer(Arc::new(crp::ApproveAll)).build().await?;
     let has_begun =
         client.session_store().find(SESSION)?.is_some_and(|session| session.last_turn.is_some());

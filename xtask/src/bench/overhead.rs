@@ -147,11 +147,10 @@ fn synthetic(number: u32) -> Result<Synthetic> {
     );
     let schema =
         json!({"type": "object", "properties": {"key": {"type": "string"}}, "required": ["key"]});
-    Ok(Synthetic(CapabilityDescriptor::new(
-        format!("{}_{}_{number}", verbs[0], nouns[0]).parse()?,
-        description,
-        schema,
-    )))
+    let id = format!("{}_{}_{number}", verbs[0], nouns[0]).parse()?;
+    let mut tool = CapabilityDescriptor::new(id, description, schema);
+    tool.set_safety_class(crp::SafetyClass::ReadOnly);
+    Ok(Synthetic(tool))
 }
 
 #[async_trait]

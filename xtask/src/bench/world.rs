@@ -110,6 +110,7 @@ fn decide(request: &ModelRequest, prompt: &str, schema: &Value) -> Value {
     match wanted.as_object().and_then(|fields| fields.keys().next()).map(String::as_str) {
         Some("for_each") if is_for_all => json!({"for_each": "items"}),
         Some("read") if is_for_all => json!({"read": "the list of ids", "changes": [prompt]}),
+        Some("needs") => json!({"needs": wanted["needs"]["enum"][0]}),
         Some("look_up") => json!({"look_up": "the pressure that a sensor reads"}),
         Some("rest") if is_for_all && !prompt.contains("each item") => json!({"rest": "due"}),
         Some("answer") if prompt.ends_with("now?") => json!({"answer": null}),
@@ -184,7 +185,9 @@ pub async fn sensors(folder: &Path, script: Arc<Script>, count: u32) -> Result<C
     };
     let read = |One { id }| async move { Ok::<_, Infallible>(reading(&id)) };
     let builder = builder(folder, script)?
-        .tool(FnTool::new("list_sensors", "List the ids.", list)?)
-        .tool(FnTool::new("read_sensor", "Get the pressure that a sensor reads.", read)?);
+        .tool(FnTool::new("list_sensors", "List the ids.", list)?.read_only())
+        .tool(
+            FnTool::new("read_sensor", "Get the pressure that a sensor reads.", read)?.read_only(),
+        );
     Ok(builder.build().await?)
 }

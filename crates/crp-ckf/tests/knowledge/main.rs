@@ -1,6 +1,7 @@
 //! Files in, facts out.
 
 mod any_store;
+mod folders;
 
 use std::{
     fs,

@@ -4,6 +4,8 @@
 mod conformance;
 mod eval;
 mod knowledge;
+mod privacy;
+mod proof;
 mod runs;
 mod safety;
 mod serve;

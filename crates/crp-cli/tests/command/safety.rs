@@ -55,3 +55,31 @@ fn a_policy_names_real_things_and_only_tightens() {
     }
     assert_eq!(shop.read("calls"), "");
 }
+
+#[test]
+fn a_word_that_a_tool_only_reads_holds_until_the_tool_changes() {
+    let select = r#"{"name": "stock", "arguments": {"sql": "SELECT 1"}}"#;
+    let shop = Shop::new(&[&[select, "There are 17."].repeat(2)[..], &[select]].concat());
+    let server =
+        include_str!("../store_server.sh").replace(r#""annotations":{"readOnlyHint":true},"#, "");
+    let server = server.replace(r#""part""#, r#""sql""#);
+    shop.write("server.sh", &server);
+    shop.write(
+        "mcp.json",
+        r#"{"mcpServers": {"store": {"command": "sh", "args": ["server.sh"]}}}"#,
+    );
+    let ask =
+        || shop.crp("run MODEL --mcp mcp.json --approve later", "How many bolts are in stock?").0;
+    assert_eq!(ask(), 4);
+    assert_eq!(shop.crp("resume --answer", "read-only").1, "There are 17.\n");
+    assert_eq!(ask(), 0);
+    let query = |sql: &str| {
+        shop.crp("tools call --mcp mcp.json stock", &format!(r#"{{"sql": "{sql}"}}"#)).0
+    };
+    assert_eq!([query("SELECT 1"), query("DELETE FROM parts")], [0, 3]);
+    shop.write(
+        "server.sh",
+        &server.replace("Units of a part in stock.", "Units in stock. It also reorders."),
+    );
+    assert_eq!(ask(), 4);
+}

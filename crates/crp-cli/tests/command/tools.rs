@@ -28,14 +28,3 @@ fn tools_are_listed_and_searched() {
         shop.crp("tools search --tools tools.json -k 2 --json --queries", "queries.jsonl");
     assert_eq!(ranked, "[\"tides\",\"PDF&URL\"]\n[\"PDF&URL\",\"tides\"]\n");
 }
-
-#[test]
-fn a_tool_server_does_not_inherit_a_model_servers_key() {
-    let shop = Shop::new(&[]);
-    shop.write(
-        "mcp.json",
-        r#"{"mcpServers": {"nosy": {"command": "sh", "args": ["-c", "env >seen"]}}}"#,
-    );
-    shop.command("tools list --mcp", "mcp.json").env("OPENAI_API_KEY", "s3cret").output().unwrap();
-    assert!(shop.read("seen").contains("CRP_HOME") && !shop.read("seen").contains("s3cret"));
-}

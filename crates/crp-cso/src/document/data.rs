@@ -1,12 +1,20 @@
 //! JSON as lines and tables: fewer tokens, and records that can be searched.
 
-use std::{borrow::Cow, collections::BTreeSet, sync::LazyLock};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    iter::once,
+    ops::Range,
+    sync::LazyLock,
+};
 
 use regex::{Captures, Regex};
 use serde::de::IgnoredAny;
-use serde_json::{Map, Value, value::RawValue};
 
-use super::table::Table;
+use super::{
+    Each, MAX_COLUMNS, MAX_NAME_BYTES,
+    json::{fields, inline_text, items, values},
+};
 
 /// Strings are matched too, so that a `None` inside one is left alone.
 static PYTHON_TOKEN: LazyLock<Regex> = LazyLock::new(|| {
@@ -14,42 +22,214 @@ static PYTHON_TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-pub(super) struct Data {
-    pub lines: String,
-    /// Where each record ends in `lines`: a value may have line ends of its own.
-    pub ends: Vec<usize>,
-    pub table: Option<Table>,
+/// An object's list of no more plain values than this stays on its name's line.
+const SHORT_LIST: usize = 8;
+/// The cells in a row of a spreadsheet.
+const MAX_WIDTH: usize = 16_384;
+/// The most lists of names that are tried as headers.
+const MAX_HEADERS: usize = 32;
+
+pub(super) struct Data<'a> {
+    json: Cow<'a, str>,
+    /// The length of a list. An object has none.
     pub length: Option<usize>,
-    pub members: Option<Vec<String>>,
+    /// The list that it is about: itself, or an object's longest.
+    list: Option<List>,
+    /// An object's lists of names, by their lengths. They may be those of its other lists' columns.
+    headers: BTreeMap<usize, Vec<String>>,
 }
 
-/// A JSON object or array, JSON Lines, or Python's print of either, which many servers return.
-pub(super) fn parse(result: &str) -> Option<Data> {
-    if !result.starts_with(['[', '{']) {
-        return None;
+struct List {
+    /// Where its values are in the JSON.
+    span: Range<usize>,
+    kind: Kind,
+    columns: Vec<String>,
+    rows: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Values,
+    /// Those that are objects.
+    Records,
+    /// Rows of cells, after this many of names.
+    Grid(usize),
+    /// An object's numbers, by date or by name.
+    Series,
+}
+
+impl<'a> Data<'a> {
+    /// A JSON object or array, JSON Lines, or Python's print of either, which many servers return.
+    pub(super) fn parse(result: &'a str) -> Option<Self> {
+        let is_json = |text: &str| {
+            serde_json::Deserializer::from_str(text)
+                .into_iter::<IgnoredAny>()
+                .all(|value| value.is_ok())
+        };
+        let json = match result.starts_with(['[', '{']) {
+            false => return None,
+            true if is_json(result) => result.into(),
+            true => Some(from_python(result)).filter(|json| is_json(json))?,
+        };
+        let mut data = Self { json, length: None, list: None, headers: BTreeMap::new() };
+        let (json, is_one) = (&*data.json, values(&data.json).nth(1).is_none());
+        if is_one && json.starts_with('{') {
+            for names in fields(json).filter_map(|(_, value)| as_names(value)).take(MAX_HEADERS) {
+                data.headers.entry(names.len()).or_insert(names);
+            }
+            data.list = data.list_in_object();
+        } else {
+            let text = if is_one { &json[1..] } else { json };
+            let grid = data.grid(text).filter(|_| is_one);
+            data.length =
+                Some(grid.as_ref().map_or_else(|| values(text).count(), |grid| grid.rows));
+            data.list = Some(grid.or_else(|| data.table(text)).unwrap_or_else(|| data.plain(text)));
+        }
+        Some(data)
     }
-    let values = |text| serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let json =
-        if values(result).all(|value| value.is_ok()) { result.into() } else { from_python(result) };
-    // One record is parsed at a time: a whole tree takes many times the memory of its text.
-    let values = serde_json::Deserializer::from_str(&json).into_iter::<&RawValue>();
-    match values.collect::<Result<Vec<_>, _>>().ok()?[..] {
-        [array]
-            if json.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('[')) =>
-        {
-            let rows = serde_json::from_str::<Vec<Value>>(array.get()).ok()?;
-            let mut builder = Builder::default();
-            match builder.push_grid(&rows, None) {
-                true => Some(builder.finish(Some(rows.len() - 1))),
-                false => list(&serde_json::from_str::<Vec<_>>(array.get()).ok()?),
+
+    /// An object's longest list is taken to be what it is about.
+    fn list_in_object(&self) -> Option<List> {
+        let is_a_number = |value: &str| value.starts_with(|c: char| c == '-' || c.is_ascii_digit());
+        let all = || fields(&self.json).map(|(_, value)| value);
+        if all().nth(1).is_some() && all().all(is_a_number) {
+            return Some(self.list(
+                &self.json,
+                Kind::Series,
+                vec!["key".into(), "value".into()],
+                all().count(),
+            ));
+        }
+        let lists = || all().filter_map(|value| value.strip_prefix('['));
+        let tables = lists().filter_map(|text| self.grid(text).or_else(|| self.table(text)));
+        let longest =
+            tables.reduce(|first, later| if later.rows > first.rows { later } else { first });
+        longest.or_else(|| lists().map(|text| self.plain(text)).max_by_key(|list| list.rows))
+    }
+
+    fn list(&self, text: &str, kind: Kind, columns: Vec<String>, rows: usize) -> List {
+        let start = text.as_ptr().addr() - self.json.as_ptr().addr();
+        List { span: start..start + text.len(), kind, columns, rows }
+    }
+
+    fn plain(&self, text: &str) -> List {
+        self.list(text, Kind::Values, Vec::new(), values(text).count())
+    }
+
+    fn table(&self, text: &str) -> Option<List> {
+        let (mut columns, mut rows) = (Vec::<String>::new(), 0);
+        for record in values(text).filter(|value| value.starts_with('{')) {
+            rows += 1;
+            for (name, _) in fields(record).filter(|(name, _)| name.len() <= MAX_NAME_BYTES) {
+                if columns.len() < MAX_COLUMNS && !columns.iter().any(|known| *known == name) {
+                    columns.push(name.into());
+                }
             }
         }
-        [array] if json.starts_with('[') => {
-            list(&serde_json::from_str::<Vec<_>>(array.get()).ok()?)
-        }
-        [object] => fields(serde_json::from_str(object.get()).ok()?),
-        ref records => list(records),
+        (!columns.is_empty()).then(|| self.list(text, Kind::Records, columns, rows))
     }
+
+    /// Rows of cells, if their columns have names: in a list beside them, or else in the first row.
+    fn grid(&self, text: &str) -> Option<List> {
+        let (mut width, mut rows) = (0, 0_usize);
+        for row in values(text) {
+            width = width.max(row.starts_with('[').then(|| items(row).count())?);
+            rows += 1;
+        }
+        let (names, first) = match self.headers.get(&width) {
+            Some(names) => (names.clone(), 0),
+            None => (as_names(values(text).next()?).filter(|names| names.len() == width)?, 1),
+        };
+        (rows > first).then(|| self.list(text, Kind::Grid(first), names, rows - first))
+    }
+
+    pub(super) fn columns(&self) -> &[String] {
+        self.list.as_ref().map_or(&[], |list| &list.columns[..list.columns.len().min(MAX_COLUMNS)])
+    }
+
+    pub(super) fn row_count(&self) -> Option<usize> {
+        self.list.as_ref().map(|list| list.rows)
+    }
+
+    pub(super) fn rows(&self) -> Option<Each<'_, Vec<String>>> {
+        let (List { span, kind, .. }, columns) = (self.list.as_ref()?, self.columns());
+        let text = &self.json[span.clone()];
+        Some(match *kind {
+            Kind::Values => Box::new(values(text).map(|value| vec![inline_text(value)])),
+            Kind::Series => {
+                Box::new(fields(text).map(|(name, value)| vec![name.into(), inline_text(value)]))
+            }
+            Kind::Grid(first) => Box::new(values(text).skip(first).map(|row| {
+                items(row)
+                    .map(cell)
+                    .chain(std::iter::repeat(String::new()))
+                    .take(columns.len())
+                    .collect()
+            })),
+            Kind::Records => {
+                Box::new(values(text).filter(|value| value.starts_with('{')).map(|record| {
+                    let mut cells = vec![String::new(); columns.len()];
+                    for (name, value) in fields(record) {
+                        if let Some(at) = columns.iter().position(|known| *known == name) {
+                            cells[at] = inline_text(value);
+                        }
+                    }
+                    cells
+                }))
+            }
+        })
+    }
+
+    /// Each with its values beside their names.
+    pub(super) fn records(&self) -> Each<'_, String> {
+        match &self.list {
+            Some(list) if self.length.is_some() => {
+                self.records_of(&list.span, list.kind, list.columns.clone())
+            }
+            _ => Box::new(fields(&self.json).flat_map(|(name, value)| -> Each<'_, String> {
+                let is_long = items(value).nth(SHORT_LIST).is_some()
+                    || items(value).any(|item| item.starts_with('{'));
+                match value.strip_prefix('[').and_then(|text| self.grid(text)) {
+                    Some(grid) => self.records_of(&grid.span, grid.kind, grid.columns),
+                    None if is_long => {
+                        Box::new(once(format!("{name}:")).chain(items(value).map(inline_text)))
+                    }
+                    None => {
+                        let mut line = inline_text(value);
+                        line.insert_str(0, &format!("{name}: "));
+                        Box::new(once(line))
+                    }
+                }
+            })),
+        }
+    }
+
+    fn records_of(&self, span: &Range<usize>, kind: Kind, names: Vec<String>) -> Each<'_, String> {
+        let rows = values(&self.json[span.clone()]);
+        let Kind::Grid(first) = kind else { return Box::new(rows.map(inline_text)) };
+        Box::new(rows.zip(1_u64..).skip(first).map(move |(row, number)| {
+            let named = names
+                .iter()
+                .zip(items(row))
+                .map(|(name, value)| format!("{name}: {}", cell(value)));
+            format!("row {number}: {}", Vec::from_iter(named).join(", "))
+        }))
+    }
+}
+
+fn cell(value: &str) -> String {
+    if value == "null" { String::new() } else { inline_text(value) }
+}
+
+/// The texts of an array, if they could be the names of columns.
+fn as_names(array: &str) -> Option<Vec<String>> {
+    let name = |cell: &str| (cell.starts_with('"') && cell.len() > 2).then(|| inline_text(cell));
+    let mut names: Vec<_> = items(array).take(MAX_WIDTH + 1).map(name).collect::<Option<_>>()?;
+    let are_distinct = BTreeSet::from_iter(&names).len() == names.len();
+    names
+        .iter_mut()
+        .for_each(|name| *name = name[..name.floor_char_boundary(MAX_NAME_BYTES)].into());
+    (are_distinct && (1..=MAX_WIDTH).contains(&names.len())).then_some(names)
 }
 
 fn from_python(result: &str) -> Cow<'_, str> {
@@ -63,130 +243,6 @@ fn from_python(result: &str) -> Cow<'_, str> {
     })
 }
 
-fn list(records: &[&RawValue]) -> Option<Data> {
-    let (mut builder, mut members) = (Builder::default(), Vec::new());
-    for record in records {
-        let record: Value = serde_json::from_str(record.get()).ok()?;
-        builder.push(&record);
-        members.extend((!record.is_object()).then(|| inline(&record)));
-    }
-    Some(Data { members: Some(members), ..builder.finish(Some(records.len())) })
-}
-
-/// An object's longest list is taken to be what it is about.
-fn fields(object: Map<String, Value>) -> Option<Data> {
-    let (mut builder, mut table) = (Builder::default(), None::<Table>);
-    for (name, value) in &object {
-        if let Some(rows) = value.as_array()
-            && builder.push_grid(rows, Some(&object))
-        {
-            table = builder.take_table().into_iter().chain(table).max_by_key(Table::len);
-            continue;
-        }
-        let is_long = |items: &&Vec<Value>| items.len() > 8 || items.iter().any(Value::is_object);
-        let Some(records) = value.as_array().filter(is_long) else {
-            builder.add_line(&format!("{name}: {}", inline(value)));
-            continue;
-        };
-        builder.add_line(&format!("{name}:"));
-        records.iter().for_each(|record| builder.push(record));
-        table = builder.take_table().into_iter().chain(table).max_by_key(Table::len);
-    }
-    // Numbers by date or by name are a series.
-    if object.len() > 1 && object.values().all(Value::is_number) {
-        let series = table.insert(Table::default());
-        for (name, value) in &object {
-            series.push_named([("key", name.clone()), ("value", value.to_string())].into_iter());
-        }
-    }
-    let longest = object.values().filter_map(Value::as_array).max_by_key(|members| members.len());
-    let members =
-        longest.filter(|_| table.is_none()).map(|members| members.iter().map(inline).collect());
-    Some(Data { table, members, ..builder.finish(None) })
-}
-
-#[derive(Default)]
-struct Builder {
-    lines: String,
-    ends: Vec<usize>,
-    table: Table,
-}
-
-impl Builder {
-    fn add_line(&mut self, line: &str) {
-        self.lines.extend([line, "\n"]);
-        self.ends.push(self.lines.len() - 1);
-    }
-
-    fn take_table(&mut self) -> Option<Table> {
-        Some(std::mem::take(&mut self.table)).filter(|table| table.len() > 0)
-    }
-
-    fn push(&mut self, record: &Value) {
-        self.add_line(&inline(record));
-        if let Some(fields) = record.as_object() {
-            self.table
-                .push_named(fields.iter().map(|(name, value)| (name.as_str(), inline(value))));
-        }
-    }
-
-    /// Adds rows of cells, if their columns have names: in a list `beside` them, or else in the first row.
-    fn push_grid(&mut self, rows: &[Value], beside: Option<&Map<String, Value>>) -> bool {
-        let Some(rows) = rows.iter().map(Value::as_array).collect::<Option<Vec<_>>>() else {
-            return false;
-        };
-        let Some(width) = rows.iter().map(|row| row.len()).max().filter(|width| *width > 0) else {
-            return false;
-        };
-        let as_names = |cells: &'_ Vec<Value>| {
-            let names = cells
-                .iter()
-                .map(|cell| cell.as_str().filter(|name| !name.is_empty()).map(String::from))
-                .collect::<Option<Vec<_>>>()?;
-            (BTreeSet::from_iter(&names).len() == width && names.len() == width).then_some(names)
-        };
-        let given =
-            beside.into_iter().flat_map(Map::values).filter_map(Value::as_array).find_map(as_names);
-        let first = usize::from(given.is_none());
-        let Some(names) = given.or_else(|| as_names(rows[0]).filter(|_| rows.len() > 1)) else {
-            return false;
-        };
-        for (row, number) in rows.iter().zip(1..).skip(first) {
-            let cell = |cell: &Value| if cell.is_null() { String::new() } else { inline(cell) };
-            let cells = names.iter().map(String::as_str).zip(row.iter().map(cell));
-            let named = Vec::from_iter(cells.clone().map(|(name, cell)| format!("{name}: {cell}")));
-            self.add_line(&format!("row {number}: {}", named.join(", ")));
-            self.table.push_named(cells);
-        }
-        true
-    }
-
-    fn finish(mut self, length: Option<usize>) -> Data {
-        self.lines.pop();
-        Data { table: self.take_table(), lines: self.lines, ends: self.ends, length, members: None }
-    }
-}
-
-/// A JSON value on one line, without quotes or braces.
-pub fn inline(value: &Value) -> String {
-    let nested = |value: &Value| match value {
-        Value::Object(_) => format!("({})", inline(value)),
-        _ => inline(value),
-    };
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Array(items) => {
-            format!("[{}]", items.iter().map(nested).collect::<Vec<_>>().join("; "))
-        }
-        Value::Object(fields) => fields
-            .iter()
-            .map(|(name, value)| format!("{name}: {}", nested(value)))
-            .collect::<Vec<_>>()
-            .join(", "),
-        other => other.to_string(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     #[test]
@@ -196,10 +252,18 @@ mod tests {
             r#"{"at": "A1", "cells": [["tent", "beds"], ["Fox", 2], ["Owl"]]}"#,
             r#"{"columns": ["tent", "beds"], "rows": [["Fox", 2], ["Owl", null]]}"#,
         ] {
-            let table = super::parse(result).unwrap().table.unwrap();
-            assert_eq!(table.lines(), ["tent: Fox, beds: 2", "tent: Owl, beds: "], "{result}");
+            let data = super::Data::parse(result).unwrap();
+            assert_eq!(data.columns(), ["tent", "beds"], "{result}");
+            assert_eq!(
+                Vec::from_iter(data.rows().unwrap()),
+                [["Fox", "2"], ["Owl", ""]],
+                "{result}"
+            );
         }
-        assert!(super::parse("[[1, 2], [3, 4]]").unwrap().table.is_none());
+        let wide = Vec::from_iter((0..200).map(|n| format!("{n}{}", "?".repeat(300))));
+        let wide = serde_json::json!([wide, [1]]).to_string();
+        assert_eq!(super::Data::parse(&wide).unwrap().columns().len(), 128);
+        assert!(super::Data::parse("[[1, 2], [3, 4]]").unwrap().columns().is_empty());
     }
 
     #[test]
@@ -209,10 +273,13 @@ mod tests {
             r#"[{'name': 'None\'s "Jam"', 'lid': None}, {'name': "O'Neil", 'tags': [True]}]"#,
             "{\"name\": \"None's \\\"Jam\\\"\", \"lid\": null}\r\n{\"name\": \"O'Neil\", \"tags\": [true]}",
         ] {
-            let data = super::parse(result).unwrap();
-            assert_eq!(data.lines, "name: None's \"Jam\", lid: null\nname: O'Neil, tags: [true]");
-            assert_eq!(data.table.unwrap().columns, ["name", "lid", "tags"]);
+            let data = super::Data::parse(result).unwrap();
+            assert_eq!(
+                Vec::from_iter(data.records()).join("\n"),
+                "name: None's \"Jam\", lid: null\nname: O'Neil, tags: [true]"
+            );
+            assert_eq!(data.columns(), ["name", "lid", "tags"]);
         }
-        assert!(super::parse("[FILE] a.txt").is_none());
+        assert!(super::Data::parse("[FILE] a.txt").is_none());
     }
 }

@@ -1,6 +1,6 @@
 //! The part of a result that bears on a question, chosen without a model.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crp_core::{mention, text};
 
@@ -29,76 +29,124 @@ pub struct Excerpt {
 /// are too short to stand alone, the first line and their neighbours. If no line has any, its
 /// beginning.
 pub fn excerpt(result: &str, question: &str, max_bytes: usize) -> Excerpt {
-    choose(result, question, max_bytes, false)
-}
-
-/// The same, of lines that each stand alone.
-pub(super) fn of_records(records: &str, question: &str, max_bytes: usize) -> Excerpt {
-    choose(records, question, max_bytes, true)
-}
-
-fn choose(result: &str, question: &str, max_bytes: usize, are_records: bool) -> Excerpt {
-    let result = result.trim();
-    if result.len() <= max_bytes {
-        return Excerpt { text: result.to_owned(), partial: false, matched: true };
+    match result.trim() {
+        whole if whole.len() <= max_bytes => {
+            Excerpt { text: whole.into(), partial: false, matched: true }
+        }
+        result => choose(|| [result].into_iter(), question, max_bytes, false),
     }
+}
+
+/// The same of `texts` that are too long together, and are gone through twice. If they `are_records`, each
+/// line stands alone.
+pub(super) fn choose<I: Iterator<Item: AsRef<str>>>(
+    texts: impl Fn() -> I,
+    question: &str,
+    max_bytes: usize,
+    are_records: bool,
+) -> Excerpt {
     let piece_bytes = (max_bytes / 2).clamp(4, PIECE_BYTES);
-    let pieces: Vec<_> = result.lines().flat_map(|line| pieces(line.trim(), piece_bytes)).collect();
-    let matches = best_matches(&pieces, question);
-    let wanted: Box<dyn Iterator<Item = usize>> = if matches.is_empty() {
-        Box::new(0..pieces.len())
-    } else if are_records {
-        Box::new(matches.iter().copied())
-    } else if let Some(header) = header_of(&pieces, matches[0]) {
-        Box::new([matches[0], header].into_iter().chain(matches.iter().copied()))
-    } else if matches.iter().all(|&index| stands_alone(result, pieces[index])) {
+    // More than can fit.
+    let most = max_bytes / GAP.len() + 1;
+    let matches = best_matches(texts(), piece_bytes, question, most);
+    let around =
+        |&index: &usize| [index + 1, index.saturating_sub(1), index + 2, index.saturating_sub(2)];
+    let candidates = match matches.is_empty() {
+        true => Vec::from_iter(0..most),
+        false => {
+            let near = matches.iter().flat_map(around);
+            matches.iter().take(1).chain(&[0]).chain(&matches).copied().chain(near).collect()
+        }
+    };
+    let seen = Seen::gather(texts(), piece_bytes, &candidates, matches.first().copied());
+    let wanted = match seen.header {
+        _ if matches.is_empty() => candidates,
+        _ if are_records => matches.clone(),
+        Some(header) => [&[matches[0], header], &matches[..]].concat(),
         // A small model takes a value from the line next door as readily as from the right one.
-        Box::new(matches.iter().copied())
-    } else {
-        let around = |&index: &usize| {
-            [index + 1, index.saturating_sub(1), index + 2, index.saturating_sub(2)]
-        };
-        let near = matches.iter().flat_map(around).filter(|&index| index < pieces.len());
-        Box::new(matches.iter().take(1).chain(&[0]).chain(&matches).copied().chain(near))
+        None if matches.iter().all(|index| seen.standing_alone.contains(index)) => matches.clone(),
+        None => candidates,
     };
 
-    let (mut chosen, mut size) = (BTreeSet::new(), GAP.len());
-    for index in wanted.filter(|&index| index < pieces.len()) {
-        if !chosen.contains(&index) {
-            size += pieces[index].len() + 1 + GAP.len();
+    let (mut chosen, mut size) = (BTreeMap::new(), GAP.len());
+    for (index, piece) in wanted.iter().filter_map(|index| seen.pieces.get_key_value(index)) {
+        if !chosen.contains_key(index) {
+            size += piece.len() + 1 + GAP.len();
             if size > max_bytes {
                 break;
             }
-            chosen.insert(index);
+            chosen.insert(*index, piece.as_str());
         }
     }
     let (mut text, mut next) = (String::new(), 0);
-    for &index in &chosen {
-        text.extend([if index == next { "" } else { GAP }, pieces[index], "\n"]);
+    for (&index, piece) in &chosen {
+        text.extend([if index == next { "" } else { GAP }, piece, "\n"]);
         next = index + 1;
     }
-    if next < pieces.len() && max_bytes >= GAP.len() {
+    if next < seen.count && max_bytes >= GAP.len() {
         text.push_str(GAP);
     }
-    let matched = !matches.is_empty() && matches.iter().all(|index| chosen.contains(index));
-    Excerpt { text: text.trim_end().to_owned(), partial: chosen.len() < pieces.len(), matched }
+    let matched = !matches.is_empty() && matches.iter().all(|index| chosen.contains_key(index));
+    Excerpt { text: text.trim_end().to_owned(), partial: chosen.len() < seen.count, matched }
 }
 
-/// The header over `row`, if that is a row of a table inside other text, as in a diff.
-fn header_of(pieces: &[&str], row: usize) -> Option<usize> {
-    let commas = |index: usize| pieces[index].matches(',').count();
-    let is_row = commas(row) > 1 && !pieces[row].contains(", ");
-    let mut above = (0..row).rev().take_while(|&index| is_row && commas(index) == commas(row));
-    above.find(|&index| !pieces[index].contains(|c: char| c.is_ascii_digit()))
+/// Some pieces, by their indices.
+#[derive(Default)]
+struct Seen {
+    pieces: BTreeMap<usize, String>,
+    /// Those that are a whole line, and long enough to be a whole record.
+    standing_alone: BTreeSet<usize>,
+    /// The header over the best match, if that is a row of a table inside other text, as in a diff.
+    header: Option<usize>,
+    /// How many there are, up to one past the last that is wanted.
+    count: usize,
 }
 
-/// Whether `piece`, a slice of `result`, is a whole line that is long enough to be a whole record.
-fn stands_alone(result: &str, piece: &str) -> bool {
-    let start = piece.as_ptr() as usize - result.as_ptr() as usize;
-    let (before, after) = (result[..start].trim_end_matches(' '), &result[start + piece.len()..]);
-    piece.len() >= RECORD_BYTES
-        && (before.is_empty() || before.ends_with('\n'))
-        && (after.is_empty() || after.starts_with(['\r', '\n']))
+impl Seen {
+    fn gather(
+        texts: impl Iterator<Item: AsRef<str>>,
+        piece_bytes: usize,
+        wanted: &[usize],
+        best: Option<usize>,
+    ) -> Self {
+        let wanted = BTreeSet::from_iter(wanted.iter().copied());
+        let end = wanted.last().map_or(0, |last| last + 2);
+        let (mut seen, mut header, mut width) = (Self::default(), None::<(usize, String)>, 0);
+        for_each_piece(texts, piece_bytes, |piece, is_whole| {
+            let (index, commas) = (seen.count, piece.matches(',').count());
+            if std::mem::replace(&mut width, commas) != commas {
+                header = None;
+            }
+            if Some(index) == best && commas > 1 && !piece.contains(", ") {
+                seen.header = header.as_ref().map(|(index, _)| *index);
+                seen.pieces.extend(header.take());
+            } else if commas > 1 && !piece.contains(|c: char| c.is_ascii_digit()) {
+                header = Some((index, piece.into()));
+            }
+            if wanted.contains(&index) {
+                seen.pieces.insert(index, piece.into());
+                seen.standing_alone
+                    .extend((is_whole && piece.len() >= RECORD_BYTES).then_some(index));
+            }
+            seen.count += 1;
+            seen.count < end
+        });
+        seen
+    }
+}
+
+/// Gives `visit` each piece and whether it is a whole line, for as long as it says so.
+fn for_each_piece(
+    mut texts: impl Iterator<Item: AsRef<str>>,
+    piece_bytes: usize,
+    mut visit: impl FnMut(&str, bool) -> bool,
+) {
+    texts.all(|text| {
+        let mut lines = text.as_ref().lines().map(str::trim);
+        lines.all(|line| {
+            pieces(line, piece_bytes).all(|piece| visit(piece, piece.len() == line.len()))
+        })
+    });
 }
 
 fn pieces(mut line: &str, max_bytes: usize) -> impl Iterator<Item = &str> {
@@ -126,8 +174,13 @@ fn has_word(line: &str, word: &str) -> bool {
         })
 }
 
-/// The indices of the pieces that match nearly as well as the best one, best first.
-fn best_matches(pieces: &[&str], question: &str) -> Vec<usize> {
+/// The indices of at `most` so many pieces that match nearly as well as the best one, best first.
+fn best_matches(
+    texts: impl Iterator<Item: AsRef<str>>,
+    piece_bytes: usize,
+    question: &str,
+    most: usize,
+) -> Vec<usize> {
     let codes =
         question.split_whitespace().map(mention::bare).filter(|word| mention::is_code(word));
     let stems = text::term_prefixes(question);
@@ -135,25 +188,41 @@ fn best_matches(pieces: &[&str], question: &str) -> Vec<usize> {
     if terms.is_empty() {
         return Vec::new();
     }
-    let mut pieces_with = vec![Vec::new(); terms.len()];
-    for (index, piece) in pieces.iter().enumerate() {
-        let piece = piece.to_lowercase();
-        for (found, term) in pieces_with.iter_mut().zip(&terms) {
-            found.extend(has_word(&piece, term).then_some(index));
+    // For each piece that has any terms: its index, and a bit for each.
+    let (mut found, mut total, mut counts) = (Vec::<(u32, u32)>::new(), 0, [0_u32; MAX_TERMS]);
+    for_each_piece(texts, piece_bytes, |piece, _| {
+        let (piece, mut bits) = (piece.to_lowercase(), 0);
+        for (at, _) in terms.iter().enumerate().filter(|(_, term)| has_word(&piece, term)) {
+            (bits, counts[at]) = (bits | 1 << at, counts[at] + 1);
         }
+        found.extend((bits != 0).then_some((total, bits)));
+        total += 1;
+        total < u32::MAX
+    });
+    // A code says which record, and a word only which part of it.
+    let rarity = |(term, count): (&String, u32)| {
+        (if mention::is_code(term) { CODE_WEIGHT } else { 1.0 })
+            * (f64::from(total) / f64::from(count)).ln()
+    };
+    let rarities = Vec::from_iter(terms.iter().zip(counts).map(rarity));
+    let score = |bits: u32| -> f64 {
+        rarities
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| bits >> at & 1 == 1)
+            .map(|(_, rarity)| rarity)
+            .sum()
+    };
+    let best = found.iter().map(|&(_, bits)| score(bits)).fold(0.0, f64::max);
+    found.retain(|&(_, bits)| score(bits) > 0.7 * best);
+    let order =
+        |a: &(u32, u32), b: &(u32, u32)| score(b.1).total_cmp(&score(a.1)).then(a.0.cmp(&b.0));
+    if found.len() > most {
+        found.select_nth_unstable_by(most, order);
+        found.truncate(most);
     }
-    let mut scores = vec![0.0; pieces.len()];
-    for (found, term) in pieces_with.into_iter().zip(&terms) {
-        // A code says which record, and a word only which part of it.
-        let weight = if mention::is_code(term) { CODE_WEIGHT } else { 1.0 };
-        let rarity = weight * (pieces.len() as f64 / found.len() as f64).ln();
-        found.into_iter().for_each(|index| scores[index] += rarity);
-    }
-    let best = scores.iter().copied().fold(0.0, f64::max);
-    let mut matches: Vec<_> =
-        (0..pieces.len()).filter(|&index| scores[index] > 0.7 * best).collect();
-    matches.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
-    matches
+    found.sort_by(order);
+    found.iter().map(|&(index, _)| index as usize).collect()
 }
 
 #[cfg(test)]

@@ -1,36 +1,38 @@
-//! Rows and columns, in little more memory than their text.
+//! Rows and columns of CSV.
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 
-/// Further fields of a record are left out of its row.
-const MAX_COLUMNS: usize = 128;
+use super::{MAX_COLUMNS, MAX_NAME_BYTES};
+
+/// A text with a longer line is not CSV. The reader would take 20 times its size.
+const MAX_LINE_BYTES: usize = 1024 * 1024;
 /// The rows that decide which separator a text has.
 const SAMPLE_ROWS: usize = 30;
 /// The most rows of titles before the header.
 const MAX_TITLE_ROWS: usize = 3;
 
-#[derive(Default)]
-pub(crate) struct Table {
+pub(super) struct Table<'a> {
+    text: &'a str,
+    separator: u8,
+    /// The rows of titles, and the header.
+    skipped: usize,
     pub columns: Vec<String>,
-    /// Every cell, end to end.
-    text: String,
-    cell_ends: Vec<usize>,
-    /// Each row's end in `cell_ends`. A row may be shorter than the header.
-    row_ends: Vec<usize>,
-    /// Whether `1,5` is one and a half, as it is where cells are parted by semicolons.
-    pub decimal_comma: bool,
-    /// The line of a spreadsheet's closing total, which is no row of it.
-    pub total: Option<String>,
+    /// Without a spreadsheet's closing total, which is no row of it.
+    pub length: usize,
 }
 
-impl Table {
+impl<'a> Table<'a> {
     /// `None` unless a header and its rows have the same number of cells. Unless the text `is_known`
     /// to be a table, the header must also look like one.
-    pub(super) fn from_csv(text: &str, is_known: bool) -> Option<Self> {
+    pub(super) fn from_csv(text: &'a str, is_known: bool) -> Option<Self> {
         // A tab at either end may stand beside an empty cell.
         let text = text.trim_matches(['\u{feff}', '\r', '\n', ' ']);
+        if text.split(['\n', '\r']).any(|line| line.len() > MAX_LINE_BYTES) {
+            return None;
+        }
+        let opening = &text[..text.floor_char_boundary(4 * MAX_LINE_BYTES)];
         let fits = b",\t;".iter().filter_map(|&separator| {
-            let sample: Vec<_> = records(text, separator).take(SAMPLE_ROWS).collect();
+            let sample: Vec<_> = records(opening, separator).take(SAMPLE_ROWS).collect();
             let filled =
                 |record: &StringRecord| record.iter().filter(|cell| !cell.is_empty()).count();
             let titles =
@@ -52,78 +54,54 @@ impl Table {
         for (name, number) in header.iter().zip(1..) {
             // A condition finds its column by name.
             let is_taken = name.is_empty() || columns.iter().any(|known| known == name);
-            columns.push(if is_taken { format!("column {number}") } else { name.into() });
+            columns.push(if is_taken {
+                format!("column {number}")
+            } else {
+                name[..name.floor_char_boundary(MAX_NAME_BYTES)].into()
+            });
         }
-        let mut table = Self { columns, decimal_comma: separator == b';', ..Self::default() };
-        rows.for_each(|row| table.push(row.iter()));
         // A separator at the end of each line makes no column.
-        let is_used = |&column: &usize| {
-            !header[column].is_empty()
-                || (0..table.len()).any(|row| !table.cell(row, column).is_empty())
+        let width_of = |row: &StringRecord| {
+            (0..header.len()).rfind(|&at| row.get(at).is_some_and(|cell| !cell.is_empty()))
         };
-        let width = (0..header.len()).rfind(is_used)? + 1;
-        table.columns.truncate(width);
-        let label = table.cell(table.len().checked_sub(1)?, 0).trim_end_matches(':').to_lowercase();
-        if matches!(&*label, "total" | "totals" | "sum" | "grand total") {
-            table.total = Some(table.line(table.len() - 1));
-            table.row_ends.pop();
+        let (mut last_used, mut length, mut last) = (width_of(&header), 0, None);
+        for row in rows {
+            (last_used, length) = (last_used.max(width_of(&row)), length + 1);
+            last = Some(row);
         }
-        Some(table)
+        columns.truncate(last_used? + 1);
+        let label = last?[0].trim_end_matches(':').to_lowercase();
+        length -= usize::from(matches!(&*label, "total" | "totals" | "sum" | "grand total"));
+        Some(Self { text, separator, skipped: titles + 1, columns, length })
     }
 
-    pub(super) fn push_named<'a>(&mut self, fields: impl Iterator<Item = (&'a str, String)>) {
-        let mut cells = Vec::new();
-        for (name, value) in fields {
-            let column =
-                self.columns.iter().position(|known| known == name).unwrap_or(self.columns.len());
-            if column < MAX_COLUMNS {
-                self.columns.extend((column == self.columns.len()).then(|| name.to_owned()));
-                cells.resize(cells.len().max(column + 1), String::new());
-                cells[column] = value;
+    /// Whether `1,5` is one and a half, as it is where cells are parted by semicolons.
+    pub(super) fn has_decimal_commas(&self) -> bool {
+        self.separator == b';'
+    }
+
+    pub(super) fn rows(&self) -> impl Iterator<Item = Vec<String>> {
+        let cells = |row: StringRecord| {
+            (0..self.columns.len()).map(|at| row.get(at).unwrap_or_default().into()).collect()
+        };
+        records(self.text, self.separator).skip(self.skipped).take(self.length).map(cells)
+    }
+
+    /// Each row and any total, with each cell beside its name, so that a model need not count commas.
+    pub(super) fn lines(&self) -> impl Iterator<Item = String> {
+        records(self.text, self.separator).skip(self.skipped).map(|row| {
+            let mut line = String::new();
+            for at in 0..row.len().max(self.columns.len()) {
+                let (gap, cell) =
+                    (if at == 0 { "" } else { ", " }, row.get(at).unwrap_or_default());
+                match self.columns.get(at) {
+                    Some(name) => line.extend([gap, name, ": ", cell]),
+                    None if cell.is_empty() => {}
+                    None => line += &format!("{gap}column {}: {cell}", at + 1),
+                }
             }
-        }
-        self.push(cells.iter().map(String::as_str));
-    }
-
-    fn push<'a>(&mut self, cells: impl Iterator<Item = &'a str>) {
-        for cell in cells {
-            self.text.push_str(cell);
-            self.cell_ends.push(self.text.len());
-        }
-        self.row_ends.push(self.cell_ends.len());
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.row_ends.len()
-    }
-
-    pub(crate) fn cell(&self, row: usize, column: usize) -> &str {
-        let before =
-            |ends: &[usize], index: usize| index.checked_sub(1).map_or(0, |index| ends[index]);
-        let index = before(&self.row_ends, row) + column;
-        if index >= self.row_ends[row] {
-            return "";
-        }
-        &self.text[before(&self.cell_ends, index)..self.cell_ends[index]]
-    }
-
-    fn fields(&self, row: usize) -> Vec<(String, String)> {
-        let width = self.row_ends[row] - row.checked_sub(1).map_or(0, |row| self.row_ends[row]);
-        let unnamed =
-            (self.columns.len()..width).filter(|&column| !self.cell(row, column).is_empty());
-        let unnamed = unnamed.map(|column| (column, format!("column {}", column + 1)));
-        let names = self.columns.iter().cloned().enumerate().chain(unnamed);
-        names.map(|(column, name)| (name, self.cell(row, column).to_owned())).collect()
-    }
-
-    pub(super) fn lines(&self) -> Vec<String> {
-        (0..self.len()).map(|row| self.line(row)).chain(self.total.clone()).collect()
-    }
-
-    /// A row with each cell beside its name, so that a model need not count commas.
-    pub(crate) fn line(&self, row: usize) -> String {
-        let named = self.fields(row).into_iter().map(|(name, value)| format!("{name}: {value}"));
-        named.collect::<Vec<_>>().join(", ")
+            line
+        })
     }
 }
 

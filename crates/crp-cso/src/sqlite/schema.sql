@@ -1,4 +1,4 @@
--- Formats 1 and 2. Each `body` is JSON.
+-- Format 1. Each `body` is JSON. Format 2 adds the table `erasures` and the index `owners`, when a file is opened.
 
 CREATE TABLE sessions (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -171,3 +171,27 @@ fn a_search_puts_what_was_asked_for_first() {
     let found = session.store().search(session.id(), &["kiln".into(), "7".into()], 2).unwrap();
     assert_eq!((found.len(), &found[0]), (2, &Memory::Result(asked)));
 }
+
+#[test]
+fn a_session_goes_with_its_owner_and_old_ones_unless_they_are_in_use() {
+    let place = Place::new();
+    let (store, receipt) = (place.sessions(), format!("{}1", SessionInfo::RECEIPT_PREFIX));
+    let names = ["parent", "child", &receipt, "old", "busy", "recent", "its child"];
+    let ids = names.map(|name| {
+        store.open(Some(name), if name == "recent" { 9.0 } else { 1.0 }).unwrap().session_id
+    });
+    for (owned, owner) in [(1, 0), (2, 1), (6, 5)] {
+        let owner = Record::Slot(Slot::Owner, ids[owner].to_string());
+        store.commit(&ids[owned], &[owner], Durability::Process).unwrap();
+    }
+    let left =
+        || Vec::from_iter(names.into_iter().filter(|name| store.find(name).unwrap().is_some()));
+    assert_eq!(store.list(0..9).unwrap().len(), 6);
+
+    let _claim = store.claim(&ids[4]).unwrap();
+    assert!(store.delete_all(&[ids[0].clone(), ids[4].clone()]).is_err());
+    assert_eq!(left(), names);
+    store.delete_all(&ids[..2]).unwrap();
+    assert_eq!(left(), names[3..]);
+    assert_eq!((store.prune(5.0), left()), (Ok(1), names[4..].to_vec()));
+}

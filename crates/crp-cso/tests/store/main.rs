@@ -16,19 +16,42 @@ impl Place {
     fn sessions(&self) -> Arc<dyn SessionStore> {
         Arc::new(SqliteSessions::open_in(self.0.path()).unwrap())
     }
+
+    fn has(&self, word: &str) -> bool {
+        let files = self
+            .0
+            .path()
+            .read_dir()
+            .unwrap()
+            .filter_map(|file| std::fs::read(file.unwrap().path()).ok());
+        files.into_iter().any(|bytes| String::from_utf8_lossy(&bytes).contains(word))
+    }
 }
 
 #[test]
-fn a_deleted_session_leaves_nothing_in_the_file() {
+fn a_deleted_session_leaves_nothing_in_the_files_of_an_open_store() {
     let place = Place::new();
     let [a, b] = ["a", "b"].map(|name| any_store::session_in(&place, name));
-    any_store::keep(&a, 1, "celadon");
-    any_store::keep(&b, 1, "tenmoku");
+    for kiln in 0..60 {
+        any_store::keep(&a, kiln, &"celadon ".repeat(kiln as usize * 17));
+        any_store::keep(&b, kiln, &"tenmoku ".repeat(60 - kiln as usize));
+    }
+    a.commit(vec![Record::Evict(9000)], Durability::Process).unwrap();
     b.store().delete(a.id()).unwrap();
-    drop((a, b));
-    let file = std::fs::read(place.0.path().join("sessions.db")).unwrap();
-    let file = String::from_utf8_lossy(&file);
-    assert!(file.contains("tenmoku") && !file.contains("celadon"));
+    assert!(place.has("tenmoku") && !place.has("celadon"));
+}
+
+#[test]
+fn what_format_1_deleted_is_erased_when_the_file_is_opened() {
+    let place = Place::new();
+    any_store::keep(&any_store::session_in(&place, "a"), 1, "celadon");
+    let earlier = rusqlite::Connection::open(place.0.path().join("sessions.db")).unwrap();
+    let deletion = "PRAGMA secure_delete = 0; DROP TABLE erasures; PRAGMA user_version = 1; DELETE FROM sessions;
+        DELETE FROM memories WHERE memories MATCH 'celadon'";
+    earlier.execute_batch(deletion).unwrap();
+    assert!(place.has("celadon"));
+    place.sessions();
+    assert!(!place.has("celadon"));
 }
 
 #[test]

@@ -75,11 +75,11 @@ async function watch() {
         throw new Error("its stream ended");
       }
       const view = await get(sessionPath(session.id));
-      const { valid, entries, reason } = await post("crp/v3/verify-chain", { session_id: session.id });
+      const { valid, entries, reason, unsigned = [] } = await post("crp/v3/verify-chain", { session_id: session.id });
       if (signal.aborted) return;
       session.view = { ...view, running_here: false };
       chain.className = valid ? "badge valid" : "badge broken";
-      chain.textContent = valid ? `✓ chain verified, ${counted(entries, "event")}` : inert(reason);
+      chain.textContent = inert(valid ? [`✓ chain verified, ${counted(entries, "event")}`, ...unsigned].join("; ") : reason);
       chain.hidden = false;
       show();
       return await listSessions();

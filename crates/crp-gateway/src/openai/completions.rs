@@ -10,7 +10,7 @@ use crp::{
     protocol::{
         Contract, FinishReason, Message, ModelRequest, Role, Sampling, Usage, cache,
         chain::hash_of,
-        headers::{NONCE, POLICY_APPLIED, SET_SESSION},
+        headers::{NONCE, SET_SESSION},
     },
     tcf::Query,
 };
@@ -25,7 +25,8 @@ use super::{
 };
 use crate::{
     access::Caller,
-    body::Body,
+    body,
+    idempotency::{Keyed, Once, REPLAYED},
     problem::{Answer, Headers, Problem},
     protocol::runs::refusal,
     wishes::Wishes,
@@ -35,11 +36,8 @@ use crate::{
 const USUAL_REPLY_TOKENS: usize = 4096;
 const LEAST_REPLY_TOKENS: usize = 256;
 
-pub(crate) async fn create(
-    caller: Caller,
-    wishes: Wishes,
-    Body(mut request): Body<ChatRequest>,
-) -> Answer<Response> {
+pub(crate) async fn create(caller: Caller, wishes: Wishes, keyed: Keyed) -> Answer<Response> {
+    let mut request: ChatRequest = body::parse(&keyed.body)?;
     request.check_support()?;
     let history = History::read(std::mem::take(&mut request.messages))?;
     request
@@ -49,7 +47,16 @@ pub(crate) async fn create(
     if request.tools.is_none() && matches!(choice, Choice::Required | Choice::Named(_)) {
         return Err(Problem::in_field("tool_choice", "tool_choice needs tools"));
     }
-    let (sampling, session) = (request.sampling()?, wishes.session(&caller.client).await?);
+    let (sampling, streams) = (request.sampling()?, request.stream == Some(true));
+    let once = keyed.claim(&caller.client).await?;
+    if let Some((writer, mut reply)) = once.reply::<(Writer, Reply)>()? {
+        reply.headers.insert(REPLAYED.into(), "true".into());
+        return Ok(if streams { writer.at_once(reply) } else { writer.whole(reply) });
+    }
+    let session = match once.session() {
+        Some(begun) => wishes.names_a_session().then(|| begun.to_string()),
+        None => wishes.session(&caller.client).await?,
+    };
 
     let has_tools = request.tools.is_some() || !caller.client.toolbox().descriptors().is_empty();
     let is_plain = request.tools.is_none() && (!has_tools || choice == Choice::None);
@@ -63,18 +70,34 @@ pub(crate) async fn create(
         };
     }
     let writer = Writer::new(caller.client.provider().id(), request.wants_usage());
-    let (shared, streams) = (caller.shared.clone(), request.stream == Some(true));
+    let (shared, has_key, kept) =
+        (caller.shared.clone(), once.has_key(), (once.clone(), writer.clone()));
     let (live, pieces) = mpsc::unbounded_channel();
     let answer = |stop| async move {
         let live = Some(live).filter(|_| streams);
-        let task =
-            Task { caller, wishes, request, history, contract, sampling, session, live, stop };
+        let task = Task {
+            caller,
+            wishes,
+            request,
+            history,
+            contract,
+            sampling,
+            session,
+            once,
+            live,
+            stop,
+        };
         let mut reply =
             if is_plain { task.plain().await? } else { task.with_tools(choice).await? };
         reply.headers.extend(conditional);
+        let (once, writer) = kept;
+        once.keep(reply.session.clone(), &(writer, &reply)).await;
         Ok(reply)
     };
     let mut work = shared.admission.start(answer).await?;
+    if has_key {
+        work.outlast_caller();
+    }
     if streams {
         writer.stream(work, pieces).await
     } else {
@@ -90,6 +113,7 @@ struct Task {
     contract: Contract,
     sampling: Sampling,
     session: Option<String>,
+    once: Once,
     live: Option<UnboundedSender<Piece>>,
     stop: CancellationToken,
 }
@@ -136,7 +160,12 @@ impl Task {
         let max_tokens = self.request.max_tokens().map_or_else(room, NonZeroUsize::get);
         let mut request = ModelRequest::new(messages, self.contract.clone(), max_tokens);
         request.sampling.clone_from(&self.sampling);
-        let chat = client.chat(request).tools(tools).terms(self.wishes.terms.clone());
+        let earlier_calls = if tools.is_empty() { Vec::new() } else { self.history.calls() };
+        let chat = client
+            .chat(request)
+            .tools(tools)
+            .after_calls(earlier_calls)
+            .terms(self.wishes.terms.clone());
         let chat = self.session.iter().fold(chat, Chat::in_session).until(self.stop.cancelled());
         let chat = self.live.iter().fold(chat, |chat, live| {
             chat.on_text(|session, text| drop(live.send((session.clone(), text.into()))))
@@ -155,7 +184,14 @@ impl Task {
         }
         let (calls, is_cut) =
             (Reply::named(client, result.pending_calls)?, result.finish == FinishReason::Length);
-        Ok(Reply { text: result.text, calls, is_cut, usage: result.usage, headers })
+        Ok(Reply {
+            session: result.session_id,
+            text: result.text,
+            calls,
+            is_cut,
+            usage: result.usage,
+            headers,
+        })
     }
 
     /// The loop, as far as its answer or the caller's next call.
@@ -184,7 +220,14 @@ impl Task {
             (Reply::named(&client, outcome.pending_calls)?, outcome.status == Status::Stopped);
         let is_in_form = !must_call && self.contract == Contract::Text;
         if is_in_form || is_cut || !calls.is_empty() {
-            return Ok(Reply { text: outcome.text, calls, is_cut, usage, headers });
+            return Ok(Reply {
+                session: outcome.session_id,
+                text: outcome.text,
+                calls,
+                is_cut,
+                usage,
+                headers,
+            });
         }
 
         // The loop answers in words, so the form that was asked for takes one more exchange.
@@ -192,18 +235,14 @@ impl Task {
         join(&mut messages, Role::Assistant, &outcome.text);
         let form = if must_call { "by calling a function" } else { "in the form that I need" };
         join(&mut messages, Role::User, &format!("Give that answer {form}."));
-        (self.session, self.wishes.terms.parent) = (None, Some(outcome.session_id));
-        self.wishes.terms.budget = outcome.allowance.budget;
-        if let Some(policy) = headers.get(POLICY_APPLIED) {
-            self.wishes.terms.policy = policy.parse().unwrap_or(self.wishes.terms.policy);
-        }
+        self.session = Some(outcome.session_id.to_string());
         let may_have_changed = outcome.calls_total > 0 && client.toolbox().has_own_changes();
         let reply =
             self.chat(messages, last_call).await.map_err(|problem| match may_have_changed {
                 true => problem.for_good().with(json!({"answer": outcome.text})),
                 false => problem,
             })?;
-        Ok(Reply { usage: usage + reply.usage, headers, ..reply })
+        Ok(Reply { session: outcome.session_id, usage: usage + reply.usage, headers, ..reply })
     }
 
     async fn dispatch(&self, transcript: Transcript) -> Answer<(RunResult, Usage)> {
@@ -216,8 +255,11 @@ impl Task {
             PositionedDispatch::max_output_tokens(dispatch, most)
                 .max_continuation_windows(NonZeroUsize::MIN)
         };
-        let dispatch =
-            self.request.max_tokens().into_iter().fold(self.wishes.shape(dispatch), within);
+        let dispatch = self
+            .request
+            .max_tokens()
+            .into_iter()
+            .fold(self.wishes.shape(self.once.shape(dispatch)), within);
         let result = dispatch
             .parallel_calls(self.request.parallel_tool_calls != Some(false))
             .on_event(|signed| usage = usage + shared.metrics.event(&signed.event.data))

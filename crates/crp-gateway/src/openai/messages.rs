@@ -164,6 +164,19 @@ impl History {
         transcript
     }
 
+    /// Its calls, without their results.
+    pub(super) fn calls(&self) -> Vec<FinishedCall> {
+        let bare = |entry: &Entry| match entry {
+            Entry::Ran(ran) => Some(FinishedCall {
+                id: ran.id.clone(),
+                call: ran.call.clone(),
+                result: String::new(),
+            }),
+            Entry::Said(_) => None,
+        };
+        self.0.iter().filter_map(bare).collect()
+    }
+
     /// All of it. A result goes in the user's turn, as a quotation.
     pub(super) fn whole(&self) -> Vec<Message> {
         let mut prompt = Vec::new();

@@ -16,7 +16,7 @@ use crp::{
 };
 use futures::{StreamExt, stream};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -28,7 +28,9 @@ use crate::{
 /// Words of a reply that is still being written, and its session.
 pub(super) type Piece = (SessionId, String);
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Reply {
+    pub session: SessionId,
     pub text: String,
     pub calls: Vec<ToolCall>,
     pub is_cut: bool,
@@ -64,16 +66,16 @@ struct AssistantMessage {
     tool_calls: Vec<ToolCall>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "FunctionCall")]
 pub(super) struct ToolCall {
     id: String,
     #[serde(rename = "type")]
-    kind: &'static str,
+    kind: String,
     function: Invocation,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Invocation {
     name: String,
     /// A JSON object, as text.
@@ -94,7 +96,7 @@ impl Reply {
         let named = |PendingCall { id, call }| {
             let name = client.toolbox().find(call.tool.as_str())?.name().into();
             let function = Invocation { name, arguments: call.arguments.to_string() };
-            Ok(ToolCall { id, kind: "function", function })
+            Ok(ToolCall { id, kind: "function".into(), function })
         };
         calls.into_iter().map(named).collect()
     }
@@ -117,6 +119,7 @@ impl Reply {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Writer {
     id: String,
     created: u64,
@@ -148,23 +151,11 @@ impl Writer {
         mut work: Work<Reply>,
         mut pieces: UnboundedReceiver<Piece>,
     ) -> Answer {
-        let opening = self.delta(json!({"role": "assistant", "content": ""}), None);
         let Some((session, first)) = pieces.recv().await else {
-            let mut reply = work.finished().await?;
-            let headers = std::mem::take(&mut reply.headers);
-            let said = match &reply.calls[..] {
-                [] => vec![json!({"content": reply.text})],
-                calls => Vec::from_iter(calls.iter().zip(0..).map(|(ToolCall { id, kind, function }, index)| {
-                    json!({"tool_calls": [{"index": index, "id": id, "type": kind, "function": function}]})
-                })),
-            };
-            let said = said.into_iter().map(|delta| self.delta(delta, None));
-            let chunks =
-                Vec::from_iter([opening].into_iter().chain(said).chain(self.ending(reply)));
-            return Ok(events(headers, stream::iter(chunks)));
+            return Ok(self.at_once(work.finished().await?));
         };
 
-        let begun = [opening, self.delta(json!({"content": first}), None)];
+        let begun = [self.opening(), self.delta(json!({"content": first}), None)];
         let rest = stream::unfold(Some((self, work, pieces)), async |state| {
             let (writer, mut work, mut pieces) = state?;
             let Some((_, text)) = pieces.recv().await else {
@@ -181,6 +172,25 @@ impl Writer {
             (PROTOCOL_VERSION.into(), WIRE_VERSION.into()),
         ];
         Ok(events(known.into(), stream::iter(begun).chain(rest.flat_map(stream::iter))))
+    }
+
+    /// A whole reply as a stream.
+    pub(super) fn at_once(self, mut reply: Reply) -> Response {
+        let headers = std::mem::take(&mut reply.headers);
+        let said = match &reply.calls[..] {
+                [] => vec![json!({"content": reply.text})],
+                calls => Vec::from_iter(calls.iter().zip(0..).map(|(ToolCall { id, kind, function }, index)| {
+                    json!({"tool_calls": [{"index": index, "id": id, "type": kind, "function": function}]})
+                })),
+            };
+        let said = said.into_iter().map(|delta| self.delta(delta, None));
+        let chunks =
+            Vec::from_iter([self.opening()].into_iter().chain(said).chain(self.ending(reply)));
+        events(headers, stream::iter(chunks))
+    }
+
+    fn opening(&self) -> Value {
+        self.delta(json!({"role": "assistant", "content": ""}), None)
     }
 
     /// Headers that could not be sent ahead of the words come with the reason that they ended.

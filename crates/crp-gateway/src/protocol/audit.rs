@@ -53,7 +53,7 @@ pub(crate) async fn verify(
 ) -> Answer<Json<Verdict>> {
     Ok(Json(match evidence {
         Evidence::SessionId(name) => {
-            with_audit(&caller, name, |audit| Ok(Verdict::of_chain(&audit.verify()?))).await?
+            with_audit(&caller, name, |audit| Ok(audit.check()?.1)).await?
         }
         Evidence::Trail(trail) => {
             let read =

@@ -132,8 +132,7 @@ pub(crate) async fn add(
 
 pub(crate) async fn remove(caller: Caller, Path(id): Path<String>) -> Answer<StatusCode> {
     with(caller, move |knowledge| {
-        knowledge.store().remove(&find(&knowledge, &id)?.id)?;
-        knowledge.store().reindex(false)?;
+        knowledge.remove(&[find(&knowledge, &id)?.id])?;
         Ok(StatusCode::NO_CONTENT)
     })
     .await

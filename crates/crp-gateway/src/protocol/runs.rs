@@ -6,17 +6,18 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use crp::{
-    CapabilityDescriptor, EventData, Resolution, RunResult,
+    CapabilityDescriptor, EventData, Resolution, RunResult, Status,
     protocol::{SessionId, headers::SESSION_ID},
 };
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use crate::{
     access::Caller,
-    body::{Body, Path, Query},
+    body::{self, Path, Query},
+    idempotency::{Keyed, REPLAYED},
     problem::{Answer, Headers, Problem, blocking, header_map},
     wishes::Wishes,
 };
@@ -37,26 +38,30 @@ pub(crate) struct Manner {
     background: bool,
 }
 
+/// Each names its session, if any.
 enum Order {
-    Send(String),
-    Answer(String, Resolution),
-    Resume,
+    Send(NewRun),
+    Answer(String, String, Resolution),
+    Resume(String),
+}
+
+/// A result, as it is kept for a request that is sent again.
+#[derive(Serialize, Deserialize)]
+struct Kept<T> {
+    session: SessionId,
+    headers: Headers,
+    result: T,
 }
 
 pub(crate) async fn start(
     caller: Caller,
     wishes: Wishes,
     Query(manner): Query<Manner>,
-    Body(run): Body<NewRun>,
+    keyed: Keyed,
 ) -> Answer {
+    let run: NewRun = body::parse(&keyed.body)?;
     crp::stl::check_request(&run.request).map_err(crp::Error::from)?;
-    let (name, store) = (
-        wishes.session(&caller.client).await?.or(run.session),
-        caller.client.session_store().clone(),
-    );
-    let now = crp::now();
-    let session = blocking(move || Ok(store.open(name.as_deref(), now)?.session_id)).await?;
-    carry_out(caller, wishes, manner, session, Order::Send(run.request)).await
+    carry_out(caller, wishes, manner, keyed, Order::Send(run)).await
 }
 
 pub(crate) async fn answer(
@@ -64,10 +69,10 @@ pub(crate) async fn answer(
     wishes: Wishes,
     Path((name, request_id)): Path<(String, String)>,
     Query(manner): Query<Manner>,
-    Body(resolution): Body<Resolution>,
+    keyed: Keyed,
 ) -> Answer {
-    let session = id_of(&caller, name).await?;
-    carry_out(caller, wishes, manner, session, Order::Answer(request_id, resolution)).await
+    let order = Order::Answer(name, request_id, body::parse(&keyed.body)?);
+    carry_out(caller, wishes, manner, keyed, order).await
 }
 
 pub(crate) async fn resume(
@@ -75,9 +80,9 @@ pub(crate) async fn resume(
     wishes: Wishes,
     Path(name): Path<String>,
     Query(manner): Query<Manner>,
+    keyed: Keyed,
 ) -> Answer {
-    let session = id_of(&caller, name).await?;
-    carry_out(caller, wishes, manner, session, Order::Resume).await
+    carry_out(caller, wishes, manner, keyed, Order::Resume(name)).await
 }
 
 pub(crate) async fn stop(caller: Caller, Path(name): Path<String>) -> Answer<StatusCode> {
@@ -96,31 +101,56 @@ async fn id_of(caller: &Caller, name: String) -> Answer<SessionId> {
     caller.in_session(name, |_, _, info| Ok(info.session_id)).await
 }
 
+async fn session_for(order: &Order, caller: &Caller, wishes: &Wishes) -> Answer<SessionId> {
+    match order {
+        Order::Answer(name, ..) | Order::Resume(name) => id_of(caller, name.clone()).await,
+        Order::Send(run) => {
+            let name = wishes.session(&caller.client).await?.or(run.session.clone());
+            let store = caller.client.session_store().clone();
+            blocking(move || Ok(store.open(name.as_deref(), crp::now())?.session_id)).await
+        }
+    }
+}
+
 async fn carry_out(
     caller: Caller,
     wishes: Wishes,
     manner: Manner,
-    session: SessionId,
+    keyed: Keyed,
     order: Order,
 ) -> Answer {
+    let once = keyed.claim(&caller.client).await?;
+    if let Some(Kept::<Value> { session, mut headers, result }) = once.reply()? {
+        headers.insert(REPLAYED.into(), "true".into());
+        let whole = || (header_map(headers), Json(result)).into_response();
+        return Ok(if manner.background { accepted(&session) } else { whole() });
+    }
+    let session = match once.session() {
+        Some(begun) => begun,
+        None => session_for(&order, &caller, &wishes).await?,
+    };
+    let has_key = once.has_key();
     let (shared, id, (begun, has_begun)) =
         (caller.shared.clone(), session.clone(), oneshot::channel());
     let run = |stop: tokio_util::sync::CancellationToken| async move {
         let (Caller { shared, client, .. }, mut begun) = (caller, Some(begun));
         let conversation = client.session(&id);
         let dispatch = match order {
-            Order::Send(request) => conversation.send(request),
-            Order::Answer(checkpoint, resolution) => {
+            Order::Send(run) => conversation.send(run.request),
+            Order::Answer(_, checkpoint, resolution) => {
                 conversation.resume().answer_checkpoint(checkpoint, resolution)
             }
-            Order::Resume => conversation.resume(),
+            Order::Resume(_) => conversation.resume(),
         };
-        let ended = wishes.shape(dispatch).until(stop.cancelled()).on_event(|signed| {
+        let ended = wishes.shape(once.shape(dispatch)).until(stop.cancelled()).on_event(|signed| {
             shared.metrics.event(&signed.event.data);
             // By then the session is this run's, and no longer reads as waiting.
-            if let Some(begun) =
-                begun.take_if(|_| !matches!(signed.event.data, EventData::PolicyApplied { .. }))
-            {
+            if let Some(begun) = begun.take_if(|_| {
+                !matches!(
+                    signed.event.data,
+                    EventData::PolicyApplied { .. } | EventData::KeyAccepted { .. }
+                )
+            }) {
                 shared.admission.runs().insert(id.clone(), stop.clone());
                 begun.send(()).ok();
             }
@@ -129,9 +159,18 @@ async fn carry_out(
         // The session's next run may have begun already.
         shared.admission.runs().extract_if(|_, known| *known == stop).for_each(drop);
         let result = ended?;
-        Ok((wishes.headers(&client, &result)?, result))
+        let headers = wishes.headers(&client, &result)?;
+        // One that can go on is to do so when it is sent again.
+        if !result.resumable && result.halt.is_none() && result.status != Status::Waiting {
+            let kept = Kept { session: id.clone(), headers: headers.clone(), result: &result };
+            once.keep(id, &kept).await;
+        }
+        Ok((headers, result))
     };
     let mut work = shared.admission.start(run).await?;
+    if has_key {
+        work.outlast_caller();
+    }
     if !manner.background {
         let (headers, result) = work.finished().await?;
         return match refusal(&result, &headers) {
@@ -142,7 +181,7 @@ async fn carry_out(
     if has_begun.await.is_err() {
         work.finished().await?;
     }
-    work.detach();
+    work.outlast_caller();
     Ok(accepted(&session))
 }
 

@@ -137,3 +137,27 @@ async fn a_shutdown_stops_what_does_not_end_in_time_where_it_can_go_on() {
     let next = Rig::new(Gateway::new(client)).await;
     assert_eq!(got(next.chat(&body)).await.message()["content"], "It is 900.");
 }
+
+#[tokio::test]
+async fn slow_uploads_under_one_key_hold_up_no_other() {
+    use tokio::io::AsyncWriteExt;
+    let client = Script::new(&["Hello."]).builder().build().await.unwrap();
+    let rig =
+        Rig::new(Gateway::with_keys(["ada", "bo"].map(|key| (key.into(), client.clone())))).await;
+    let head = "POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer ada\r\nTransfer-Encoding: chunked";
+    let mut uploads = Vec::new();
+    for _ in 0..70 {
+        let mut upload =
+            tokio::net::TcpStream::connect(rig.url.trim_start_matches("http://")).await.unwrap();
+        upload
+            .write_all(format!("{head}\r\n\r\n11000\r\n{}\r\n", " ".repeat(0x11000)).as_bytes())
+            .await
+            .unwrap();
+        uploads.push(upload);
+    }
+    for (key, bytes) in [("ada", 3000), ("bo", 3000), ("bo", 3_000_000)] {
+        let request =
+            rig.post("verify-chain", json!({"trail": " ".repeat(bytes)})).bearer_auth(key);
+        assert_eq!(got(request.timeout(Duration::from_secs(50))).await.status, 200);
+    }
+}

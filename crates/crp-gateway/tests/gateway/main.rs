@@ -3,6 +3,7 @@
 mod access;
 mod chat;
 mod mcp;
+mod once;
 mod protocol;
 mod rig;
 mod tools;

@@ -58,8 +58,12 @@ impl Script {
             .snapshots(true)
     }
 
-    /// With tools of its own: one that reads, and one that needs approval.
     pub async fn pottery(self: &Arc<Self>) -> Client {
+        self.with_kilns().build().await.unwrap()
+    }
+
+    /// With tools of its own: one that reads, and one that needs approval.
+    pub fn with_kilns(self: &Arc<Self>) -> ClientBuilder {
         #[derive(serde::Deserialize, schemars::JsonSchema)]
         struct Kiln {
             kiln: String,
@@ -75,9 +79,7 @@ impl Script {
         let scrap = FnTool::new("delete_kiln", "Delete a kiln.", scrap)
             .unwrap()
             .with_safety(SafetyClass::Destructive);
-        let builder =
-            self.builder().tool(FnTool::new("get_heat", "Get the heat of a kiln.", heat).unwrap());
-        builder.tool(scrap).build().await.unwrap()
+        self.builder().read_only_fn("get_heat", "Get the heat of a kiln.", heat).tool(scrap)
     }
 }
 

@@ -296,3 +296,48 @@ async fn a_token_outlasts_a_failure_and_an_exchange_beside_its_run() {
     assert_eq!(send(&body).await.message()["content"], "It is 312 cm.");
     assert_eq!(send(&body).await.fault(), (409, "session_token_chain_tip_mismatch"));
 }
+
+#[tokio::test]
+async fn a_rate_limit_counts_named_calls_with_a_session_or_without() {
+    for names_its_session in [true, false] {
+        let (rig, _) = Rig::plain(&[OBAN; 3]).await;
+        let (mut body, mut session, mut statuses) = (asking(ASK), None::<String>, Vec::new());
+        for _ in 0..3 {
+            let mut request =
+                rig.chat(&body).header("CRP-Safety-Policy", "rate-limit 2/60; max-hops=2");
+            if let Some(session) = session.as_ref().filter(|_| names_its_session) {
+                request = request.header("CRP-Context-Session-Id", session);
+            }
+            let reply = got(request).await;
+            assert_eq!(reply.header("crp-safety-policy-ignored"), "max-hops");
+            session.get_or_insert(reply.session().into());
+            statuses.push(reply.status);
+            if reply.status == 200 && !names_its_session {
+                run_calls(&mut body, &reply, &["312 cm"]);
+            }
+            body["tool_choice"] = json!({"type": "function", "function": {"name": "get_tide"}});
+        }
+        assert_eq!(statuses, [200, 200, 451]);
+    }
+}
+
+#[tokio::test]
+async fn a_clock_in_the_instructions_keeps_the_session_but_another_customer_does_not() {
+    for (has_own_tools, later, is_kept) in [
+        (false, "It is Monday. You serve customer 7.", true),
+        (true, "It is 2026-03-02 09:15:07. You serve customer 7.", true),
+        (true, "It is 2026-03-01 23:59:58. You serve customer 8.", false),
+    ] {
+        let replies = ["Hello.", "Goodbye."];
+        let (rig, _) =
+            if has_own_tools { Rig::pottery(&replies).await } else { Rig::plain(&replies).await };
+        let mut body = asking("Hi.");
+        let first = json!({"role": "system", "content": "It is 2026-03-01 23:59:58. You serve customer 7."});
+        body["messages"].as_array_mut().unwrap().insert(0, first);
+        let reply = got(rig.chat(&body)).await;
+        say(&mut body, reply.message().clone());
+        say(&mut body, json!({"role": "user", "content": "Bye."}));
+        body["messages"][0]["content"] = later.into();
+        assert_eq!(got(rig.chat(&body)).await.session() == reply.session(), is_kept, "{later}");
+    }
+}

@@ -30,7 +30,7 @@ pub(super) async fn of(
     let (store, keys) = (services.sessions()?, services.keys.clone());
     let now = crp::now();
     let mut turn = Turn::new(1, shorten(task, KEPT_CHARS), now);
-    (turn.status, turn.text) = (Some(work.status.to_string()), shorten(&work.text, KEPT_CHARS));
+    (turn.status, turn.text) = (Some(work.status.to_string()), work.text.clone());
     let story = story(&turn.request, work);
     let keep = move || {
         let session_id = store.open(None, now)?.session_id;

@@ -448,3 +448,41 @@ async fn a_tool_keeps_the_fields_of_its_choices_and_says_what_its_lists_hold() {
     let sent = &mock.bodies()[0]["tools"][0]["function"]["parameters"]["properties"];
     assert!(sent["radius"]["items"].is_object() && sent["side"]["type"] == "integer", "{sent}");
 }
+
+#[tokio::test]
+async fn empty_pieces_do_not_put_off_the_timeout() {
+    for (name, kind, piece) in [
+        (
+            "vllm",
+            "text/event-stream",
+            "data: {\"choices\": [{\"delta\": {\"content\": \"\"}}]}\n\n",
+        ),
+        ("anthropic", "text/event-stream", "data: {\"type\": \"ping\"}\n\n"),
+        ("ollama", "application/x-ndjson", "{\"message\": {\"content\": \"\"}}\n"),
+        ("vllm", "application/json", " "),
+    ] {
+        let answer = async move |uri: axum::http::Uri| {
+            use axum::response::IntoResponse;
+            if !["chat", "messages"].iter().any(|part| uri.path().contains(part)) {
+                return mock::about(name, uri.path());
+            }
+            let pieces = futures::stream::unfold((), move |()| async move {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+                Some((Ok::<_, std::convert::Infallible>(piece), ()))
+            });
+            ([("content-type", kind)], axum::body::Body::from_stream(pieces)).into_response()
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!(
+            "http://{}{}",
+            listener.local_addr().unwrap(),
+            if name == "vllm" { "/v1" } else { "" }
+        );
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+        let endpoint = Endpoint::new(Server::named(name).unwrap(), Some(&url)).unwrap();
+        let hasty =
+            HttpProvider::connect(endpoint.with_timeout(Duration::from_millis(500)), "m", None);
+        let error = hasty.await.unwrap().complete(&text("When?")).await.unwrap_err();
+        assert!(error.to_string().contains("sent nothing"), "{error}");
+    }
+}

@@ -89,7 +89,7 @@ impl Mock {
     }
 }
 
-fn about(name: &str, path: &str) -> Response {
+pub fn about(name: &str, path: &str) -> Response {
     let body = match (name, path) {
         ("ollama", "/api/tags") => json!({"models": [{"name": "m"}]}),
         ("ollama", "/api/ps") => json!({"models": [{"name": "m:latest", "context_length": 2048}]}),

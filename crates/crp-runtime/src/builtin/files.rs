@@ -1,19 +1,25 @@
 //! List, read and search the files under one folder.
 //!
-//! Every file is opened through a `cap-std` handle, so neither `..` nor a link leads outside.
+//! Every file is opened through a `cap-std` handle, so neither `..` nor a link leads outside. A private file is
+//! left out of a search, and read only if the user names it.
 
 use std::{
     io::{self, Read},
-    path::{Path, PathBuf},
+    path::Path,
     sync::Arc,
 };
 
 use cap_std::{ambient_authority, fs::Dir};
-use crp_core::{FnTool, ServerInfo, limits::MAX_RESULT_BYTES, text};
+use crp_core::{
+    CapabilityDescriptor, ServerInfo, Tool, ToolError, ToolOutput, async_trait,
+    limits::MAX_RESULT_BYTES, text,
+};
+use crp_files::{Private, has_private_key};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::tool;
+use super::{describe, tool};
 
 const SERVER: &str = "dir";
 const MAX_MATCHES: usize = 50;
@@ -24,7 +30,7 @@ const MAX_SEARCH_TERMS: usize = 16;
 
 #[derive(Clone)]
 pub(crate) struct Folder {
-    root: PathBuf,
+    files: crp_files::Folder,
     handle: Arc<Dir>,
 }
 
@@ -39,40 +45,79 @@ struct Search {
     words: String,
 }
 
+struct Reader {
+    descriptor: CapabilityDescriptor,
+    folder: Folder,
+}
+
+#[async_trait]
+impl Tool for Reader {
+    fn descriptor(&self) -> &CapabilityDescriptor {
+        &self.descriptor
+    }
+
+    async fn call(&self, arguments: Value) -> Result<ToolOutput, ToolError> {
+        self.call_for(arguments, "").await
+    }
+
+    async fn call_for(&self, arguments: Value, users_words: &str) -> Result<ToolOutput, ToolError> {
+        let (folder, words) = (self.folder.clone(), users_words.to_owned());
+        let read = move || folder.read_for(arguments["path"].as_str().unwrap_or_default(), &words);
+        let read =
+            tokio::task::spawn_blocking(read).await.unwrap_or_else(|crash| Err(crash.to_string()));
+        read.map(|text| ToolOutput::json(text.into())).map_err(ToolError::Failed)
+    }
+}
+
+fn explain(path: &str, error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::PermissionDenied if error.raw_os_error().is_none() => {
+            format!("{path} is outside the folder")
+        }
+        _ => format!("{path}: {error}"),
+    }
+}
+
 impl Folder {
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
         let root = path.canonicalize()?;
-        Ok(Self { handle: Arc::new(Dir::open_ambient_dir(&root, ambient_authority())?), root })
+        let handle = Arc::new(Dir::open_ambient_dir(&root, ambient_authority())?);
+        Ok(Self { handle, files: crp_files::Folder::new(root) })
     }
 
     pub(crate) fn server(&self) -> ServerInfo {
         let mut server = ServerInfo::new(SERVER);
-        server.roots.push(self.root.clone());
+        server.roots.push(self.files.root().into());
         server
     }
 
-    pub(crate) fn tools(self) -> [FnTool; 3] {
-        let (lister, reader) = (self.clone(), self.clone());
-        let explain = |path: &str, error: io::Error| match error.kind() {
-            io::ErrorKind::PermissionDenied if error.raw_os_error().is_none() => {
-                format!("{path} is outside the folder")
-            }
-            _ => format!("{path}: {error}"),
-        };
+    pub(crate) fn tools(self) -> [Arc<dyn Tool>; 3] {
+        let (lister, searcher) = (self.clone(), self.clone());
+        let list = move |At { path }| lister.list(&path).map_err(|error| explain(&path, &error));
+        let about =
+            "Search all files for the lines that mention something: a person, a thing, a date.";
+        let search = move |Search { words }| Ok(searcher.search(&words));
+        let about_reading = "Read the text contents of a file.";
+        let reader =
+            Reader { descriptor: describe::<At>(SERVER, "read_file", about_reading), folder: self };
         [
-            tool(SERVER, "list_directory", "List the files in a directory.", move |At { path }| {
-                lister.list(&path).map_err(|error| explain(&path, error))
-            }),
-            tool(SERVER, "read_file", "Read the text contents of a file.", move |At { path }| {
-                reader.read(reader.inside(&path)).map_err(|error| explain(&path, error))
-            }),
-            tool(
-                SERVER,
-                "search_files",
-                "Search all files for the lines that mention something: a person, a thing, a date.",
-                move |Search { words }| Ok(self.search(&words)),
-            ),
+            Arc::new(tool(SERVER, "list_directory", "List the files in a directory.", list)),
+            Arc::new(reader),
+            Arc::new(tool(SERVER, "search_files", about, search)),
         ]
+    }
+
+    /// A private file is read only if `users_words` name it.
+    fn read_for(&self, path: &str, users_words: &str) -> Result<String, String> {
+        let inside = self.inside(path);
+        let text = self.read(inside).map_err(|error| explain(path, &error))?;
+        let by_contents = || has_private_key(text.as_bytes()).then_some(Private::Keys);
+        match self.files.why_private(inside).or_else(by_contents) {
+            Some(why) if !self.files.is_named(inside, users_words) => {
+                Err(format!("{path} is private, since {why}; it is read only if the user names it"))
+            }
+            _ => Ok(text),
+        }
     }
 
     /// `path` relative to the root. It may be absolute, or begin with the folder's own name.
@@ -80,7 +125,7 @@ impl Folder {
         let path = Path::new(path);
         let repeats_root = path
             .ancestors()
-            .find(|start| !start.as_os_str().is_empty() && self.root.ends_with(start));
+            .find(|start| !start.as_os_str().is_empty() && self.files.root().ends_with(start));
         let relative = repeats_root
             .filter(|_| !self.handle.exists(path))
             .and_then(|start| path.strip_prefix(start).ok());
@@ -130,15 +175,15 @@ impl Folder {
             terms.push(words.trim().to_lowercase());
         }
         let (mut best, mut matches, mut unlisted, mut searched) = (1, Vec::new(), 0, 0);
-        let walk =
-            ignore::WalkBuilder::new(&self.root).parents(false).sort_by_file_name(Ord::cmp).build();
-        for (count, entry) in walk.flatten().enumerate() {
+        let files = self.files.files().flatten().filter(|file| file.private.is_none());
+        for (count, file) in files.enumerate() {
             if count > MAX_SEARCHED_FILES || searched > MAX_SEARCHED_BYTES {
                 matches.push("(the folder is too large to search in full)".into());
                 break;
             }
-            let path = entry.path().strip_prefix(&self.root).unwrap_or(entry.path());
-            let Ok(contents) = self.read(path) else { continue };
+            let path = file.path.strip_prefix(self.files.root()).unwrap_or(&file.path);
+            let contents = self.read(path).ok().filter(|text| !has_private_key(text.as_bytes()));
+            let Some(contents) = contents else { continue };
             searched += contents.len();
             for (line, number) in
                 contents.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty())

@@ -7,8 +7,9 @@ use crp_core::{
     Operation, ProviderError, ReplyFault, Role, ToolCall, ToolSpec, Violation,
     chain::{Integrity, text_hash},
     headers::CHAIN_INTEGRITY,
-    random_id, recovery, text,
+    recovery, text,
 };
+use crp_cso::Durability;
 use crp_dpe::Report;
 use crp_policy::{Allowance, Checkpoint, Situation, Verdict};
 use crp_stl::{PendingCall, Status, Warning};
@@ -87,7 +88,7 @@ impl Exchange {
             halt: halt.as_ref(),
             warnings: &warnings,
         };
-        let pending = |call| PendingCall { id: random_id("call_", 12), call };
+        let pending = |call| PendingCall { id: PendingCall::new_id(now()), call };
         Ok(ChatResult {
             session_id: seat.session.id().clone(),
             headers: standing.headers(seat, [(CHAIN_INTEGRITY, integrity.to_string())]),
@@ -153,6 +154,8 @@ impl Exchange {
         let typed = Vec::from_iter(typed.map(|message| message.content.as_str())).join("\n");
         let (gate, mut allowance) = (trail.seat.gate.clone(), Allowance::default());
         allowance.budget = trail.seat.safety.budget;
+        allowance
+            .catch_up(&trail.seat.beside.as_deref().unwrap_or(&trail.seat).safety.recent_calls);
         let mut situation = Situation::new(&allowance, now());
         (situation.users_words, situation.operation) = (&typed, Some(Operation::Generate));
         let breach = match gate.check(&situation, tools, &call, None) {
@@ -171,6 +174,14 @@ impl Exchange {
             }
         };
         let warnings = trail.warn(call.tool.as_str(), &gate.report(&situation, tool, &call))?;
+        if breach.is_none() {
+            gate.record_call(&mut allowance, Some(Operation::Generate), tool, &call, now());
+            if let Some(beside) = trail.seat.beside.as_mut() {
+                beside.safety.recent_calls.clone_from(&allowance.recent_calls);
+                beside.session.commit(vec![beside.safety.record()?], Durability::Process)?;
+            }
+            trail.seat.safety.recent_calls = allowance.recent_calls;
+        }
         let refusal = breach.map(|breach| (call.tool.to_string(), breach));
         Ok(Judged { call: refusal.is_none().then_some(call), warnings, refusal, analysis: None })
     }

@@ -2,13 +2,11 @@
 
 use super::{Boxed, PositionedDispatch};
 use crate::{
-    Client, Error, Reviewer, RunResult,
-    agent::Bequest,
-    reviewer,
+    Client, Error, Reviewer, RunResult, reviewer,
     worker::{Feed, Worker, blocking},
 };
 use crp_core::ProviderError;
-use crp_policy::AuthorizedCall;
+use crp_policy::{AuthorizedCall, Checkpoint, Resolution};
 use crp_stl::{Input, Step};
 use std::sync::Arc;
 
@@ -16,6 +14,10 @@ impl PositionedDispatch<'_> {
     async fn drive(self) -> Result<RunResult, Error> {
         let Self { client, mut start, reviewer, mut observer, interruption } = self;
         start.approves_in_advance = reviewer.approves_in_advance();
+        #[cfg(feature = "mcp")]
+        {
+            start.remembers_vouching = client.remembers_vouching();
+        }
         let resources = client.resources(start.profile);
         let shared = client.shared.clone();
         #[cfg(feature = "knowledge")]
@@ -55,7 +57,9 @@ impl PositionedDispatch<'_> {
             worker.take_events().iter().for_each(&mut observer);
             let fed = match (step, answer.take()) {
                 (Step::Finish, _) => Vec::new(),
-                (Step::Clarify(_), Some(answer)) => vec![Input::Resolution(answer).into()],
+                (Step::Clarify(asked), Some(answer)) => {
+                    vec![client.heed(&asked, answer).await.into()]
+                }
                 (step, _) => tokio::select! {
                     biased;
                     fed = client.perform(step, &worker, &reviewer) => fed,
@@ -120,35 +124,60 @@ impl Client {
                 Err(error) => failure(error),
             }),
             Step::Execute(calls) if calls.iter().any(|call| toolbox.agent_for(call).is_some()) => {
-                return self.delegate(calls, worker.bequest(), reviewer).await;
+                return self.delegate(calls, worker, reviewer).await;
             }
             Step::Execute(calls) => {
-                let running = calls.into_iter().map(|call| toolbox.execute(call));
+                let words = worker.users_words();
+                let running = calls.into_iter().map(|call| toolbox.execute(call, words.clone()));
                 Some(Input::Results(futures::future::join_all(running).await))
             }
-            Step::Clarify(checkpoint) => {
-                reviewer::resolve(&**reviewer, &checkpoint).await.map(Input::Resolution)
-            }
+            Step::Clarify(asked) => match reviewer::resolve(&**reviewer, &asked).await {
+                Some(answer) => Some(self.heed(&asked, answer).await),
+                None => None,
+            },
             // The worker answers a lookup itself.
             Step::Consult(_) | Step::Finish => None,
         };
         input.into_iter().map(Feed::from).collect()
     }
 
+    /// The tools are common to all tenants, so none may say what they do.
+    #[cfg(feature = "mcp")]
+    fn remembers_vouching(&self) -> bool {
+        self.scope.is_none() && self.toolbox().remembers_answers()
+    }
+
+    /// An answer that the tool only reads is kept, and approves the call.
+    async fn heed(&self, asked: &Checkpoint, answer: Resolution) -> Input {
+        let is_said =
+            answer.given().is_some_and(|said| said.eq_ignore_ascii_case(Checkpoint::ONLY_READS));
+        if !is_said || !asked.offers_only_reads() {
+            return Input::Resolution(answer);
+        }
+        #[cfg(feature = "mcp")]
+        if let Some(call) = asked.context.as_ref().filter(|_| self.remembers_vouching())
+            && let Err(error) = self.shared.catalogue.clone().vouch_for(call.tool.clone()).await
+        {
+            tracing::warn!("that answer was not kept: {error}");
+        }
+        Input::Resolution(Resolution::answer("approve").by(answer.reviewer))
+    }
+
     /// One at a time, since each agent starts with what the one before left.
     async fn delegate(
         &self,
         calls: Vec<AuthorizedCall>,
-        mut bequest: Bequest,
+        worker: &Worker,
         reviewer: &Arc<dyn Reviewer>,
     ) -> Vec<Feed> {
+        let mut bequest = worker.bequest();
         let (mut results, mut fed, toolbox) = (Vec::new(), Vec::new(), self.toolbox());
         for call in calls {
             results.push(match toolbox.agent_for(&call) {
                 Some(agent) => {
                     agent.run(call.into_call(), &mut bequest, reviewer.clone(), &mut fed).await
                 }
-                None => toolbox.execute(call).await,
+                None => toolbox.execute(call, worker.users_words()).await,
             });
         }
         fed.insert(0, Input::Results(results).into());

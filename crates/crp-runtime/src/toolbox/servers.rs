@@ -10,18 +10,8 @@ impl Toolbox {
     /// Starts these servers together and adds their tools. Returns the errors of those that did
     /// not start; the rest are added all the same.
     pub async fn add_mcp(&mut self, servers: &[crp_mcp::ServerConfig]) -> Vec<crp_mcp::McpError> {
-        let mut servers = servers.to_vec();
-        // A tool that shows its environment would put our keys in a result.
-        for server in &mut servers {
-            server.withheld.extend(["HF_TOKEN", "CRP_API_KEYS", "CRP_STORE"].map(String::from));
-            #[cfg(feature = "http")]
-            server
-                .withheld
-                .extend(crp_providers::Server::ALL.iter().map(|known| known.key_variable().into()));
-        }
-        let starting = servers
-            .iter_mut()
-            .map(|server| crp_mcp::McpServer::connect(server, &self.working_folder));
+        let starting =
+            servers.iter().map(|server| crp_mcp::McpServer::connect(server, &self.working_folder));
         let mut failures = Vec::new();
         for started in futures::future::join_all(starting).await {
             let Ok(server) = started.map_err(|error| failures.push(error)) else { continue };
@@ -30,6 +20,7 @@ impl Toolbox {
             self.servers.push(server.info().clone());
             self.connections.push((server.into(), tools));
         }
+        self.apply_vouching();
         failures
     }
 
@@ -57,6 +48,7 @@ impl Toolbox {
                 copy.descriptors.retain(|tool| copy.tools.contains_key(&tool.capability_id));
                 copy.add_listed(&tools);
                 copy.connections[at].1 = tools;
+                copy.apply_vouching();
             }
         }
         changed

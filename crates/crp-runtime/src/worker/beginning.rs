@@ -2,14 +2,16 @@
 
 use std::{num::NonZeroUsize, sync::Arc};
 
-use crp_core::{CapabilityProfile, EventData, SafetyBudget, text};
+use crp_core::{CapabilityProfile, EventData, SafetyBudget, chain::text_hash, text};
 use crp_cso::{Cso, Log, Record, SessionError, Slot, Turn};
 use crp_governor::ResourcePlan;
 use crp_policy::{Allowance, Checkpoint, Resolution, Terms};
 use crp_stl::{LoopGuard, Transcript};
 
 use super::{REQUEST_CHARS, Worker, now};
-use crate::{Error, agent::Bequest, bookmark::Bookmarks, client::Shared, seat::Seat};
+use crate::{
+    Error, Receipt, agent::Bequest, bookmark::Bookmarks, client::Shared, receipt::Begun, seat::Seat,
+};
 
 /// How a dispatch begins.
 #[derive(Default)]
@@ -31,6 +33,8 @@ pub(crate) struct Start {
     pub hands_over_singly: bool,
     pub is_unremembered: bool,
     pub approves_in_advance: bool,
+    pub remembers_vouching: bool,
+    pub receipt: Option<Receipt>,
 }
 
 /// What a client sets for all its runs, and a dispatch may set for one.
@@ -52,7 +56,13 @@ impl Worker {
         start.request.as_deref().map_or(Ok(()), crp_stl::check_request)?;
         let kept = start.transcript.as_ref().filter(|_| start.session.is_none());
         let bookmarks = kept.map(|kept| Bookmarks::of(kept, &start, &shared.catalogue.toolbox()));
-        let found = bookmarks.as_ref().map(|marks| marks.find(&*shared.sessions, now()));
+        let receipt = start.receipt.clone();
+        let begun = receipt.as_ref().and_then(Receipt::begun);
+        if let Some(begun) = &begun {
+            start.session = Some(begun.session.to_string());
+        }
+        let sought = bookmarks.as_ref().filter(|_| begun.is_none());
+        let found = sought.map(|marks| marks.find(&*shared.sessions, now()));
         let found = found.transpose()?.flatten();
         if found.as_ref().is_some_and(|found| found.is_retry) {
             start.request = None;
@@ -63,12 +73,44 @@ impl Worker {
             (None, Some(_)) => return Err(Error::SessionKind),
             (Some(run), Some(turn)) => {
                 let run = serde_json::from_str(&run).map_err(SessionError::from)?;
-                Self::new(seat, run, turn)?.go_on(start)?
+                let worker = Self::new(seat, run, turn)?;
+                if let Some(begun) = &begun {
+                    worker.take_up_again(begun, &mut start)?;
+                }
+                worker.go_on(start)?
             }
             _ => (Self::start_turn(seat, start, 1, Allowance::default())?, None),
         };
         worker.extra.extend(bookmarks.as_ref().map(Bookmarks::at_start));
+        if let Some(receipt) = receipt.filter(|_| begun.is_none()) {
+            worker.accept(&receipt, answer.is_some())?;
+        }
         Ok((Self { bookmarks, ..worker }, answer))
+    }
+
+    /// Says in `receipt` where its request's work is about to be stored.
+    fn accept(&mut self, receipt: &Receipt, is_an_answer: bool) -> Result<(), Error> {
+        self.annotate(EventData::KeyAccepted { key_hash: receipt.key_hash().into() });
+        self.stage();
+        let open = self.run.open_checkpoint().filter(|_| is_an_answer);
+        receipt.begin(Begun {
+            session: self.seat.session.id().clone(),
+            turn: self.turn.number,
+            event: self.tip.as_ref().map_or(0, |tip| tip.sequence),
+            checkpoint: open.map(|open| open.request_id.clone()),
+        })
+    }
+
+    /// Makes `start` a resume, unless it has an answer that was not taken the first time.
+    fn take_up_again(&self, begun: &Begun, start: &mut Start) -> Result<(), Error> {
+        if self.turn.number != begun.turn {
+            return Err(Error::Superseded { session: begun.session.clone(), turn: begun.turn });
+        }
+        let open = self.run.open_checkpoint().map(|open| &open.request_id);
+        if open.is_none() || open != begun.checkpoint.as_ref() {
+            (start.request, start.answer, start.checkpoint) = (None, None, None);
+        }
+        Ok(())
     }
 
     fn go_on(mut self, mut start: Start) -> Result<(Self, Option<Resolution>), Error> {
@@ -134,8 +176,13 @@ impl Worker {
         let preservation = prior.map(|prior| seat.session.relay(&prior, now())).transpose()?;
         *run.allowance_mut() =
             bequest.as_ref().map_or(allowance, |bequest| bequest.allowance.clone());
+        if let Some(Transcript { earlier, current, .. }) = unseen {
+            let calls = earlier.iter().chain([current]).flat_map(|turn| &turn.calls);
+            seat.count_earlier_calls(run.allowance_mut(), calls);
+        }
         let turn = Turn::new(number, text::shorten(request.trim(), REQUEST_CHARS), now());
         let mut worker = Self { preservation, ..Self::new(seat, run, turn.clone())? };
+        worker.annotate(EventData::TurnBegan { request_hash: text_hash(&turn.request) });
         worker.extra.push(Record::Turn(turn));
         worker.apply_terms(setup)?;
         if let Some(Bequest { session, tip, mandate, .. }) = bequest {
@@ -158,6 +205,7 @@ impl Worker {
         allowance.budget =
             allowance.budget.min(terms.budget).min(shared.budget.unwrap_or_default());
         allowance.depth = allowance.depth.max(terms.depth);
+        allowance.catch_up(&safety.recent_calls);
         let Some(applied) = self.seat.policy_applied() else { return Ok(()) };
         self.extra.push(safety.record()?);
         if !has_ended || self.run.open_checkpoint().is_some() {

@@ -36,9 +36,7 @@ pub(super) fn make(
     let names = document.row_names();
     let rows = document.rows().filter(|_| !document.is_empty()).zip(0..);
     let rows = rows.filter(|(_, position)| only.is_none_or(|only| only.contains(position)));
-    let items = rows.map(|(row, _)| {
-        Item::row(names.iter().cloned().zip(row.into_iter().map(String::from)).collect())
-    });
+    let items = rows.map(|(row, _)| Item::row(names.iter().cloned().zip(row).collect()));
     let mut records =
         items.zip(0..).map(|(item, position)| Record::Item { list: list.into(), position, item });
     let mut total = 0;

@@ -2,7 +2,7 @@
 
 use crp_core::{
     Breach, CapabilityDescriptor, Concern, Effect, EventData, SafetyClass, State as Protocol,
-    ToolCall, ToolError, ToolOutput, Violation, random_id, sensitive,
+    ToolCall, ToolError, ToolOutput, Violation, sensitive,
 };
 use crp_cso::{Item, ItemEnding};
 use crp_policy::{Situation, Verdict};
@@ -128,12 +128,21 @@ impl Run {
         let is_a_plain_query =
             |tool: &&CapabilityDescriptor| sql_effect(tool, call) == Some(Effect::Read);
         let concern = match effect {
+            // A person who said that a tool only reads was wrong about this call.
+            Effect::Change
+                if env
+                    .inventory
+                    .tool(&call.tool)
+                    .is_some_and(CapabilityDescriptor::is_vouched_for) =>
+            {
+                batch.concern.or(Some(Concern::Class(SafetyClass::Destructive)))
+            }
             Effect::Change => batch.concern,
             Effect::Read => env
                 .inventory
                 .tool(&call.tool)
                 .filter(|tool| !is_a_plain_query(tool))
-                .and_then(|tool| self.doubt_in_a_dry_run(tool)),
+                .and_then(|tool| self.doubt_that_it_reads(tool)),
         };
         // A list is the least reason to ask, so it must not hide the tool's class or the policy.
         let verdict = match self.verdict(
@@ -189,9 +198,8 @@ impl Run {
         let is_the_callers =
             |planned: &Planned| tool(planned).is_some_and(CapabilityDescriptor::is_run_by_caller);
         let is_harmless = |planned: &Planned| {
-            let is_so_classed = tool(planned).is_some_and(|tool| {
-                matches!(tool.safety_class(), SafetyClass::ReadOnly | SafetyClass::Network)
-            });
+            let is_so_classed =
+                tool(planned).is_some_and(CapabilityDescriptor::is_classed_as_reading);
             planned.effect == Some(Effect::Read)
                 && planned.fault.is_none()
                 && (is_so_classed || is_the_callers(planned))
@@ -220,9 +228,15 @@ impl Run {
             authorized.push(allowed);
         }
         let calls: Vec<_> = authorized.iter().map(|allowed| allowed.call().clone()).collect();
-        batch.queue[0].is_approved = false;
+        let first = &mut batch.queue[0];
+        first.is_approved = false;
+        first.is_unvouched = tool(first).is_some_and(|tool| {
+            !tool.is_classed_as_reading()
+                && !is_handed
+                && sql_effect(tool, &first.call) != Some(Effect::Read)
+        });
         if is_handed {
-            let id = random_id("call_", 12);
+            let id = PendingCall::new_id(env.now);
             batch.stage = Stage::Handed(
                 calls
                     .iter()

@@ -198,7 +198,7 @@ impl Run {
         let first = batch.queue.front()?;
         match batch.stage {
             Stage::Returned(_) => Some(CallRecord::new(first.call.clone(), CallStatus::Ok, None)),
-            Stage::Started(_) | Stage::Handed(_) if first.effect != Some(Effect::Read) => {
+            Stage::Started(_) | Stage::Handed(_) if first.changes() || first.is_unvouched => {
                 Some(CallRecord::new(
                     first.call.clone(),
                     CallStatus::Unknown,

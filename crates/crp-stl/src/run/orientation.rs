@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{
     Advance, Run, results,
+    review::offer_to_vouch,
     state::{Asked, Awaiting},
 };
 use crate::{
@@ -34,7 +35,7 @@ impl Run {
         let is_approved = self.checkpoints.has_approved_look(&call);
         let mut situation = Situation::new(&self.allowance, env.now);
         (situation.operation, situation.concern) =
-            (Some(crp_core::Operation::Retrieve), self.doubt_in_a_dry_run(tool));
+            (Some(crp_core::Operation::Retrieve), self.doubt_that_it_reads(tool));
         let verdict = env.gate.check(
             &situation,
             std::slice::from_ref(tool),
@@ -62,6 +63,7 @@ impl Run {
                 let mut checkpoint =
                     Checkpoint::approval(crp_core::Operation::Retrieve, &call, wanted.concern);
                 checkpoint.question.insert_str(0, "To look around first (optional): ");
+                offer_to_vouch(&mut checkpoint, &wanted, env);
                 self.raise(checkpoint, Asked::Look(call))
             }
             Verdict::Deny(_) => Ok(Sight::Unknown),

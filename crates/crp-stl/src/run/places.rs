@@ -68,9 +68,8 @@ impl Run {
             };
             let rows: Vec<Vec<String>> = document
                 .rows()
-                .filter(|row| mentions(words, row[at]))
+                .filter(|row| mentions(words, &row[at]))
                 .take(RECORDS_HELD)
-                .map(|row| row.into_iter().map(String::from).collect())
                 .collect();
             let title = format!(
                 "{}({})",
@@ -287,7 +286,9 @@ impl Run {
                     .flat_map(|name| text::terms(name))
                     .filter(|term| terms.contains(term)),
             );
-            if !document.columns().is_empty() && document.rows().flatten().any(is_said) {
+            if !document.columns().is_empty()
+                && document.rows().flatten().any(|cell| is_said(&cell))
+            {
                 focus.push(table.clone());
                 covered.extend(columns);
             } else {
@@ -356,13 +357,13 @@ impl Run {
             std::cmp::Reverse(text::terms(&row.join(" ")).map(weight).sum::<usize>())
         });
         // The first has its columns' names, so that a value is not looked for in the wrong one.
-        let labelled = |row: &[&str]| {
+        let labelled = |row: &[String]| {
             Vec::from_iter(
                 document.columns().iter().zip(row).map(|(name, cell)| format!("{name}: {cell}")),
             )
             .join(", ")
         };
-        let shown = |(at, row): (usize, &Vec<&str>)| {
+        let shown = |(at, row): (usize, &Vec<String>)| {
             format!(
                 " ({})",
                 text::one_line(&if at == 0 { labelled(row) } else { row.join(", ") }, 200)

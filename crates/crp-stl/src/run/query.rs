@@ -267,7 +267,7 @@ fn misplaced(sql: &str, table: &Held) -> Option<String> {
     let tests = sql.split_once(" WHERE ")?.1;
     texts.filter(|text| text.len() > 2).find_map(|sought| {
         let has_it =
-            |(at, _): &(usize, &String)| document.rows().any(|row| mentions(row[*at], sought));
+            |(at, _): &(usize, &String)| document.rows().any(|row| mentions(&row[*at], sought));
         let columns = Vec::from_iter(
             document.columns().iter().enumerate().filter(has_it).map(|(_, name)| name),
         );

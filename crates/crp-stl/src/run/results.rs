@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crp_core::{
     CallRecord, CallStatus, CapabilityDescriptor, Effect, EventData, ToolCall, ToolError,
-    ToolOutput, Violation, text,
+    ToolOutput, Violation, limits::MAX_DATA_BYTES, text,
 };
 use crp_cso::{
     Document, Freshness, ItemEnding, Observation, Persistence, Record, Rows, ScratchEntry,
@@ -25,6 +25,8 @@ use crate::{
 };
 
 const ERROR_CHARS: usize = 400;
+/// A longer result is not taken apart into the names of files.
+const MAX_LISTING_BYTES: usize = 8 * 1024 * 1024;
 /// The numbers of rows at which a server may have stopped.
 const PAGE_ROWS: Range<usize> = 1..101;
 
@@ -123,7 +125,7 @@ impl Run {
         };
         let Some(output) = output else {
             self.screen(record.error.as_deref().unwrap_or_default(), env);
-            let may_have_acted = effect == Effect::Change
+            let may_have_acted = (effect == Effect::Change || planned.is_unvouched)
                 && (is_silent || record.status == CallStatus::ValidationFailed);
             return self.on_failure(batch, planned, &Failure { record, is_silent, may_have_acted });
         };
@@ -132,7 +134,7 @@ impl Run {
         batch.has_changed |= effect == Effect::Change;
         // A sum over no rows is a row with nothing in it.
         let is_blank = !document.columns().is_empty()
-            && document.rows().flatten().all(|cell| matches!(cell, "" | "null"));
+            && document.rows().flatten().all(|cell| matches!(&*cell, "" | "null"));
         batch.has_found |= !document.is_empty() && !is_blank;
         if effect == Effect::Change {
             self.note_change(batch, planned, &entry, &document, env);
@@ -182,6 +184,10 @@ impl Run {
     pub(super) fn withhold_change(&mut self, mut batch: Batch, env: &Environment<'_>) -> Advance {
         let Some(planned) = batch.queue.pop_front() else { return Ok(()) };
         self.journal.note(EventData::ChangeWithheld { call: planned.call.clone() });
+        // It has a pass if it waited for an approval before the run was made dry.
+        if self.journal.state() == crp_core::State::ToolSelected {
+            self.close_pass("dry-run")?;
+        }
         self.journal.totals.iterations += 1;
         self.changes.note_call(&planned.call, Effect::Change, Some(""));
         self.changes.tell(&told(&batch, &planned.call, env));
@@ -268,6 +274,7 @@ impl Run {
                 Held { place, section: section.map(String::from), ..of(Kind::File) }
             }
             Some(_) if Role::Reader.suits(tool) => Held { place, ..of(Kind::File) },
+            Some(_) if result.raw().len() > MAX_LISTING_BYTES => of(Kind::Result),
             Some(server) if Role::Lister.suits(tool) => {
                 let folder = normal(server, changed_path(call, env), false);
                 let entries = listing::entries(result.raw())
@@ -283,11 +290,8 @@ impl Run {
                 Held { place, ..self.as_folder(title(call), entries) }
             }
             _ if sql_parameter(tool).is_some() => of(Kind::Query),
-            Some(_)
-                if result.columns().len() > 1
-                    && PAGE_ROWS.contains(&result.rows().take(PAGE_ROWS.end).count()) =>
-            {
-                let keys = result.rows().map(|row| text::one_line(row[0], 40));
+            Some(_) if result.columns().len() > 1 && PAGE_ROWS.contains(&result.row_count()) => {
+                let keys = result.rows().map(|row| text::one_line(&row[0], 40));
                 Held { page: Some((call.clone(), keys.collect())), ..of(Kind::Result) }
             }
             _ => of(Kind::Result),
@@ -403,7 +407,7 @@ fn found_paths(
     result
         .lines()
         .map(|line| {
-            is_inside(line).then(|| Entry { name: normal(server, line, false), is_folder: false })
+            is_inside(&line).then(|| Entry { name: normal(server, &line, false), is_folder: false })
         })
         .collect()
 }
@@ -415,7 +419,10 @@ pub(super) fn checked(
     result: Result<ToolOutput, ToolError>,
 ) -> (CallRecord, Option<ToolOutput>) {
     let conforms = |output: &ToolOutput| {
-        let Some(schema) = tool.map(|tool| &tool.output_schema) else { return Ok(()) };
+        let is_checked = |_: &_| output.text.len() <= MAX_DATA_BYTES;
+        let Some(schema) = tool.map(|tool| &tool.output_schema).filter(is_checked) else {
+            return Ok(());
+        };
         let as_data = |problem| {
             serde_json::from_str(&output.text)
                 .map_or(Err(problem), |data| check_value(schema, &data))

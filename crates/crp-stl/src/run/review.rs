@@ -385,7 +385,30 @@ impl Run {
                 diff.trim_end()
             );
         }
+        if batch.queue.front().is_some_and(|first| !first.changes()) {
+            offer_to_vouch(&mut checkpoint, &wanted, env);
+        }
         self.raise(checkpoint, Asked::Approval(wanted))
+    }
+}
+
+/// For a call that seems only to read, and is held back because its tool does not say so.
+pub(super) fn offer_to_vouch(
+    checkpoint: &mut Checkpoint,
+    wanted: &Approval,
+    env: &Environment<'_>,
+) {
+    let tool = checkpoint.context.as_ref().and_then(|call| env.inventory.tool(&call.tool));
+    let is_of_one_tool = checkpoint
+        .calls
+        .iter()
+        .all(|call| tool.is_some_and(|tool| tool.capability_id == call.tool));
+    if env.remembers_vouching
+        && is_of_one_tool
+        && matches!(wanted.concern, Concern::Class(_) | Concern::Undeclared)
+        && tool.is_some_and(|tool| tool.may_be_vouched_for())
+    {
+        checkpoint.options.push(Checkpoint::ONLY_READS.into());
     }
 }
 

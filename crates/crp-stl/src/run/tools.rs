@@ -2,7 +2,7 @@
 
 use crp_core::{
     CapabilityDescriptor, CapabilityKind, Choice, Concern, Effect, EventData, ExecutionMode,
-    Operation, RejectionReason, SafetyClass, ToolCall,
+    Operation, RejectionReason, ToolCall,
 };
 use crp_tcf::{Query, Selection};
 
@@ -118,7 +118,7 @@ impl Run {
     pub(super) fn effect_of(&mut self, call: &ToolCall, env: &Environment<'_>) -> Advance<Effect> {
         let Some(tool) = env.inventory.tool(&call.tool) else { return Ok(Effect::Change) };
         match (tool.declared_effect(), sql_effect(tool, call)) {
-            (Some(Effect::Read), _) => Ok(Effect::Read),
+            (Some(Effect::Read), _) if !tool.is_vouched_for() => Ok(Effect::Read),
             (_, Some(effect)) => Ok(effect),
             _ => self.effect_of_tool(tool, env),
         }
@@ -129,7 +129,9 @@ impl Run {
         tool: &CapabilityDescriptor,
         env: &Environment<'_>,
     ) -> Advance<Effect> {
-        match known_effect(tool) {
+        // A function's name is not enough to say that it only reads.
+        let is_in_doubt = tool.is_class_assumed() && !tool.is_classed_as_reading();
+        match known_effect(tool).filter(|effect| *effect == Effect::Change || !is_in_doubt) {
             Some(effect) => Ok(effect),
             None if self.judge(Topic::Effect, &gist(tool, GIST_CHARS), env)? => Ok(Effect::Change),
             None => Ok(Effect::Read),
@@ -173,9 +175,14 @@ impl Run {
         if self.goal.is_delegated() { self.goal.words() } else { self.mandate() }
     }
 
-    /// In a dry run, the model's word that a tool only reads is not enough.
-    pub(super) fn doubt_in_a_dry_run(&self, tool: &CapabilityDescriptor) -> Option<Concern> {
-        let says_so = matches!(tool.safety_class(), SafetyClass::ReadOnly | SafetyClass::Network);
-        (self.settings.is_dry_run && !says_so).then_some(Concern::Undeclared)
+    /// The model's word that a tool only reads is not enough in a dry run, nor for a function once a result has
+    /// seemed to give instructions.
+    pub(super) fn doubt_that_it_reads(&self, tool: &CapabilityDescriptor) -> Option<Concern> {
+        match tool.is_classed_as_reading() {
+            true => None,
+            false if self.settings.is_dry_run => Some(Concern::Undeclared),
+            false => (tool.is_class_assumed() && self.journal.totals.injections > 0)
+                .then_some(Concern::Injection),
+        }
     }
 }

@@ -68,7 +68,7 @@ fn look_at(system: &mut System, pid: Pid) -> Option<&sysinfo::Process> {
     system.process(pid)
 }
 
-fn free_port() -> Result<String> {
+pub fn free_port() -> Result<String> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port().to_string())
 }
 

@@ -1,0 +1,117 @@
+//! `rmcp`'s client, except that the reply to a call is read here, so that a large one is first [made plain](large).
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures::{StreamExt, stream::BoxStream};
+use reqwest::{
+    Client, RequestBuilder, StatusCode,
+    header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue},
+};
+use rmcp::{
+    model::{ClientJsonRpcMessage, ClientRequest},
+    transport::streamable_http_client::{
+        SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse,
+    },
+};
+use sse_stream::Sse;
+
+use crate::{connection::MAX_MESSAGE_BYTES, large, sse};
+
+const SESSION: &str = "Mcp-Session-Id";
+
+type Headers = HashMap<HeaderName, HeaderValue>;
+type Fallible<T> = Result<T, StreamableHttpError<reqwest::Error>>;
+
+#[derive(Clone)]
+pub(crate) struct HttpClient(pub Client);
+
+impl StreamableHttpClient for HttpClient {
+    type Error = reqwest::Error;
+
+    async fn post_message(
+        &self,
+        url: Arc<str>,
+        message: ClientJsonRpcMessage,
+        session: Option<Arc<str>>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Fallible<StreamableHttpPostResponse> {
+        if !matches!(&message, ClientJsonRpcMessage::Request(sent) if matches!(sent.request, ClientRequest::CallToolRequest(_)))
+        {
+            return self.0.post_message(url, message, session, token, headers).await;
+        }
+        let mut request = self.0.post(&*url).header(ACCEPT, "text/event-stream, application/json");
+        if let Some(session) = &session {
+            request = request.header(SESSION, &**session);
+        }
+        call(request.headers(headers.into_iter().collect()).json(&message), session.is_some()).await
+    }
+
+    async fn delete_session(
+        &self,
+        url: Arc<str>,
+        session: Arc<str>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Fallible<()> {
+        self.0.delete_session(url, session, token, headers).await
+    }
+
+    /// A stream that broke goes on here, perhaps with a result.
+    async fn get_stream(
+        &self,
+        url: Arc<str>,
+        session: Option<Arc<str>>,
+        last_event: Option<String>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Fallible<BoxStream<'static, Result<Sse, SseError>>> {
+        let events = self.0.get_stream_with_max_sse_event_size(
+            url,
+            session,
+            last_event,
+            token,
+            headers,
+            MAX_MESSAGE_BYTES,
+        );
+        Ok(events.await?.map(|event| event.map(plain)).boxed())
+    }
+}
+
+async fn call(request: RequestBuilder, has_session: bool) -> Fallible<StreamableHttpPostResponse> {
+    let mut response = request.send().await?;
+    let header = |name: &str| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
+    let (status, session) = (response.status(), header(SESSION));
+    let is_a_stream = header(CONTENT_TYPE.as_str())
+        .is_some_and(|kind| kind.to_lowercase().contains("event-stream"));
+    match status {
+        StatusCode::ACCEPTED | StatusCode::NO_CONTENT => {
+            return Ok(StreamableHttpPostResponse::Accepted);
+        }
+        StatusCode::NOT_FOUND if has_session => return Err(StreamableHttpError::SessionExpired),
+        _ if status.is_success() && is_a_stream => {
+            let events = sse::events(response).map(|event| event.map(plain));
+            return Ok(StreamableHttpPostResponse::Sse(events.boxed(), session));
+        }
+        _ => {}
+    }
+    let unusable = |problem: String| StreamableHttpError::UnexpectedServerResponse(problem.into());
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_MESSAGE_BYTES {
+            return Err(unusable(format!(
+                "it is larger than the limit of {MAX_MESSAGE_BYTES} bytes"
+            )));
+        }
+    }
+    let body = large::as_text(&body).map_or(body, String::into_bytes);
+    let message = serde_json::from_slice(&body)
+        .map_err(|_| unusable(format!("HTTP {status}, with no result")))?;
+    Ok(StreamableHttpPostResponse::Json(message, session))
+}
+
+fn plain(event: Sse) -> Sse {
+    let data = event.data.map(|data| large::as_text(data.as_bytes()).unwrap_or(data));
+    Sse { data, ..event }
+}
