@@ -268,13 +268,30 @@ mod tests {
         model.read(sequence, tokens, &[tokens.len() as u32 - 1]).unwrap().remove(0)
     }
 
-    fn reference(family: Family, folder: &std::path::Path, tokens: &[u32]) -> Result<Tensor> {
-        let config = std::fs::read(folder.join("config.json"))?;
+    fn weights(folder: &std::path::Path) -> Result<VarBuilder<'static>> {
         let mut tensors = std::collections::HashMap::new();
         for file in convert::weight_files(folder)? {
             tensors.extend(candle_core::safetensors::load(file, &Device::Cpu)?);
         }
-        let weights = VarBuilder::from_tensors(tensors, DType::F32, &Device::Cpu);
+        Ok(VarBuilder::from_tensors(tensors, DType::F32, &Device::Cpu))
+    }
+
+    /// Kullback and Leibler's, between the probabilities that these logits give.
+    fn divergence(exact: &[f32], own: &[f32]) -> f32 {
+        let total = |logits: &[f32]| {
+            logits.iter().map(|&logit| f64::from(logit).exp()).sum::<f64>().ln() as f32
+        };
+        let (a, b) = (total(exact), total(own));
+        exact
+            .iter()
+            .zip(own)
+            .map(|(exact, own)| (exact - a).exp() * ((exact - a) - (own - b)))
+            .sum()
+    }
+
+    fn reference(family: Family, folder: &std::path::Path, tokens: &[u32]) -> Result<Tensor> {
+        let config = std::fs::read(folder.join("config.json"))?;
+        let weights = weights(folder)?;
         let input = Tensor::new(tokens, &Device::Cpu)?.unsqueeze(0)?;
         match family {
             Family::Llama | Family::Llama3 => {
@@ -318,18 +335,30 @@ mod tests {
     #[ignore = "needs CRP_SMOLLM3, a folder with the model's safetensors, and 16 GB of memory"]
     fn the_real_smollm3_agrees_with_candles_unquantised_model() {
         let folder = std::path::PathBuf::from(std::env::var_os("CRP_SMOLLM3").unwrap());
-        let text = "The ferry leaves at 7:15 on weekdays. On Sundays it leaves two hours later, at";
+        let text = "The ferry leaves at 7:15 on weekdays, and two hours later on Sundays. In a storm it stays in \
+            port, so the islanders keep a week of food at home and order their medicines well ahead.";
         let tokenizer = tokenizers::Tokenizer::from_file(folder.join("tokenizer.json")).unwrap();
         let tokens = tokenizer.encode(text, false).unwrap().get_ids().to_vec();
-        let expected = reference(Family::SmolLm3, &folder, &tokens).unwrap().flatten_all().unwrap();
-        let agreement = |model: &Transformer| {
-            cosine(&after(model, &mut Sequence::default(), &tokens), &expected.to_vec1().unwrap())
+        let config =
+            serde_json::from_slice(&std::fs::read(folder.join("config.json")).unwrap()).unwrap();
+        let mut exact = smollm3::ModelForCausalLM::new(&config, weights(&folder).unwrap()).unwrap();
+        let expected = Vec::from_iter(tokens.iter().enumerate().map(|(at, &token)| {
+            let input = Tensor::new(&[[token]], &Device::Cpu).unwrap();
+            exact.forward(&input, at).unwrap().flatten_all().unwrap().to_vec1::<f32>().unwrap()
+        }));
+        drop(exact);
+        // Quantising shifts all logits together, which changes no probability.
+        let distance = |model: &Transformer| {
+            let all = Vec::from_iter(0..tokens.len() as u32);
+            let found = model.read(&mut Sequence::default(), &tokens, &all).unwrap();
+            expected.iter().zip(&found).map(|(exact, own)| divergence(exact, own)).sum::<f32>()
+                / all.len() as f32
         };
         let mut model = load(&folder);
-        let right = agreement(&model);
+        let right = distance(&model);
         model.layers.iter_mut().for_each(|layer| layer.has_positions = true);
-        let wrong = agreement(&model);
-        assert!(right > 0.98 && right > wrong, "{right}, and with every layer rotated {wrong}");
+        let wrong = distance(&model);
+        assert!(right < 0.15 && right < wrong, "{right}, and with every layer rotated {wrong}");
     }
 
     #[test]
