@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use candle_core::{
-    Result, bail,
-    quantized::gguf_file::{Content, Value},
-};
+use candle_core::{Result, bail, quantized::gguf_file::Value};
+
+use crate::weights::Weights;
+
+pub(crate) type Metadata = HashMap<String, Value>;
 
 /// Each has the same name in `config.json` and in GGUF. Llama covers Llama 3 and SmolLM2, and
 /// Qwen2 covers Qwen2.5.
@@ -43,10 +44,10 @@ pub(crate) struct Architecture {
 }
 
 impl Architecture {
-    pub(crate) fn of(gguf: &Content) -> Result<Self> {
-        let family = entry(&gguf.metadata, "general.architecture")?.to_string()?;
+    pub(crate) fn of(metadata: &Metadata, weights: &dyn Weights) -> Result<Self> {
+        let family = entry(metadata, "general.architecture")?.to_string()?;
         check_family(family)?;
-        let setting = |key: &str| entry(&gguf.metadata, &format!("{family}.{key}"));
+        let setting = |key: &str| entry(metadata, &format!("{family}.{key}"));
         let count = |key: &str| match setting(key)?.to_u32()? {
             0 => bail!("{family}.{key} is 0"),
             count => Ok(count as usize),
@@ -60,9 +61,8 @@ impl Architecture {
         let heads = count("attention.head_count")?;
         let kv_heads = count("attention.head_count_kv").unwrap_or(heads);
         let head_size = count("attention.key_length").unwrap_or(count("embedding_length")? / heads);
-        let queries =
-            gguf.tensor_infos.get("blk.0.attn_q.weight").and_then(|info| info.shape.dims().first());
-        if heads % kv_heads != 0 || head_size < 2 || queries != Some(&(heads * head_size)) {
+        let queries = weights.rows("blk.0.attn_q.weight");
+        if heads % kv_heads != 0 || head_size < 2 || queries != Some(heads * head_size) {
             bail!("its attention heads do not fit its weights");
         }
         Ok(Self {
@@ -83,6 +83,6 @@ pub(crate) fn frequencies(base: f32, head_size: usize) -> impl Iterator<Item = f
     (0..head_size / 2).map(move |pair| base.powf(-2.0 * pair as f32 / head_size as f32))
 }
 
-pub(crate) fn entry<'a>(metadata: &'a HashMap<String, Value>, key: &str) -> Result<&'a Value> {
+pub(crate) fn entry<'a>(metadata: &'a Metadata, key: &str) -> Result<&'a Value> {
     metadata.get(key).map_or_else(|| bail!("the GGUF file has no {key}"), Ok)
 }

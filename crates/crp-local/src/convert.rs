@@ -1,45 +1,27 @@
 //! Quantises a safetensors folder into one GGUF file, tokenizer included.
 
+mod calibration;
+pub(crate) mod q4k;
+mod rounding;
+mod safetensors;
+
 use std::{
+    collections::HashMap,
     fs::{self, File},
     io::{self, BufWriter},
     path::{Path, PathBuf},
 };
 
 use candle_core::{
-    Device, Result, Tensor, bail,
-    quantized::{GgmlDType, QTensor, gguf_file, gguf_file::Value as Entry},
-    safetensors::MmapedSafetensors,
+    Result, bail,
+    quantized::gguf_file::{self, Content, Value as Entry, VersionedMagic},
 };
-use rayon::prelude::*;
 use serde_json::Value;
 
 use crate::{LocalError, Progress, architecture};
 
 pub(crate) const SETTINGS_FILES: [&str; 4] =
     ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"];
-
-/// Hub name and GGUF name of each tensor in a layer.
-const LAYER_TENSORS: [(&str, &str); 9] = [
-    ("input_layernorm", "attn_norm"),
-    ("self_attn.q_proj", "attn_q"),
-    ("self_attn.k_proj", "attn_k"),
-    ("self_attn.v_proj", "attn_v"),
-    ("self_attn.o_proj", "attn_output"),
-    ("post_attention_layernorm", "ffn_norm"),
-    ("mlp.gate_proj", "ffn_gate"),
-    ("mlp.up_proj", "ffn_up"),
-    ("mlp.down_proj", "ffn_down"),
-];
-
-/// The same for those that only some families have, with their endings.
-const FAMILY_TENSORS: [(&str, &str); 5] = [
-    ("self_attn.q_proj.bias", "attn_q.bias"),
-    ("self_attn.k_proj.bias", "attn_k.bias"),
-    ("self_attn.v_proj.bias", "attn_v.bias"),
-    ("self_attn.q_norm.weight", "attn_q_norm.weight"),
-    ("self_attn.k_norm.weight", "attn_k_norm.weight"),
-];
 
 /// What a model's settings files say.
 pub(crate) struct Description {
@@ -49,6 +31,18 @@ pub(crate) struct Description {
     rotates_neighbours: bool,
     /// What each rotary frequency is divided by.
     slowing: Option<Vec<f32>>,
+}
+
+impl Description {
+    /// The GGUF file that is to be written, before it has any tensors.
+    fn header(&self) -> Content {
+        Content {
+            magic: VersionedMagic::GgufV3,
+            metadata: self.metadata.iter().cloned().collect(),
+            tensor_infos: HashMap::new(),
+            tensor_data_offset: 0,
+        }
+    }
 }
 
 pub(crate) fn is_weight_file(name: &str) -> bool {
@@ -172,13 +166,13 @@ pub(crate) fn to_gguf(
 ) -> std::result::Result<(), LocalError> {
     let unusable = |error| LocalError::unusable(folder.display(), error);
     let description = describe(folder).map_err(unusable)?;
-    let tensors = quantise_all(folder, &description, progress).map_err(unusable)?;
+    let tensors = calibration::quantise(folder, &description, progress).map_err(unusable)?;
     let partial = target.with_added_extension("part");
     let write = || {
         let metadata: Vec<_> =
             description.metadata.iter().map(|(key, value)| (key.as_str(), value)).collect();
         let tensors: Vec<_> =
-            tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect();
+            tensors.iter().map(|(name, tensor)| (name.as_str(), &**tensor)).collect();
         let mut file = BufWriter::new(File::create(&partial)?);
         gguf_file::write(&mut file, &metadata, &tensors).map_err(io::Error::other)?;
         file.into_inner()?.sync_all()?;
@@ -189,77 +183,4 @@ pub(crate) fn to_gguf(
         let _ = fs::remove_file(&partial);
         LocalError::disk(target)(cause)
     })
-}
-
-fn quantise_all(
-    folder: &Path,
-    description: &Description,
-    progress: &(dyn Fn(Progress<'_>) + Sync),
-) -> Result<Vec<(String, QTensor)>> {
-    let files = weight_files(folder)?;
-    if files.is_empty() {
-        bail!("it has no model.safetensors");
-    }
-    // SAFETY: the files are only read, and mapping keeps gigabytes out of the heap. A download
-    // gets this name only once it is whole.
-    #[allow(unsafe_code)]
-    let weights = unsafe { MmapedSafetensors::multi(&files)? };
-    let mut names = vec![
-        ("model.embed_tokens.weight".to_owned(), "token_embd.weight".to_owned()),
-        ("model.norm.weight".into(), "output_norm.weight".into()),
-    ];
-    let size = |name: &str| weights.get(name).map(|view| view.data().len() as u64);
-    if size("lm_head.weight").is_ok() {
-        names.push(("lm_head.weight".into(), "output.weight".into()));
-    }
-    for layer in 0..description.layers {
-        size(&format!("model.layers.{layer}.input_layernorm.weight"))?;
-        let named = |(from, to): (&str, &str), ending: &str| {
-            (format!("model.layers.{layer}.{from}{ending}"), format!("blk.{layer}.{to}{ending}"))
-        };
-        names.extend(LAYER_TENSORS.map(|names| named(names, ".weight")));
-        names.extend(
-            FAMILY_TENSORS
-                .map(|names| named(names, ""))
-                .into_iter()
-                .filter(|(from, _)| size(from).is_ok()),
-        );
-    }
-    let total = names.iter().map(|(from, _)| size(from)).sum::<Result<u64>>()?;
-    let done = std::sync::Mutex::new(0);
-    let convert = |(from, to): &(String, String)| {
-        let mut tensor = weights.load(from, &Device::Cpu)?;
-        if description.rotates_neighbours
-            && (to.ends_with("attn_q.weight") || to.ends_with("attn_k.weight"))
-        {
-            tensor = interleave_rotary_halves(&tensor, description.head_size)?;
-        }
-        let quantised = QTensor::quantize(&tensor, precision(to, &tensor))?;
-        if let Ok(mut done) = done.lock() {
-            *done += size(from)?;
-            progress(Progress { task: "Quantising the model (once)", done: *done, total });
-        }
-        Ok((to.clone(), quantised))
-    };
-    let mut tensors: Vec<_> = names.par_iter().map(convert).collect::<Result<_>>()?;
-    if let Some(slowing) = &description.slowing {
-        let slowing = QTensor::quantize(&Tensor::new(&slowing[..], &Device::Cpu)?, GgmlDType::F32)?;
-        tensors.push(("rope_freqs.weight".into(), slowing));
-    }
-    Ok(tensors)
-}
-
-fn interleave_rotary_halves(weight: &Tensor, head_size: usize) -> Result<Tensor> {
-    let (rows, columns) = weight.dims2()?;
-    weight.reshape(((), 2, head_size / 2, columns))?.transpose(1, 2)?.reshape((rows, columns))
-}
-
-fn precision(name: &str, tensor: &Tensor) -> GgmlDType {
-    match *tensor.dims() {
-        // The vocabulary's matrices lose the most from rounding.
-        [_, columns] if columns % 256 == 0 && !name.starts_with("blk.") => GgmlDType::Q6K,
-        [_, columns] if columns % 256 == 0 => GgmlDType::Q4K,
-        [_, columns] if columns % 32 == 0 => GgmlDType::Q8_0,
-        _ => GgmlDType::F32,
-    }
 }

@@ -202,7 +202,7 @@ mod tests {
         convert::to_gguf(folder.path(), &path, &|_| {}).unwrap();
         let mut file = std::fs::File::open(path).unwrap();
         let gguf = Content::read(&mut file).unwrap();
-        let model = Transformer::load(&gguf, &mut file, &Device::Cpu).unwrap();
+        let model = Transformer::load(&gguf, &file, &Device::Cpu).unwrap();
         let vocabulary = Arc::new(Vocabulary::load(&gguf, model.vocabulary_size).unwrap());
 
         // Every token is in the prompt, so there is a guess at each pass.

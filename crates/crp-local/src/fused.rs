@@ -47,7 +47,7 @@ fn portable_attention(
     weights.matmul(&values.narrow(1, 0, end)?)?.reshape((heads, tokens, head_size))
 }
 
-fn floats<'a>(storage: &'a CpuStorage, layout: &Layout) -> Result<&'a [f32]> {
+pub(crate) fn floats<'a>(storage: &'a CpuStorage, layout: &Layout) -> Result<&'a [f32]> {
     let Some((start, end)) = layout.contiguous_offsets() else {
         bail!("a tensor is not contiguous")
     };

@@ -31,6 +31,7 @@ mod template;
 mod tiny_model;
 mod transformer;
 mod vocabulary;
+mod weights;
 
 pub use crp_core as protocol;
 pub use embedder::MiniLm;

@@ -14,6 +14,8 @@ pub(crate) enum Linear {
     Candle(QMatMul),
     #[cfg(target_arch = "x86_64")]
     Repacked(q4k::Matrix),
+    /// One that is quantised for the first input that it is given.
+    Calibrating(Box<dyn Module + Send + Sync>),
 }
 
 impl Linear {
@@ -29,6 +31,7 @@ impl Linear {
     pub(crate) fn forward(&self, input: &Tensor) -> Result<Tensor> {
         match self {
             Self::Candle(matrix) => matrix.forward(input),
+            Self::Calibrating(matrix) => matrix.forward(input),
             #[cfg(target_arch = "x86_64")]
             Self::Repacked(matrix) => matrix.forward(input),
         }

@@ -18,7 +18,6 @@ use tokio::sync::{Mutex, mpsc};
 
 use crate::{
     Hub, LocalError, ModelSource,
-    architecture::entry,
     decode::{Decoder, Job},
     error::blocking,
     template::ChatTemplate,
@@ -57,17 +56,12 @@ impl LocalModel {
     }
 
     fn open(id: String, path: &Path) -> candle_core::Result<Self> {
-        let mut file = File::open(path)?;
+        let file = File::open(path)?;
         let gguf = Content::read(&mut BufReader::new(&file))
             .map_err(|error| Error::msg(format!("it is not a whole GGUF file: {error}")))?;
-        let model = Transformer::load(&gguf, &mut file, &Device::cuda_if_available(0)?)?;
+        let model = Transformer::load(&gguf, &file, &Device::cuda_if_available(0)?)?;
         let vocabulary = Arc::new(Vocabulary::load(&gguf, model.vocabulary_size)?);
-        let template = ChatTemplate::new(
-            entry(&gguf.metadata, "tokenizer.chat_template")?.to_string()?,
-            vocabulary.named_token(&gguf, "tokenizer.ggml.bos_token_id"),
-            vocabulary.named_token(&gguf, "tokenizer.ggml.eos_token_id"),
-        )
-        .map_err(Error::msg)?;
+        let template = ChatTemplate::of(&gguf, &vocabulary)?;
         let window = model.architecture.context_length;
         let decoder = Arc::new(Mutex::new(Decoder::new(model, vocabulary.clone())?));
         let thread = Arc::new(ThreadPoolBuilder::new().num_threads(1).build().map_err(Error::msg)?);

@@ -21,3 +21,18 @@ pub(crate) fn for_each_chunk<T: Send>(
     barrier_pool()
         .execute(|_| std::iter::from_fn(next).for_each(|(number, chunk)| work(number, chunk)));
 }
+
+/// The same for bands of `size` columns of a matrix that is `width` wide. `work` gets the band's part of each row.
+pub(crate) fn for_each_band<T: Send>(
+    matrix: &mut [T],
+    width: usize,
+    size: usize,
+    work: impl Fn(usize, &mut [&mut [T]]) + Sync,
+) {
+    let mut rows = Vec::from_iter(matrix.chunks_mut(width).map(|row| row.chunks_mut(size)));
+    let mut parts = Vec::with_capacity(rows.len() * width.div_ceil(size));
+    for _ in 0..width.div_ceil(size) {
+        parts.extend(rows.iter_mut().filter_map(Iterator::next));
+    }
+    for_each_chunk(&mut parts, rows.len(), work);
+}

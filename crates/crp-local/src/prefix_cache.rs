@@ -10,6 +10,11 @@ use crate::transformer::{Sequence, Stretch, Transformer};
 /// About 10,000 tokens of SmolLM3.
 const MAX_BYTES: usize = 1536 << 20;
 
+/// A stretch that begins later than this is what one prompt added to worked examples, and seldom comes back. Those
+/// go first, apart from the latest few.
+const SHORT_START: usize = 64;
+const LATEST_KEPT: usize = 8;
+
 #[derive(Default)]
 pub(crate) struct PrefixCache {
     sequence: Sequence,
@@ -66,7 +71,9 @@ impl PrefixCache {
         entries.sort_by_key(|(index, _)| used.iter().rev().position(|used| used == index));
         self.entries.extend(entries.into_iter().map(|(_, entry)| entry));
         while self.entries.iter().map(|entry| entry.stretch.bytes()).sum::<usize>() > MAX_BYTES {
-            self.entries.remove(0);
+            let older = &self.entries[..self.entries.len().saturating_sub(LATEST_KEPT)];
+            self.entries
+                .remove(older.iter().position(|entry| entry.start > SHORT_START).unwrap_or(0));
         }
         Ok(())
     }

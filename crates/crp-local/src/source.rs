@@ -48,7 +48,7 @@ const PINNED: [Pinned; 2] = [
     },
 ];
 /// The number changes whenever the conversion does.
-const QUANTISED: &str = "quantised-1.gguf";
+const QUANTISED: &str = "quantised-2.gguf";
 
 /// Where a model comes from. The default is SmolLM3-3B at a pinned revision.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -158,7 +158,8 @@ async fn from_repository(hub: &Hub, repo: &str) -> Result<PathBuf, LocalError> {
             hub.fetch(&revision, file, sha256).await?;
         }
         quantise(hub, &folder, &target).await?;
-        for path in weights.iter().map(|file| folder.join(file)) {
+        let outdated = Some(folder.join("quantised-1.gguf")).filter(|path| path.exists());
+        for path in weights.iter().map(|file| folder.join(file)).chain(outdated) {
             std::fs::remove_file(&path).map_err(LocalError::disk(&path))?;
         }
     }

@@ -2,6 +2,7 @@
 
 use std::{io, sync::LazyLock};
 
+use candle_core::quantized::gguf_file::Content;
 use crp_core::{Contract, Message, Role, text::pattern};
 use minijinja::{
     Environment, Error, ErrorKind, context,
@@ -14,7 +15,10 @@ use serde_json::{
     ser::{Formatter, PrettyFormatter},
 };
 
-use crate::vocabulary::BREAK;
+use crate::{
+    architecture::entry,
+    vocabulary::{BREAK, Vocabulary},
+};
 
 /// Marks what the transformers library trains on, and writes nothing.
 static GENERATION_TAG: LazyLock<Regex> =
@@ -58,7 +62,16 @@ pub(crate) struct ChatTemplate {
 }
 
 impl ChatTemplate {
-    pub(crate) fn new(source: &str, bos_token: String, eos_token: String) -> Result<Self, Error> {
+    pub(crate) fn of(gguf: &Content, vocabulary: &Vocabulary) -> candle_core::Result<Self> {
+        Self::new(
+            entry(&gguf.metadata, "tokenizer.chat_template")?.to_string()?,
+            vocabulary.named_token(gguf, "tokenizer.ggml.bos_token_id"),
+            vocabulary.named_token(gguf, "tokenizer.ggml.eos_token_id"),
+        )
+        .map_err(candle_core::Error::msg)
+    }
+
+    fn new(source: &str, bos_token: String, eos_token: String) -> Result<Self, Error> {
         let mut environment = Environment::new();
         // The settings that the transformers library renders these templates with.
         environment.set_syntax(

@@ -16,9 +16,10 @@ use candle_nn::{
 };
 
 use crate::{
-    architecture::{Architecture, frequencies, has_positions},
+    architecture::{Architecture, Metadata, frequencies, has_positions},
     fused,
     linear::Linear,
+    weights::{GgufWeights, Weights},
 };
 
 pub(crate) struct Transformer {
@@ -91,13 +92,15 @@ impl Stretch {
 }
 
 impl Transformer {
-    pub(crate) fn load(gguf: &Content, file: &mut File, device: &Device) -> Result<Self> {
-        let architecture = Architecture::of(gguf)?;
-        let tensor = |name: &str| gguf.tensor(&mut &*file, name, device).map(Arc::new);
-        let vector = |name: &str| tensor(name)?.dequantize(device);
-        let optional =
-            |name: &str| gguf.tensor_infos.contains_key(name).then(|| vector(name)).transpose();
-        let linear = |name: &str| Linear::new(tensor(&format!("{name}.weight"))?);
+    pub(crate) fn load(content: &Content, file: &File, device: &Device) -> Result<Self> {
+        Self::new(&content.metadata, &GgufWeights { content, file, device }, device)
+    }
+
+    pub(crate) fn new(metadata: &Metadata, weights: &dyn Weights, device: &Device) -> Result<Self> {
+        let architecture = Architecture::of(metadata, weights)?;
+        let vector = |name: &str| weights.tensor(name)?.dequantize(device);
+        let optional = |name: &str| weights.rows(name).map(|_| vector(name)).transpose();
+        let linear = |name: &str| weights.linear(&format!("{name}.weight"));
         let as_norm = |weight| RmsNorm::new(weight, architecture.epsilon);
         let norm = |name: &str| vector(&format!("{name}.weight")).map(as_norm);
         let layer = |index| {
@@ -128,8 +131,8 @@ impl Transformer {
         if let Some(slowing) = optional("rope_freqs.weight")? {
             frequencies = (frequencies / slowing)?;
         }
-        let embedding = tensor("token_embd.weight")?;
-        let tied = !gguf.tensor_infos.contains_key("output.weight");
+        let embedding = weights.tensor("token_embd.weight")?;
+        let tied = weights.rows("output.weight").is_none();
         Ok(Self {
             layers: (0..architecture.layers).map(layer).collect::<Result<_>>()?,
             output_norm: norm("output_norm")?,
@@ -260,8 +263,8 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let path = scratch.path().join("model.gguf");
         convert::to_gguf(folder, &path, &|_| {}).unwrap();
-        let mut file = File::open(path).unwrap();
-        Transformer::load(&Content::read(&mut file).unwrap(), &mut file, &Device::Cpu).unwrap()
+        let file = File::open(path).unwrap();
+        Transformer::load(&Content::read(&mut &file).unwrap(), &file, &Device::Cpu).unwrap()
     }
 
     fn after(model: &Transformer, sequence: &mut Sequence, tokens: &[u32]) -> Vec<f32> {
@@ -335,7 +338,8 @@ mod tests {
     #[ignore = "needs CRP_SMOLLM3, a folder with the model's safetensors, and 16 GB of memory"]
     fn the_real_smollm3_agrees_with_candles_unquantised_model() {
         let folder = std::path::PathBuf::from(std::env::var_os("CRP_SMOLLM3").unwrap());
-        let text = "The ferry leaves at 7:15 on weekdays, and two hours later on Sundays. In a storm it stays in \
+        let text = "<|im_start|>user\nWhen does the ferry go?<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\
+            The ferry leaves at 7:15 on weekdays, and two hours later on Sundays. In a storm it stays in \
             port, so the islanders keep a week of food at home and order their medicines well ahead.";
         let tokenizer = tokenizers::Tokenizer::from_file(folder.join("tokenizer.json")).unwrap();
         let tokens = tokenizer.encode(text, false).unwrap().get_ids().to_vec();
@@ -358,6 +362,7 @@ mod tests {
         let right = distance(&model);
         model.layers.iter_mut().for_each(|layer| layer.has_positions = true);
         let wrong = distance(&model);
+        eprintln!("divergence {right}, and with every layer rotated {wrong}");
         assert!(right < 0.15 && right < wrong, "{right}, and with every layer rotated {wrong}");
     }
 

@@ -11,18 +11,18 @@ use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut, pod_read_unaligned};
 use candle_core::{
-    Result, Tensor, bail,
+    CpuStorage, CustomOp1, Layout, Result, Shape, Tensor, bail,
     quantized::{GgmlDType, QTensor},
 };
 use half::f16;
 use memmap2::MmapMut;
 
-use crate::parallel::for_each_chunk;
+use crate::{
+    convert::q4k::{BLOCK, BLOCK_BYTES},
+    fused::floats,
+    parallel::{for_each_band, for_each_chunk},
+};
 
-/// Weights in a Q4_K block: eight sub-blocks of 32.
-const BLOCK: usize = 256;
-/// `d`, `dmin`, 12 bytes of 6-bit scales and minimums, 128 bytes of nibbles.
-const BLOCK_BYTES: usize = 144;
 /// Rows in a tile: two vectors of eight lanes.
 const ROWS: usize = 16;
 /// Strips that a thread takes at once, so that it reads memory in long runs.
@@ -116,17 +116,27 @@ impl Matrix {
         Ok(Some(Self { tiles, rows, blocks, kernel: Kernel::fastest() }))
     }
 
-    #[allow(unsafe_code)]
     pub(super) fn forward(&self, input: &Tensor) -> Result<Tensor> {
-        let (tokens, columns) = input.dims2()?;
+        input.contiguous()?.apply_op1_no_bwd(self)
+    }
+}
+
+impl CustomOp1 for Matrix {
+    fn name(&self) -> &'static str {
+        "q4k product"
+    }
+
+    #[allow(unsafe_code)]
+    fn cpu_fwd(&self, input: &CpuStorage, layout: &Layout) -> Result<(CpuStorage, Shape)> {
+        let (tokens, columns) = layout.shape().dims2()?;
         if tokens == 0 || columns != self.blocks * BLOCK {
             bail!(
                 "cannot multiply {:?} by a matrix of {} columns",
-                input.shape(),
+                layout.shape(),
                 self.blocks * BLOCK
             );
         }
-        let values = input.flatten_all()?.to_vec1::<f32>()?;
+        let values = floats(input, layout)?;
         // Each block of every token in turn, as the kernels read them.
         let mut activations = vec![Activations::zeroed(); self.blocks * tokens];
         for_each_chunk(&mut activations, tokens, |block, rounded| {
@@ -135,30 +145,27 @@ impl Matrix {
                 *rounded = unsafe { round(&token[block * BLOCK..][..BLOCK]) };
             }
         });
-        let mut strips = vec![[0f32; ROWS]; self.rows / ROWS * tokens];
-        for_each_chunk(&mut strips, STRIPS * tokens, |group, out| {
-            let tiles = &cast_slice::<u8, Tile>(&self.tiles)[group * STRIPS * self.blocks..];
-            for (out, tiles) in out.chunks_mut(tokens).zip(tiles.chunks(self.blocks)) {
+        let mut output = vec![0f32; tokens * self.rows];
+        for_each_band(&mut output, self.rows, STRIPS * ROWS, |band, rows| {
+            let tiles = &cast_slice::<u8, Tile>(&self.tiles)[band * STRIPS * self.blocks..];
+            let mut sums = vec![[0f32; ROWS]; tokens];
+            for (strip, tiles) in tiles.chunks(self.blocks).take(STRIPS).enumerate() {
                 // SAFETY: `repack` saw the features of the kernel that it chose.
                 match self.kernel {
                     Kernel::Avx512Vnni => unsafe {
-                        avx512::multiply_strip_vnni(tiles, &activations, out)
+                        avx512::multiply_strip_vnni(tiles, &activations, &mut sums)
                     },
-                    Kernel::Avx512 => unsafe { avx512::multiply_strip(tiles, &activations, out) },
-                    Kernel::Avx2 => unsafe { avx2::multiply_strip(tiles, &activations, out) },
+                    Kernel::Avx512 => unsafe {
+                        avx512::multiply_strip(tiles, &activations, &mut sums)
+                    },
+                    Kernel::Avx2 => unsafe { avx2::multiply_strip(tiles, &activations, &mut sums) },
+                }
+                for (row, sums) in rows.iter_mut().zip(&mut sums) {
+                    row.as_chunks_mut().0[strip] = std::mem::take(sums);
                 }
             }
         });
-
-        let mut output = vec![0f32; tokens * self.rows];
-        for_each_chunk(&mut output, self.rows, |token, out| {
-            for (out, strip) in
-                out.as_chunks_mut().0.iter_mut().zip(strips[token..].iter().step_by(tokens))
-            {
-                *out = *strip;
-            }
-        });
-        Tensor::from_vec(output, (tokens, self.rows), input.device())
+        Ok((CpuStorage::F32(output), (tokens, self.rows).into()))
     }
 }
 
