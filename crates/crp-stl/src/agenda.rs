@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crp_core::{CapabilityId, Choice, ToolCall};
 use serde::{Deserialize, Serialize};
 
-use crate::frame::moves::Verdict;
+use crate::{frame::moves::Verdict, listing::mentions};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Agenda {
@@ -44,9 +44,14 @@ pub(crate) struct Progress {
     pub found: Option<Vec<Choice>>,
     /// The server that the model has chosen, until it has chosen a tool there.
     pub server: Option<String>,
+    /// The server of the tool that it chose last, and whether the runtime has seen what one shows by itself.
+    pub tried: Option<String>,
+    pub has_surveyed: bool,
     /// Those that the next call is to be of.
     pub picked: Vec<CapabilityId>,
     pub passed_over: BTreeSet<CapabilityId>,
+    /// Its first choice, if the user did not seem to ask for that. A person is asked about it if no other will do.
+    pub unasked: Option<CapabilityId>,
     /// The tool of the step that this one fetches for.
     pub serves: Option<CapabilityId>,
     /// What its search goes by, or the one that was made for it.
@@ -75,6 +80,10 @@ pub(crate) struct Progress {
     pub calls: u64,
     /// Whether the model has had its chance of a query over the results as they are.
     pub has_queried: bool,
+    /// The same for a calculation with the numbers in a text.
+    pub has_calculated: bool,
+    /// What the model took for the answer, until that is known not to name a file.
+    pub lead: Option<String>,
     /// Whether the model has found that it cannot make the call with what it was shown.
     pub is_stuck: bool,
     /// Whether only the user can say what it is about.
@@ -206,12 +215,21 @@ impl Agenda {
         self.tasks.get_mut(self.done + 1)
     }
 
+    /// Whether a step that is done was to read `name` first.
+    pub(crate) fn has_needed(&self, name: &str) -> bool {
+        self.tasks[..self.done]
+            .iter()
+            .filter_map(|task| task.progress.needs.as_ref())
+            .any(|needs| mentions(needs, name))
+    }
+
     pub(crate) fn is_done(&self) -> bool {
         self.done == self.tasks.len()
     }
 
     pub(crate) fn finish_task(&mut self) {
-        self.task_mut().progress = Progress::default();
+        let progress = &mut self.task_mut().progress;
+        *progress = Progress { needs: progress.needs.take(), ..Progress::default() };
         self.done = self.tasks.len().min(self.done + 1);
     }
 

@@ -2,7 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crp_core::{schema::closed, text};
+use crp_core::{
+    schema::{PREFERRED_PATTERN, closed},
+    text,
+};
 use crp_cso::excerpt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -32,6 +35,22 @@ pub(crate) enum Edit {
     Prepend { before: String, insert: String },
     Append { append: String },
     Delete { delete: String },
+}
+
+impl Edit {
+    /// Whether it adds several lines, beginning with the first of `text`.
+    pub(crate) fn begins_again(&self, text: &str) -> bool {
+        let (Self::Append { append: added }
+        | Self::Insert { insert: added, .. }
+        | Self::Prepend { insert: added, .. }) = self
+        else {
+            return false;
+        };
+        added
+            .trim()
+            .split_once('\n')
+            .is_some_and(|(first, _)| text.trim().lines().next() == Some(first))
+    }
 }
 
 /// The lines of `text` that are not blank: all that fit in `max_bytes`, or those that bear on `task`.
@@ -78,11 +97,14 @@ fn heading<'a>(lines: &[&'a str]) -> Option<&'a str> {
 }
 
 /// The schema of a reply, in which a line can only be one that was shown.
-pub(crate) fn schema(lines: &[Line]) -> Value {
-    let (line, new) = (
+pub(crate) fn schema(lines: &[Line], needs_no_bracket: bool) -> Value {
+    let (line, mut new) = (
         json!({"type": "string", "enum": Vec::from_iter(lines.iter().map(|line| &line.label))}),
         json!({"type": "string"}),
     );
+    if needs_no_bracket {
+        new[PREFERRED_PATTERN] = "^[^(]*$".into();
+    }
     let mut kinds = vec![json!({"append": new})];
     if !lines.is_empty() {
         let replace = json!({"replace": line, "with": new});

@@ -1,17 +1,18 @@
 //! The decisions that are taught by worked examples. A lesson never changes, so a prefix cache reads it once.
 //!
 //! A small model chooses well between two labels that mean something, and badly among more, or between yes and no.
-//! In an example of a topic, an empty reply stands for null.
+//! The examples are made up, and from no evaluation set's world. In one of a topic, an empty reply stands for null.
 
 mod examples;
+mod topics;
 
 use crp_core::{Contract, Message, ModelRequest, Role, schema::closed};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(crate) use self::examples::{
-    APP, BRIEF, CALLS, CHOOSE, CONDITION, COPY, EDIT, FILE, FILTER, GIVEN, PARTS, PICK, PLAN,
-    QUERY, RANGE, REVIEW, SEARCH, SEEK,
+    APP, ARITHMETIC, BRIEF, CALLS, CHOOSE, CONDITION, COPY, EDIT, FILE, FILTER, GIVEN, PARTS, PICK,
+    PLAN, QUERY, RANGE, REVIEW, SEARCH, SEEK,
 };
 
 pub(crate) struct Lesson {
@@ -120,7 +121,7 @@ impl Topic {
         let reply = |label: &str| {
             format!("{{\"{self}\": {}}}", json!(Some(label).filter(|label| !label.is_empty())))
         };
-        examples::of(self).render(subject, examples, &reply, self.schema(), max_tokens)
+        topics::of(self).render(subject, examples, &reply, self.schema(), max_tokens)
     }
 }
 

@@ -275,7 +275,9 @@ impl Run {
             (Decision::Moves(offered), ..) => self.on_moves(&offered, reply, env),
             (Decision::OfState, State::Starting(start), _) => self.on_plan(start, &json),
             (Decision::OfState, State::Editing(editing), _) => self.on_edits(editing, &json),
-            (Decision::OfState, State::Listing(each), _) => self.on_item_reply(*each, reply, &json),
+            (Decision::OfState, State::Listing(each), _) => {
+                self.on_item_reply(*each, reply, &json, env)
+            }
             (Decision::OfState, State::Answering(answer), _) => {
                 self.on_answer_reply(answer, reply, &json, env)
             }

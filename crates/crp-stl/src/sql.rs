@@ -3,7 +3,7 @@
 //! Left free, it names tables that are not there, and adds conditions and subqueries until its reply is cut off.
 
 /// Any statement, with nothing after it.
-pub(crate) const ONE_STATEMENT: &str = "^([^;']|'[^']*')*;?$";
+pub(crate) const ONE_STATEMENT: &str = "^([^;'}#]|'[^'}]*')*;?$";
 const WORD: &str = "[A-Za-z_][A-Za-z0-9_]*";
 const LITERAL: &str = "('[^']*(''[^']+)?'|-?[0-9][0-9.]*)";
 
@@ -17,18 +17,20 @@ fn sum() -> String {
     format!("{0}( [-+*/] {0})*", atom())
 }
 
-/// At most four tests, and no subquery.
-fn tests() -> String {
+/// At most four tests. Each may have a `subquery`, which is a pattern too.
+fn tests(subquery: Option<&str>) -> String {
+    let nested =
+        subquery.map(|subquery| format!("|(=|<|>|IN|NOT IN) [(]{subquery}[)]")).unwrap_or_default();
     let (sum, atom) = (sum(), atom());
     let test = format!(
-        "{sum} ((=|!=|<|<=|>|>=|LIKE|NOT LIKE) {sum}|(NOT )?IN [(]{LITERAL}(, {LITERAL}){{0,15}}[)]|BETWEEN {atom} AND {atom}|IS (NOT )?NULL)"
+        "{sum} ((=|!=|<|<=|>|>=|LIKE|NOT LIKE) {sum}|(NOT )?IN [(]{LITERAL}(, {LITERAL}){{0,15}}[)]|BETWEEN {atom} AND {atom}|IS (NOT )?NULL{nested})"
     );
     format!("[(]?{test}( (AND|OR) [(]?{test}[)]?){{0,3}}")
 }
 
 /// What follows `WHERE`, which may end by taking the first few rows.
 pub(crate) fn condition() -> String {
-    format!("^(TRUE|{}){}$", tests(), order())
+    format!("^(TRUE|{}){}$", tests(None), order())
 }
 
 /// The same for lines of text, which are told by single words. Left free, a small model copies out one whole line.
@@ -43,11 +45,19 @@ pub(crate) fn select<'a>(tables: impl Iterator<Item = &'a str>) -> String {
     let joins = tables.len().saturating_sub(1).min(2);
     let table = format!("({})( (AS )?[a-z][a-z0-9]?)?", tables.join("|"));
     let figure = figure();
-    let column = format!("([a-z][.])?[*]|{figure}( [-+*/] {figure})*( AS {WORD})?");
+    // Without one, a model that begins a list of values with SELECT is made to invent the values.
+    let subquery =
+        format!("SELECT {figure} FROM {table}( WHERE {0} (=|!=|<|<=|>|>=|LIKE) {0})?", atom());
+    let by_case = format!(
+        "SUM[(]CASE( WHEN {0} (=|<|>|LIKE) {0} THEN {0}){{1,2}}( ELSE {0})? END[)]",
+        atom()
+    );
+    let column =
+        format!("([a-z][.])?[*]|{by_case}( AS {WORD})?|{figure}( [-+*/] {figure})*( AS {WORD})?");
     format!(
         "^SELECT (DISTINCT )?({column})(, ({column}))* FROM {table}( (LEFT )?JOIN {table} ON {atom} = {atom}){{0,{joins}}}\
          ( WHERE {})?( GROUP BY {atom}(, {atom})?( HAVING {figure} [<>=]=? {atom})?)?{};?$",
-        tests(),
+        tests(Some(&subquery)),
         order(),
         atom = atom()
     )
@@ -60,6 +70,12 @@ fn figure() -> String {
 
 fn order() -> String {
     format!("( ORDER BY {0}( ASC| DESC)?(, {0}( ASC| DESC)?)?)?( LIMIT [0-9]+)?", figure())
+}
+
+/// Two or more numbers, with operators between them.
+pub(crate) fn arithmetic() -> String {
+    let number = "[(]?[0-9]+([.][0-9]+)?[)]?";
+    format!("^{number}( [-+*/] {number}){{1,40}}$")
 }
 
 /// A column's name as SQL takes it.
@@ -81,10 +97,12 @@ mod tests {
     use regex::Regex;
 
     #[test]
-    fn usual_queries_fit_and_other_tables_and_subqueries_do_not() {
+    fn usual_queries_fit_and_other_tables_and_deep_subqueries_do_not() {
         let select = Regex::new(&super::select(["stays", "tents"].into_iter())).unwrap();
         for sql in [
             "SELECT * FROM stays",
+            "SELECT * FROM stays WHERE tent NOT IN (SELECT tent FROM tents WHERE price > 3)",
+            "SELECT SUM(CASE WHEN tent = 'Fox' THEN nights ELSE 0 END) AS n FROM stays",
             "SELECT COUNT(*) AS n FROM stays WHERE day BETWEEN '2024-05-01' AND date('now', '-3 days');",
             "SELECT SUM(s.nights * t.price) FROM stays s JOIN tents t ON t.tent = s.tent WHERE s.guest LIKE '%o''neil%'",
             "SELECT guest, AVG(`Net cost`) FROM stays WHERE (a = 1 OR b IN (2, 3)) GROUP BY guest ORDER BY COUNT(*) DESC LIMIT 1",
@@ -93,7 +111,7 @@ mod tests {
         }
         for sql in [
             "SELECT * FROM loans",
-            "SELECT * FROM stays WHERE a IN (SELECT a FROM tents)",
+            "SELECT * FROM stays WHERE a IN (SELECT a FROM tents WHERE b IN (SELECT b FROM stays))",
             "SELECT * FROM stays; SELECT 1",
         ] {
             assert!(!select.is_match(sql), "{sql}");

@@ -74,6 +74,7 @@ pub fn stand_in(request: &ModelRequest, next: &str) -> Option<ModelReply> {
             return Some(ModelReply::new(json!({"names": [asked.rsplit(' ').next()]}).to_string()));
         }
         "range" | "for_each" => Value::Null,
+        "sum" if allowed["type"][1] == "null" => Value::Null,
         "parts" if allowed["anyOf"][1]["type"] == "null" => Value::Null,
         _ => return None,
     };

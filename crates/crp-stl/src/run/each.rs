@@ -146,9 +146,26 @@ impl Run {
                 "Do that for this one item. Reply only with what you write for it.",
             );
             self.ask(Some(Decision::OfState), Prompt { subject: Some(shown), ..prompt }, env)
+        } else if let Some((server, path)) = self.file_to_edit(&each, env) {
+            self.ask_for_item_edits(&server, &path, env)
         } else {
             self.ask_for_item_calls(&each, item, shown, env)
         }
+    }
+
+    /// The server and the path of the next item, if a small model is to patch each of a few files.
+    fn file_to_edit(&self, each: &Each, env: &Environment<'_>) -> Option<(String, String)> {
+        let ([id], (server, _)) = (&each.list.tools[..], each.list.place.as_ref()?) else {
+            return None;
+        };
+        let is_a_patcher = |tool: &&CapabilityDescriptor| {
+            Role::Patcher.suits(tool) && tool.server() == Some(server)
+        };
+        env.inventory
+            .tool(id)
+            .filter(is_a_patcher)
+            .filter(|_| each.is_one_by_one && !self.is_free())?;
+        Some((server.clone(), each.page.front()?.field("path")?.into()))
     }
 
     pub(super) fn on_listed(&mut self, mut each: Each, total: Result<u64, String>) -> Advance {
@@ -282,16 +299,21 @@ impl Run {
         self.ask_after(&lesson::CHOOSE, Decision::OfState, &subject, &schema, env)
     }
 
-    /// The model's choice among items, or its text for one.
+    /// The model's choice among items, or its text or edits for one.
     pub(super) fn on_item_reply(
         &mut self,
         mut each: Each,
         reply: &ModelReply,
         json: &Value,
+        env: &Environment<'_>,
     ) -> Advance {
         let shown = self.candidates(&each);
         let Selection::Choosing { next, chosen } = &mut each.selection else {
-            return self.on_item_text(each, reply);
+            let Some((server, path)) = self.file_to_edit(&each, env) else {
+                return self.on_item_text(each, reply);
+            };
+            let calls = self.calls_for_item_edits(&server, &path, &json["edits"], env)?;
+            return self.keep_item_calls(each, calls);
         };
         let labels = match json.get("items") {
             Some(Value::Array(labels))
@@ -460,21 +482,28 @@ impl Run {
             Some(Reply::Move(Move::LookUpFirst { what })) => return self.fetch_first(&what),
             Some(_) => return self.refuse("it has no call".into()),
         };
-        let Some(mut item) = each.page.front().cloned() else { return Ok(()) };
+        let Some(item) = each.page.front().cloned() else { return Ok(()) };
         let shown = self.describe(&item, self.full_allowance());
         if self.may_fetch_for_items(&each, env) && self.doubts(&calls, &shown, env)? {
             return Ok(());
         }
         if each.is_one_by_one {
-            each.previous = calls.first().map(|call| (item.label.clone(), call.arguments.clone()));
-            item.calls = calls;
-            self.journal.keep(Record::Item {
-                list: each.list.id.clone(),
-                position: each.list.written,
-                item,
-            });
-            each.list.written += 1;
-            each.page.pop_front();
+            let is_the_same = |(label, arguments): &(String, Value)| {
+                *label != item.label && *arguments == calls[0].arguments
+            };
+            // A look-up that does not depend on the item is for no list.
+            if !self.is_free()
+                && self.task().kind != TaskKind::Change
+                && each.list.written == 1
+                && each.previous.as_ref().is_some_and(is_the_same)
+            {
+                if let Some((source, _)) = self.progress().list.take() {
+                    self.findings.mark_unused(&source);
+                }
+                self.progress().has_no_list = true;
+                return self.go(State::Working);
+            }
+            return self.keep_item_calls(each, calls);
         } else if let Err(problem) = self.check_pattern(&calls, &item, each.list.total, env) {
             // Without a template the model writes each call itself.
             if self.note_refusal(problem) {
@@ -487,6 +516,22 @@ impl Run {
                 self.journal.note(EventData::MappingLearnt { pattern: pattern.clone() })
             });
             each.list.pattern = calls;
+        }
+        self.progress().refusals.clear();
+        self.go(State::Listing(each.into()))
+    }
+
+    /// `calls` are those of the next item.
+    fn keep_item_calls(&mut self, mut each: Each, calls: Vec<ToolCall>) -> Advance {
+        if let Some(mut item) = each.page.pop_front() {
+            each.previous = calls.first().map(|call| (item.label.clone(), call.arguments.clone()));
+            item.calls = calls;
+            self.journal.keep(Record::Item {
+                list: each.list.id.clone(),
+                position: each.list.written,
+                item,
+            });
+            each.list.written += 1;
         }
         self.progress().refusals.clear();
         self.go(State::Listing(each.into()))

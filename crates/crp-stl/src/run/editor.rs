@@ -1,11 +1,11 @@
 //! The edit move: the model names lines of a file, and the runtime builds the call.
 
-use crp_core::{schema::closed, text};
+use crp_core::{ToolCall, schema::closed, text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Advance, Run,
+    Advance, Run, Suspend,
     frames::Prompt,
     orientation::normal,
     state::{Decision, Editing, State},
@@ -14,12 +14,32 @@ use crate::{
     Environment,
     batch::{Batch, Origin},
     bearings::Sight,
-    edit::{self, Edit},
-    findings::{Held, Kind, quotation},
+    edit::{self, Edit, Line},
+    findings::{Held, Kind, marked, quotation},
     frame::prompt::Form,
     inventory::{Role, Server, call_at, content_parameter, patch_arguments},
     lesson, listing,
 };
+
+/// A file's text, and the lines of it that the model may name.
+struct Opened<'a> {
+    server: &'a Server,
+    old: String,
+    /// Whether its reader gave more than this text.
+    is_wrapped: bool,
+    lines: Vec<Line>,
+}
+
+impl Opened<'_> {
+    /// If it `is_wary`, lines that are added may not copy the file's first.
+    fn edited(&self, edits: &Value, is_wary: bool) -> Result<String, String> {
+        let edits = Vec::<Edit>::deserialize(edits).map_err(|_| "it is not a list of edits")?;
+        if is_wary && edits.iter().any(|edit| edit.begins_again(&self.old)) {
+            return Err("it adds lines that the file has already; give only what is new".into());
+        }
+        edit::apply(&self.old, &self.lines, &edits)
+    }
+}
 
 impl Run {
     pub(super) fn edit(&mut self, editing: Editing, env: &Environment<'_>) -> Advance {
@@ -27,7 +47,76 @@ impl Run {
             return self.write_whole(&editing, env);
         }
         let Editing { path, .. } = &editing;
-        let server = env.inventory.server(&editing.server);
+        let file = self.open_to_edit(&editing.server, path, env)?;
+        let own = normal(file.server, path, false);
+        let Some(edits) = &editing.edits else {
+            let may_overwrite = !self.is_free() && self.is_to_be_replaced(path, env)?;
+            return self.ask_for_edits(path, &file, may_overwrite, env);
+        };
+        match file.edited(edits, self.is_a_first_guided_try()) {
+            Ok(new) => {
+                self.accept("edit", &edits.to_string());
+                let call = self.call_that_writes(path, &file, &new, env)?;
+                let diff = Some(text::shorten(&edit::diff(&file.old, &new), edit::MAX_DIFF_CHARS));
+                self.go(State::Acting(Batch { diff, ..Batch::of([call], Origin::Edit) }.into()))
+            }
+            // An earlier step has seen to it.
+            Err(problem)
+                if problem == edit::NO_CHANGE
+                    && !self.is_free()
+                    && self.findings.has_written(&own) =>
+            {
+                self.agenda.finish_task();
+                self.go(State::Working)
+            }
+            Err(problem) if self.is_free() => {
+                self.set_back(format!("The edit of {path} was not made: {problem}."))
+            }
+            Err(problem) => {
+                self.state = State::Editing(Editing { edits: None, ..editing });
+                self.refuse(problem)
+            }
+        }
+    }
+
+    /// Has a small model edit one file of a list. It cannot quote a passage from memory.
+    pub(super) fn ask_for_item_edits(
+        &mut self,
+        server: &str,
+        path: &str,
+        env: &Environment<'_>,
+    ) -> Advance {
+        let file = self.open_to_edit(server, path, env)?;
+        self.ask_for_edits(path, &file, false, env)
+    }
+
+    /// The call that makes `edits` to a file of a list, or none if they change nothing.
+    pub(super) fn calls_for_item_edits(
+        &mut self,
+        server: &str,
+        path: &str,
+        edits: &Value,
+        env: &Environment<'_>,
+    ) -> Advance<Vec<ToolCall>> {
+        let file = self.open_to_edit(server, path, env)?;
+        match file.edited(edits, self.is_a_first_guided_try()) {
+            Ok(new) => Ok(vec![self.call_that_writes(path, &file, &new, env)?]),
+            Err(problem) if problem == edit::NO_CHANGE => Ok(Vec::new()),
+            Err(problem) => self.refuse(problem).and(Err(Suspend::Moved)),
+        }
+    }
+
+    fn is_a_first_guided_try(&self) -> bool {
+        !self.is_free() && self.task().progress.refusals.is_empty()
+    }
+
+    fn open_to_edit<'a>(
+        &mut self,
+        server: &str,
+        path: &str,
+        env: &Environment<'a>,
+    ) -> Advance<Opened<'a>> {
+        let server = env.inventory.server(server);
         let Some((server, reader)) =
             server.and_then(|server| Some((server, env.inventory.in_role(server, Role::Reader)?)))
         else {
@@ -49,60 +138,46 @@ impl Run {
             _ => (false, old),
         };
         let lines = edit::lines(&old, &self.cue_words(), self.full_allowance() / 2);
-        let own = normal(server, path, false);
-        let Some(edits) = &editing.edits else {
-            let shown = Vec::from_iter(lines.iter().map(|line| line.label.as_str())).join("\n");
-            self.note_injection(&shown);
-            let mut schema = edit::schema(&lines);
-            if !self.is_free() && self.is_to_be_replaced(path, env)? {
-                let overwrite = closed(json!({"overwrite": {"type": "boolean", "enum": [true]}}));
-                schema = json!({"type": "object", "anyOf": [schema, overwrite]});
-            }
-            let subject = |run: &Self, bytes: usize| {
-                let others = run.quoted(
-                    |held: &Held| held.path() != Some(&own) && held.kind != Kind::Folder,
-                    bytes / 3,
-                );
-                let setback = run
-                    .task()
-                    .progress
-                    .setback
-                    .clone()
-                    .map(|setback| crate::findings::marked(setback) + "\n\n");
-                format!(
-                    "{others}File {path}:\n{}\n\n{}Task: {}",
-                    quotation(&shown),
-                    setback.unwrap_or_default(),
-                    run.step_with_request()
-                )
-            };
-            return self.ask_after(&lesson::EDIT, Decision::OfState, &subject, &schema, env);
-        };
-        let edited = Vec::<Edit>::deserialize(edits)
-            .map_err(|_| "it is not a list of edits".into())
-            .and_then(|edits| edit::apply(&old, &lines, &edits));
-        match edited {
-            Ok(new) => {
-                self.accept("edit", &edits.to_string());
-                self.write_edited(server, path, [&old, &new], is_wrapped, env)
-            }
-            // An earlier step has seen to it.
-            Err(problem)
-                if problem == edit::NO_CHANGE
-                    && !self.is_free()
-                    && self.findings.has_written(&own) =>
-            {
-                self.agenda.finish_task();
-                self.go(State::Working)
-            }
-            Err(problem) if self.is_free() => {
-                self.set_back(format!("The edit of {path} was not made: {problem}."))
-            }
-            Err(problem) => {
-                self.state = State::Editing(Editing { edits: None, ..editing });
-                self.refuse(problem)
-            }
+        Ok(Opened { server, old, is_wrapped, lines })
+    }
+
+    fn ask_for_edits(
+        &mut self,
+        path: &str,
+        file: &Opened<'_>,
+        may_overwrite: bool,
+        env: &Environment<'_>,
+    ) -> Advance {
+        let shown = Vec::from_iter(file.lines.iter().map(|line| line.label.as_str())).join("\n");
+        self.note_injection(&shown);
+        // A small model copies a line's label, brackets and all, into the line that replaces it.
+        let needs_no_bracket = !self.is_free()
+            && shown.contains('(')
+            && !file.old.contains('(')
+            && !self.goal.request().contains('(');
+        let mut schema = edit::schema(&file.lines, needs_no_bracket);
+        if may_overwrite {
+            let overwrite = closed(json!({"overwrite": {"type": "boolean", "enum": [true]}}));
+            schema = json!({"type": "object", "anyOf": [schema, overwrite]});
         }
+        let (own, is_an_item) = (normal(file.server, path, false), self.state.list().is_some());
+        let is_other = |held: &Held| {
+            held.path() != Some(&own)
+                && held.kind != Kind::Folder
+                && !(is_an_item && held.kind == Kind::Gathered)
+        };
+        let subject = |run: &Self, bytes: usize| {
+            let setback =
+                run.task().progress.setback.clone().map(|setback| marked(setback) + "\n\n");
+            format!(
+                "{}File {path}:\n{}\n\n{}Task: {}",
+                run.quoted(is_other, bytes / 3),
+                quotation(&shown),
+                setback.unwrap_or_default(),
+                run.step_with_request()
+            )
+        };
+        self.ask_after(&lesson::EDIT, Decision::OfState, &subject, &schema, env)
     }
 
     /// Tells a reader that wraps a text in JSON from a file that holds JSON, by the listing of the file's folder.
@@ -178,14 +253,14 @@ impl Run {
         ))
     }
 
-    fn write_edited(
+    fn call_that_writes(
         &mut self,
-        server: &Server,
         path: &str,
-        [old, new]: [&str; 2],
-        is_wrapped: bool,
+        file: &Opened<'_>,
+        new: &str,
         env: &Environment<'_>,
-    ) -> Advance {
+    ) -> Advance<ToolCall> {
+        let Opened { server, old, is_wrapped, .. } = file;
         let tool =
             |role| env.inventory.in_role(server, role).filter(|tool| self.may_offer(tool, env));
         let (before, after) = edit::passage(old, new);
@@ -198,11 +273,8 @@ impl Run {
         });
         // A patch cannot undo what changed since the file was read, but a patcher may rewrite line ends or expand `$`.
         let is_plain = !old.contains('\r') && !after.contains('$') && !before.trim().is_empty();
-        let Some(call) = (if is_plain { patch.or(whole) } else { whole.or(patch) }) else {
-            return self.set_back(format!("No tool may write {path}."));
-        };
-        let diff = Some(text::shorten(&edit::diff(old, new), edit::MAX_DIFF_CHARS));
-        self.go(State::Acting(Batch { diff, ..Batch::of([call], Origin::Edit) }.into()))
+        let call = if is_plain { patch.or(whole) } else { whole.or(patch) };
+        call.map_or_else(|| self.set_back(format!("No tool may write {path}.")), Ok)
     }
 }
 

@@ -77,6 +77,8 @@ pub(super) struct Prompt {
     pub hides_folders: bool,
     /// Whether a small model is first shown how arguments are written.
     pub has_examples: bool,
+    /// In tokens, if the reply needs less than the budget.
+    pub max_reply: Option<usize>,
     pub cue: Cue,
 }
 
@@ -92,6 +94,7 @@ impl Prompt {
             subject,
             hides_folders: false,
             has_examples: false,
+            max_reply: None,
             cue,
         }
     }
@@ -175,7 +178,7 @@ impl Run {
                 &run.frame(prompt, content, bytes),
                 &prompt.form,
                 bytes / PROSE_SHARE,
-                run.budget.reply,
+                prompt.max_reply.unwrap_or(usize::MAX).min(run.budget.reply),
             );
             request.reply_start.clone_from(&prompt.cue.reply_start);
             if prompt.has_examples && !run.is_free() && !env.inventory.servers().is_empty() {

@@ -2,6 +2,7 @@
 //!
 //! The record decides which choice is due. The model decides every one that depends on what the words mean.
 
+mod calculating;
 mod changing;
 mod doubts;
 mod looking;
@@ -12,9 +13,10 @@ mod picking;
 mod records;
 mod searching;
 mod selecting;
+mod surveying;
 mod viewing;
 
-use crp_core::{Effect, EventData, ExecutionMode, schema::closed, text};
+use crp_core::{Effect, EventData, ExecutionMode, mention, schema::closed, text};
 use serde_json::{Value, json};
 
 use super::{
@@ -63,6 +65,14 @@ impl Run {
         match &self.task().text {
             step if step == self.goal.request() => self.goal.words_in_context(&self.cso),
             step => step.clone(),
+        }
+    }
+
+    /// What a query is to find. Given a condition, a small model would put its limit in the query.
+    pub(super) fn words_for_a_query(&self) -> String {
+        match (&self.task().kind, &self.task().progress.needs) {
+            (TaskKind::Check { .. }, Some(needs)) => needs.clone(),
+            _ => self.step_words(),
         }
     }
 
@@ -136,8 +146,15 @@ impl Run {
         match question {
             Question::Brief => {
                 match (given("if"), texts(&reply["changes"]), texts(&reply["else"])) {
-                    (Some(check), then, otherwise) => self
-                        .replace_step(vec![Task::new(check, TaskKind::Check { then, otherwise })]),
+                    (Some(check), then, otherwise) => {
+                        let kind = TaskKind::Check { then, otherwise };
+                        let progress = Progress {
+                            needs: given("read").map(String::from),
+                            ..Progress::default()
+                        };
+                        let text = with_codes_of(check, given("read").unwrap_or_default());
+                        self.replace_step(vec![Task { text, kind, progress }])
+                    }
                     (None, changes, _) if !changes.is_empty() => {
                         self.replace_step(change_steps(changes, given("read")))
                     }
@@ -186,6 +203,10 @@ impl Run {
             }
             Question::Select(tool) if let Some(statement) = reply.get("sql") => {
                 self.on_select(tool, statement, env)
+            }
+            Question::Arithmetic if let Some(sum) = reply.get("sum") => {
+                self.on_arithmetic(sum.as_str());
+                Ok(())
             }
             Question::Search => self.on_sought(reply),
             Question::Given if reply["given"].is_array() => {
@@ -313,7 +334,10 @@ impl Run {
                 let progress = self.progress();
                 (progress.has_queried, progress.setbacks, progress.looks) =
                     (false, 0, progress.looks + 1);
-                (progress.wanted, progress.has_found_none) = (None, false);
+                (progress.wanted, progress.has_found_none, progress.has_calculated) =
+                    (None, false, false);
+                // What failed for want of a value may work with this one.
+                progress.passed_over.retain(|id| progress.serves.as_ref() == Some(id));
                 if !progress.is_polling {
                     progress.forget_tools();
                 }
@@ -379,6 +403,17 @@ impl Run {
                 format!("No available tool can do this, so it was not done: {step}"),
             ),
         }
+    }
+}
+
+/// A condition on "the loan" is on the one that was to be read.
+fn with_codes_of(condition: &str, read: &str) -> String {
+    let is_lost = |word: &&str| {
+        mention::is_code(word) && mention::path(word).is_none() && !condition.contains(word)
+    };
+    match Vec::from_iter(read.split_whitespace().map(mention::bare).filter(is_lost)) {
+        codes if codes.is_empty() => condition.into(),
+        codes => format!("{condition} ({})", codes.join(", ")),
     }
 }
 

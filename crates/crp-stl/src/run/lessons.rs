@@ -56,6 +56,7 @@ impl Run {
                 format!("{}{}", self.quoted(|_| true, self.full_allowance()), self.step_words());
             choice &=
                 answer.split(|c: char| !c.is_ascii_digit()).all(|number| shown.contains(number));
+            self.progress().lead = Some(answer.into());
         }
         self.judgements.add(topic, subject, choice);
         self.journal.note(EventData::Decided {

@@ -150,6 +150,17 @@ impl Run {
             self.agenda.finish_all();
             return self.on_answer_reply(Answer::UNWRITTEN, reply, &serde_json::Value::Null, env);
         }
+        // A small model that cannot write a server's look-up may do better with another.
+        if reply.finish == FinishReason::Length
+            && !self.is_free()
+            && self.task().kind != TaskKind::Change
+            && !env.inventory.servers().is_empty()
+        {
+            self.progress().moves += 1;
+            self.journal
+                .note(crp_core::EventData::ReplyRefused { reason: ReplyFault::CutOff.to_string() });
+            return self.set_back("The call was too long. Keep it short and plain.".into());
+        }
         let Some(read) = self.read_reply(offered, reply, true, env)? else { return Ok(()) };
         self.progress().moves += 1;
         match read {
@@ -491,7 +502,7 @@ impl Run {
     }
 
     /// Tells the model what went wrong with a move. Too many in a row fail the step.
-    pub(super) fn set_back(&mut self, setback: String) -> Advance {
+    pub(super) fn set_back<T>(&mut self, setback: String) -> Advance<T> {
         let is_free = self.is_free();
         let progress = self.progress();
         (progress.setback, progress.setbacks) = (Some(setback.clone()), progress.setbacks + 1);

@@ -54,7 +54,7 @@ impl Run {
         self.open(found, env)
     }
 
-    /// Opens the files whose names are words of the request, in a folder that it names or beside a file that it does.
+    /// Opens the files and folders whose names are words of the request, in a folder that it names or beside a file that it does.
     pub(super) fn open_nearby(&mut self, env: &Environment<'_>) -> Advance {
         let request = self.goal.words();
         let loose = request.split_whitespace().filter(|word| mention::path(word).is_none());
@@ -79,8 +79,8 @@ impl Run {
                 |path: &str| is_near(path) || near.iter().any(|folder| is_under(folder, path));
             let files = self.walk(server, &leads_there, env)?.into_iter();
             let files =
-                files.filter(|(path, entry)| !entry.is_folder && is_near(path) && is_said(path));
-            found.extend(files.map(|(path, _)| (server, path, false)));
+                files.filter(|(path, _)| is_near(path) && is_said(path) && !near.contains(path));
+            found.extend(files.map(|(path, entry)| (server, path, entry.is_folder)));
         }
         self.open_few(found, MAX_OPENED, env)
     }
@@ -88,8 +88,10 @@ impl Run {
     /// Opens the few files whose paths have the most words of the step, with one of them in the name. Unless the step
     /// `is_lost`, one word is not enough.
     pub(super) fn open_alike(&mut self, is_lost: bool, env: &Environment<'_>) -> Advance {
-        let terms =
-            |words: &str| BTreeSet::from_iter(text::terms(words).filter(|term| term.len() > 3));
+        // A year is in the names of too many.
+        let is_telling =
+            |term: &String| term.len() > if term.contains(char::is_alphabetic) { 3 } else { 4 };
+        let terms = |words: &str| BTreeSet::from_iter(text::terms(words).filter(is_telling));
         let wanted = self.task().progress.wanted.as_deref().unwrap_or_default();
         let now = terms(&format!("{} {wanted}", self.cue_words()));
         let before = terms(self.cso.last_exchange.as_ref().map_or("", |last| &last.asked));
@@ -103,8 +105,11 @@ impl Run {
             self.cso.last_exchange.as_ref().map_or(String::new(), |last| last.asked.clone()),
         );
         let is_spelt_out = |name: &str| {
-            let name = name.replace(['-', '_'], " ");
-            name.contains(' ') && (mentions(&words, &name) || mentions(&earlier, &name))
+            let spaced = name.replace(['-', '_'], " ");
+            spaced.contains(' ')
+                && [name, &spaced]
+                    .iter()
+                    .any(|name| mentions(&words, name) || mentions(&earlier, name))
         };
         let mut found = Vec::new();
         for server in env.inventory.servers().iter().take(MAX_SERVERS) {
@@ -152,6 +157,30 @@ impl Run {
         }
         found.sort_by_key(|(at, _)| *at);
         self.open(found.into_iter().take(MAX_ALIKE).map(|(_, file)| file).collect(), env)
+    }
+
+    /// Opens the file that has the model's answer for its name, which may have the real one.
+    pub(super) fn open_lead(&mut self, env: &Environment<'_>) -> Advance {
+        let Some(lead) = self.task().progress.lead.clone() else { return Ok(()) };
+        let mut found = Vec::new();
+        for server in env.inventory.servers().iter().take(MAX_SERVERS) {
+            let is_read_there =
+                |held: &Held| held.place.as_ref().is_some_and(|(own, _)| *own == server.name);
+            let folders = Vec::from_iter(
+                self.findings
+                    .current()
+                    .filter(|held| held.kind == Kind::Folder && is_read_there(held))
+                    .filter_map(Held::path)
+                    .map(String::from),
+            );
+            let is_near = |path: &str| folders.iter().any(|folder| is_under(path, folder));
+            let files = self.walk(server, &is_near, env)?.into_iter().filter(|(path, entry)| {
+                !entry.is_folder && is_near(path) && mentions(&lead, listing::stem(&entry.name))
+            });
+            found.extend(files.map(|(path, _)| (server, path, false)));
+        }
+        self.progress().lead = None;
+        self.open_few(found, 1, env)
     }
 
     /// Many files of one name are a list. Of others, none is opened if there are more than `most`.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crp_core::{CapabilityDescriptor, ToolCall, text};
+use crp_core::{CapabilityDescriptor, ToolCall, mention, text};
 use crp_cso::{Document, Rows, excerpt};
 use serde_json::json;
 
@@ -117,7 +117,8 @@ impl Run {
         let (mut named, mut others) = (Vec::new(), Vec::new());
         if has_files {
             let is_at_hand = |path: &&str| {
-                self.task().kind == TaskKind::Change && mentions(&said, listing::split(path).1)
+                self.task().kind == TaskKind::Change
+                    && [path, listing::split(path).1].iter().any(|name| mentions(&said, name))
             };
             let read = self.findings.current().filter(|held| {
                 held.kind == Kind::File
@@ -142,7 +143,8 @@ impl Run {
                     let path = listing::join(&base, &name) + if is_folder { "/" } else { "" };
                     // What has been read is no reason to look here again.
                     let is_named = self.task().kind == TaskKind::Change
-                        && mentions(&self.task().text, &name)
+                        && (mentions(&self.task().text, &name)
+                            || (is_folder && self.goal.request().contains(&path)))
                         && !is_for_another(&name);
                     if is_named { &mut named } else { &mut others }
                         .extend((!name.starts_with('.')).then_some(path));
@@ -155,9 +157,14 @@ impl Run {
                 .next_back()
                 .map_or("", |held| &held.reading.text)
                 .to_owned();
-            let terms: BTreeSet<_> = text::terms(&said).collect();
-            let is_said =
-                |name: &str| text::terms(name).any(|term| term.len() > 2 && terms.contains(&term));
+            // A folder may have the name of a table, and nothing to do with it.
+            let prose = without_paths(&said);
+            let terms: BTreeSet<_> = text::terms(&prose).collect();
+            let is_said = |name: &str| {
+                text::terms(name).any(|term| {
+                    term.len() > 2 && term.contains(char::is_alphabetic) && terms.contains(&term)
+                })
+            };
             let overview = env.inventory.in_role(server, Role::Overview);
             let overview = overview
                 .map(|tool| ToolCall { tool: tool.capability_id.clone(), arguments: json!({}) });
@@ -168,8 +175,11 @@ impl Run {
             named.extend(self.viewed_by(server));
             let roots = server.roots.iter().map(|root| listing::split(root).1.to_owned());
             for name in roots.chain(held.iter().map(|entry| text::one_line(&entry.name, 60))) {
+                let is_a_root = server.roots.iter().any(|root| listing::split(root).1 == name);
                 let is_named = name.split(' ').count() <= 4
-                    && (is_said(&name) || mentions(&said, &name) || mentions(&latest, &name));
+                    && (is_said(&name)
+                        || mentions(if is_a_root { &said } else { &prose }, &name)
+                        || mentions(&latest, &name));
                 if is_named { &mut named } else { &mut others }.push(name);
             }
         }
@@ -230,7 +240,11 @@ impl Run {
                 let (named, names) =
                     if focus.is_empty() { (named, names) } else { (focus.clone(), focus) };
                 for table in names.iter().take(TABLES_SHOWN) {
-                    let rows = if named.contains(table) || named.is_empty() { 2 } else { 0 };
+                    let rows = if named.contains(table) || named.is_empty() {
+                        2
+                    } else {
+                        usize::from(!self.is_free())
+                    };
                     notes.extend(self.sample(selector, table, rows, env)?);
                 }
                 notes.extend(
@@ -250,7 +264,7 @@ impl Run {
         Ok(notes)
     }
 
-    /// The tables that have a value which the step names, and any other with a column or a name that it does.
+    /// The tables that have a value which the step names, or else that it names, and any other with a column or a name that it does.
     /// A small model joins whatever it is shown, so it sees no others until its statement has failed.
     pub(super) fn tables_in_focus(
         &mut self,
@@ -293,6 +307,13 @@ impl Run {
                 covered.extend(columns);
             } else {
                 others.push((table, columns));
+            }
+        }
+        if focus.is_empty() {
+            let named = others.extract_if(.., |(table, _)| mentions(&without_paths(&said), table));
+            for (table, columns) in named {
+                focus.push(table.clone());
+                covered.extend(columns);
             }
         }
         if !focus.is_empty() {
@@ -373,4 +394,13 @@ impl Run {
         let like = if samples.is_empty() { "" } else { ", with rows like" };
         Ok(Some(format!("Table {table}({}){like}{samples}", document.columns().join(", "))))
     }
+}
+
+pub(super) fn without_paths(words: &str) -> String {
+    Vec::from_iter(
+        words
+            .split_whitespace()
+            .filter(|word| mention::path(word).is_none() && !word.ends_with('/')),
+    )
+    .join(" ")
 }

@@ -110,7 +110,7 @@ impl Run {
             let setback =
                 run.task().progress.setback.clone().map(|setback| marked(setback) + "\n\n");
             let task = match aim {
-                Aim::Answer => format!("Question: {}", run.step_words()),
+                Aim::Answer => format!("Question: {}", run.words_for_a_query()),
                 Aim::Items | Aim::Copy => format!("Task: {}", run.words_for_a_list()),
             };
             format!(
@@ -279,5 +279,6 @@ fn misplaced(sql: &str, table: &Held) -> Option<String> {
 }
 
 fn is_in(sql: &str, held: &Held) -> bool {
-    mentions(&sql.replace('.', " "), &held.name)
+    let unquoted = Vec::from_iter(sql.split('\'').step_by(2)).join(" ");
+    mentions(&unquoted.replace('.', " "), &held.name)
 }

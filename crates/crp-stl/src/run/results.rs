@@ -80,7 +80,15 @@ impl Run {
         output: ToolOutput,
         env: &Environment<'_>,
     ) -> Advance {
-        let has_failed = self.judge(Topic::Result, output.text.trim(), env)?;
+        let is_a_statement = batch.queue.front().is_some_and(|first| {
+            first.changes()
+                && env.inventory.tool(&first.call.tool).and_then(sql_parameter).is_some()
+        });
+        // The one number that a statement gives back is the count of its rows.
+        let has_failed = (is_a_statement
+            && output.text.matches(|c: char| c.is_ascii_digit()).eq(["0"])
+            && counts_rows(&batch))
+            || self.judge(Topic::Result, output.text.trim(), env)?;
         batch.stage = Stage::Ready;
         if let Some(planned) = batch.queue.pop_front() {
             self.on_result(
@@ -381,6 +389,17 @@ impl Run {
             self.findings.flag();
         }
     }
+}
+
+/// Whether the first call is a statement that is meant to touch rows, as one that makes a table is not.
+fn counts_rows(batch: &Batch) -> bool {
+    let texts = batch
+        .queue
+        .front()
+        .map(|first| crate::pattern::strings(&first.call.arguments))
+        .unwrap_or_default();
+    let verbs = texts.iter().filter_map(|sql| sql.split_whitespace().next());
+    verbs.into_iter().any(|verb| text::listed("update delete insert", &verb.to_lowercase()))
 }
 
 /// A change, as the account has it.

@@ -21,7 +21,7 @@ use crate::{
     bearings::Sight,
     changes::{self, Repeat},
     edit,
-    findings::{Kind, title},
+    findings::{Held, Kind, title},
     inventory::{Role, Server, call_at, content_parameter, path_parameters, replaced_path},
     listing::{self, mentions},
     lookup::Need,
@@ -294,7 +294,19 @@ impl Run {
         let is_partial =
             self.findings.file(&normal(server, path, false)).is_some_and(|held| held.is_partial());
         let most = if is_partial || !self.is_free() { 0.0 } else { MAX_SHARE_LOST };
-        Ok(edit::share_lost(&old, new) > most && !self.is_to_be_replaced(path, env)?)
+        // Given several files, a small model may take the one that it was to read for the one to write.
+        let own = normal(server, path, false);
+        let is_another = |held: &Held| {
+            held.path().is_some_and(|path| path != own)
+                && (held.kind == Kind::Change
+                    || (held.kind == Kind::File
+                        && held.path().is_some_and(|path| {
+                            mentions(self.goal.request(), listing::split(path).1)
+                        })))
+        };
+        let may_be_mistaken = !self.is_free() && self.findings.all().iter().any(is_another);
+        Ok(edit::share_lost(&old, new) > most
+            && (may_be_mistaken || !self.is_to_be_replaced(path, env)?))
     }
 
     /// The call that makes the folder of `path`, if there is none and the user named it.

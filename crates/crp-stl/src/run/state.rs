@@ -166,6 +166,8 @@ pub(super) enum Question {
     Tool(Vec<(String, CapabilityId)>),
     /// The statement for this tool.
     Select(CapabilityId),
+    /// A calculation with the numbers in a text.
+    Arithmetic,
     /// What a search is to go by.
     Search,
     /// Which optional arguments the user gives.

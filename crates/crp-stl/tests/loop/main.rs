@@ -4,6 +4,7 @@ mod changes;
 mod disk;
 mod guided;
 mod harness;
+mod leads;
 mod lists;
 mod modes;
 mod opening;

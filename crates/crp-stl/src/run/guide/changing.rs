@@ -7,14 +7,14 @@ use serde_json::json;
 
 use crate::{
     Environment,
-    agenda::Aim,
+    agenda::{Aim, TaskKind},
     bearings::Sight,
     findings::Kind,
     inventory::{Role, is_id_parameter, is_root_parameter, sql_parameter},
     lesson::{self, Topic},
     listing::mentions,
     run::{
-        Advance, Run,
+        Advance, Run, Suspend,
         orientation::normal,
         state::{Decision, Editing, Question, State},
     },
@@ -28,9 +28,13 @@ impl Run {
         if self.task().progress.may_only_tell
             && !self.judge(Topic::Wants, &self.step_words(), env)?
         {
-            self.agenda.finish_task();
+            match self.judge(Topic::Needs, &self.step_words(), env)? {
+                true => self.agenda.finish_task(),
+                false => self.agenda.task_mut().kind = TaskKind::Answer,
+            }
             return Ok(());
         }
+        self.skip_if_it_only_reads(env)?;
         if self.task().progress.must_ask {
             return self.write_question(env);
         }
@@ -52,7 +56,12 @@ impl Run {
         let writes_text = Role::Writer.suits(tool) || Role::Patcher.suits(tool);
         let server = env.inventory.server_of(tool).filter(|_| writes_text);
         let has_files =
-            self.findings.current().any(|held| matches!(held.kind, Kind::Folder | Kind::Gathered));
+            self.findings.current().any(|held| matches!(held.kind, Kind::Folder | Kind::Gathered))
+                && !self.findings.current().any(|held| {
+                    held.kind == Kind::File
+                        && !held.is_table()
+                        && held.path().is_some_and(|path| mentions(&self.task().text, path))
+                });
         if server.is_some()
             && self.task().progress.target.is_none()
             && ((Role::Patcher.suits(tool) && !has_files) || !self.is_for_each(tool, env)?)
@@ -94,6 +103,7 @@ impl Run {
         {
             return self.fetch_first(&format!("the items for: {}", self.task().text));
         }
+        self.survey(env)?;
         // A call that failed with nothing to go by was a guess.
         if may_fetch
             && self.task().progress.last_setback().is_some()
@@ -162,6 +172,23 @@ impl Run {
         self.ask_for_call(env)
     }
 
+    /// A small model may list the reading among the changes. The next step sees to that anyway.
+    fn skip_if_it_only_reads(&mut self, env: &Environment<'_>) -> Advance {
+        let progress = &self.task().progress;
+        let is_first_of_several = progress.moves == 0
+            && progress.fetches == 0
+            && self.agenda.next().is_some_and(|next| next.kind == TaskKind::Change);
+        let Some(needs) = progress.needs.clone().filter(|_| is_first_of_several) else {
+            return Ok(());
+        };
+        if self.judge(Topic::Wants, &self.step_words(), env)? {
+            return Ok(());
+        }
+        self.agenda.finish_task();
+        self.progress().needs = Some(needs);
+        Err(Suspend::Moved)
+    }
+
     fn words_for_a_file(&self) -> String {
         let known = self
             .findings
@@ -194,10 +221,20 @@ impl Run {
             return Ok(false);
         };
         let step = self.task().text.clone();
+        // A step that names the file which was just written only takes something from any other.
+        let changed = self
+            .findings
+            .all()
+            .iter()
+            .rfind(|held| held.kind == Kind::Change)
+            .and_then(|held| held.path())
+            .unwrap_or_default();
         let has_news = step.split_whitespace().map(mention::bare).any(|word| {
             (mention::is_code(word) || mention::path(word).is_some())
                 && !word.contains('<')
                 && !done.contains(word)
+                && !(self.findings.has_read(word) && mentions(&step, changed))
+                && !self.agenda.has_needed(word)
         });
         let is_alike = last_tool == tool.capability_id
             || (tool.required().any(is_id_parameter) && !self.is_named(tool))

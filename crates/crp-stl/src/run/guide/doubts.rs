@@ -149,7 +149,7 @@ impl Run {
         } else if self.may_ask() {
             self.progress().must_ask = true;
         } else {
-            self.set_back("It is not known which file is meant.".into())?;
+            return self.set_back("It is not known which file is meant.".into());
         }
         Ok(true)
     }

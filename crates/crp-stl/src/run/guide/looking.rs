@@ -11,10 +11,10 @@ use crate::{
     findings::{Held, Kind},
     inventory::{Role, known_effect},
     lesson::{self, Topic},
-    listing,
+    listing::{self, mentions},
     run::{
         Advance, Run,
-        places::Place,
+        places::{Place, without_paths},
         state::{Decision, Question, State},
     },
 };
@@ -58,6 +58,7 @@ impl Run {
         if self.task().kind != TaskKind::Fetch && self.task().progress.moves == 0 {
             self.hold_the_only_lead(env)?;
         }
+        self.survey(env)?;
         let has_results = self.findings.all().iter().any(|held| {
             (!held.is_stale || held.kind == Kind::Earlier)
                 && !matches!(held.kind, Kind::Given | Kind::Change)
@@ -90,7 +91,10 @@ impl Run {
         self.open_nearby(env)?;
         let has_tried = self.task().progress.moves > 0 && self.task().kind != TaskKind::Change;
         let is_lost = match has_tried {
-            true => self.findings.current().all(|held| held.rows == 0),
+            true => {
+                self.findings.current().all(|held| held.rows == 0)
+                    && (!is_elsewhere || self.task().progress.passed_over.len() > 1)
+            }
             false => {
                 self.task().progress.moves == 0
                     && self.findings.current().next().is_none()
@@ -171,6 +175,8 @@ impl Run {
     /// Works an answer out of the results, or asks whether they show it.
     fn weigh_results(&mut self, env: &Environment<'_>) -> Advance {
         self.go_through_names(env)?;
+        self.go_to_the_named_table(env)?;
+        self.ask_for_arithmetic(env)?;
         let tables = self.tables();
         let is_raw = |held: &Held| !held.is_used && (held.kind != Kind::Query || held.is_partial());
         // A count of the values that pass would be taken for a value.
@@ -201,10 +207,39 @@ impl Run {
                 self.weigh_calls(env)
             }
             _ if self.judge_within(Topic::Answer, &Self::results_and_question, env)? => {
+                self.open_lead(env)?;
                 self.stop_looking(true, env)
             }
             _ => self.seek(env),
         }
+    }
+
+    /// A small model answers from a file alone, even if the question says that a part of the answer is in a table.
+    fn go_to_the_named_table(&mut self, env: &Environment<'_>) -> Advance {
+        let progress = &self.task().progress;
+        if self.task().kind != TaskKind::Answer || progress.seeks > 0 || progress.looks > 0 {
+            return Ok(());
+        }
+        let (places, said) = (self.places(env)?, without_paths(&self.step_words()));
+        let is_unread = |table: &String| {
+            mentions(&said, table)
+                && self.findings.current().filter_map(Held::path).all(|path| !path.contains(table))
+        };
+        let is_a_database = |place: &&Place| {
+            env.inventory
+                .server(&place.server)
+                .is_some_and(|server| env.inventory.in_role(server, Role::Selector).is_some())
+        };
+        let Some(place) =
+            places.iter().filter(is_a_database).find(|place| place.named.iter().any(is_unread))
+        else {
+            return Ok(());
+        };
+        if self.is_a_call_due(env)? {
+            self.progress().server = Some(place.server.clone());
+            return self.seek(env);
+        }
+        Ok(())
     }
 
     /// A function that gave only a list of names leads to the one that the step names, unless it names one of them too.
@@ -239,6 +274,13 @@ impl Run {
 
     /// A function that is made for a request has answered it, even if not in the words that were hoped for.
     fn weigh_calls(&mut self, env: &Environment<'_>) -> Advance {
+        let is_due = self.is_a_call_due(env)?;
+        let is_polled = self.task().progress.is_polling
+            && !self.judge_within(Topic::Answer, &Self::results_and_question, env)?;
+        if is_due || is_polled { self.seek(env) } else { self.stop_looking(true, env) }
+    }
+
+    fn is_a_call_due(&mut self, env: &Environment<'_>) -> Advance<bool> {
         let calls = Vec::from_iter(
             self.findings
                 .current()
@@ -246,17 +288,14 @@ impl Run {
                 .map(|held| held.title.as_str()),
         )
         .join("; ");
-        let is_due = self.judge(
+        self.judge(
             Topic::Rest,
             &format!("Request: {}\nCalls: {}", self.step_words(), text::shorten(&calls, 600)),
             env,
-        )?;
-        let is_polled = self.task().progress.is_polling
-            && !self.judge_within(Topic::Answer, &Self::results_and_question, env)?;
-        if is_due || is_polled { self.seek(env) } else { self.stop_looking(true, env) }
+        )
     }
 
-    fn results_and_question(&self, max_bytes: usize) -> String {
+    pub(super) fn results_and_question(&self, max_bytes: usize) -> String {
         format!("{}Question: {}", self.quoted(|_| true, max_bytes), self.step_words())
     }
 
@@ -322,7 +361,7 @@ impl Run {
         );
         let subject = |run: &Self, bytes| {
             let (results, notes) = (run.quoted(|_| true, bytes), run.server_notes(bytes / 8, env));
-            format!("{results}{notes}Condition: {}", run.task().text)
+            format!("{results}{}{notes}Condition: {}", run.line_counts(), run.task().text)
         };
         self.ask_after(
             &lesson::CONDITION,
@@ -331,6 +370,22 @@ impl Run {
             &json!({"type": "object", "anyOf": replies}),
             env,
         )
+    }
+
+    /// For a condition with a number in it, since a small model cannot count.
+    fn line_counts(&self) -> String {
+        let has_a_limit = without_paths(&self.task().text).contains(|c: char| c.is_ascii_digit());
+        let is_a_list = |held: &&Held| {
+            has_a_limit
+                && held.kind == Kind::File
+                && !held.is_table()
+                && held.rows > 3
+                && !held.reading.text.contains([':', '='])
+        };
+        let count = |held: &Held| {
+            format!("{} has {} lines.\n\n", held.path().unwrap_or_default(), held.rows)
+        };
+        self.findings.current().filter(is_a_list).map(count).collect()
     }
 
     pub(super) fn stop_looking(&mut self, is_found: bool, env: &Environment<'_>) -> Advance {
@@ -351,6 +406,7 @@ impl Run {
             }
             TaskKind::Answer
                 if !is_found
+                    && !progress.may_only_tell
                     && (progress.last_setback().is_some()
                         || progress.looks > 1
                         || (!has_read && !env.inventory.servers().is_empty())) =>

@@ -166,10 +166,9 @@ impl Run {
 
     /// A step may have lost the place that the request names.
     fn words_for_a_server(&self) -> String {
-        match self.task().kind {
-            TaskKind::Answer => self.words_for_a_tool(),
-            _ if self.task().text == self.goal.request() => self.words_for_a_tool(),
-            _ => format!("{} (I said: {})", self.words_for_a_tool(), self.goal.words()),
+        match self.task().text == self.goal.request() {
+            true => self.words_for_a_tool(),
+            false => format!("{} (I said: {})", self.words_for_a_tool(), self.goal.words()),
         }
     }
 
@@ -197,7 +196,10 @@ impl Run {
                     reason: RejectionReason::FrameCapacity,
                 });
                 self.note_offer(chosen, rejected.collect(), env.inventory.tools().len() - 1);
-                (self.progress().picked, self.progress().server) = (vec![id.clone()], None);
+                let progress = self.progress();
+                (progress.picked, progress.server) = (vec![id.clone()], None);
+                progress.tried =
+                    env.inventory.tool(id).and_then(|tool| tool.server()).map(String::from);
             }
             None => return self.refuse(format!("there is no tool {}", text::one_line(name, 128))),
         }

@@ -14,16 +14,20 @@ use crate::{
         sql_parameter,
     },
     lesson::{self, Topic},
+    listing::mentions,
     run::{
         Advance, Run, Suspend,
         calendar::is_a_date,
         frames::{Prompt, capabilities, gist},
         moves::MAX_CALLS,
+        places::Place,
         state::{Decision, Question},
     },
 };
 
 const GIST_CHARS: usize = 180;
+/// What a look-up may take beyond the words of the request. One that is longer has begun to repeat itself.
+const LOOK_UP_TOKENS: usize = 96;
 /// The most items that a small model chooses among by reading them. Beyond that it writes a query.
 const MAX_CHOSEN_AMONG: u64 = 60;
 
@@ -34,7 +38,20 @@ impl Run {
         effect: Effect,
         env: &Environment<'a>,
     ) -> Advance<Option<&'a CapabilityDescriptor>> {
+        let has_servers = !env.inventory.servers().is_empty();
         if let Some(&tool) = self.picked(env).first() {
+            let progress = &self.task().progress;
+            let is_a_first_choice = progress.passed_over.is_empty() && progress.unasked.is_none();
+            if effect == Effect::Change
+                && has_servers
+                && is_a_first_choice
+                && self.effect_of_tool(tool, env)? == Effect::Change
+                && !self.is_mandated(tool, env)?
+            {
+                self.progress().unasked = Some(tool.capability_id.clone());
+                self.progress().pass_over_picked();
+                return Err(Suspend::Moved);
+            }
             // A change that nobody asked for is no use to a step that reads, and no second choice for one that changes.
             let is_in_doubt = if effect == Effect::Read {
                 sql_parameter(tool).is_none()
@@ -46,16 +63,17 @@ impl Run {
                 && (self.has_passed_over_its_own(tool, env)
                     || !self.is_mandated(tool, env)?
                     || self.is_unrelated(tool, env)?);
-            if is_unwanted {
+            if is_unwanted || (effect == Effect::Read && self.is_astray(tool, env)?) {
+                self.return_to_first_choice()?;
                 self.progress().searches += 1;
                 self.progress().pass_over_picked();
                 return Err(Suspend::Moved);
             }
             return Ok(Some(tool));
         }
-        let has_servers = !env.inventory.servers().is_empty();
         let tools = self.find_tools(has_servers, env)?;
         if tools.is_empty() {
+            self.return_to_first_choice()?;
             return Ok(None);
         }
         if has_servers {
@@ -81,6 +99,38 @@ impl Run {
         progress.passed_over.extend(tools.iter().map(|tool| tool.capability_id.clone()));
         (progress.found, progress.searches) = (None, progress.searches + 1);
         Err(Suspend::Moved)
+    }
+
+    /// Takes up the tool that was set aside as unasked, if it has not been tried.
+    fn return_to_first_choice(&mut self) -> Advance {
+        let progress = self.progress();
+        let Some(first) = progress
+            .unasked
+            .clone()
+            .filter(|_| progress.moves == 0 && !progress.passed_over.is_empty())
+        else {
+            return Ok(());
+        };
+        progress.passed_over.clear();
+        progress.picked = vec![first];
+        Err(Suspend::Moved)
+    }
+
+    /// Whether `tool` is a second choice for a look-up that has nothing to do with it. Any result would pass for an answer.
+    fn is_astray(&mut self, tool: &CapabilityDescriptor, env: &Environment<'_>) -> Advance<bool> {
+        let progress = &self.task().progress;
+        if progress.passed_over.iter().all(|id| progress.serves.as_ref() == Some(id))
+            || self.is_named(tool)
+        {
+            return Ok(false);
+        }
+        let places = self.places(env)?;
+        let has_no_lead = |place: &Place| {
+            Some(place.server.as_str()) == tool.server()
+                && place.named.is_empty()
+                && !mentions(&self.goal.words(), &place.server)
+        };
+        Ok(places.iter().any(has_no_lead) && self.is_unrelated(tool, env)?)
     }
 
     /// Whether the step has every noun of the tool's name. A small model finds even such a tool unrelated if it is described in few words.
@@ -421,6 +471,8 @@ impl Run {
             notes,
             hides_folders: root.is_some(),
             has_examples: true,
+            max_reply: (!may_leave)
+                .then(|| LOOK_UP_TOKENS + (env.count_tokens)(self.goal.request())),
             ..Prompt::new(Form::Call(offers), question)
         };
         self.ask(None, prompt, env)

@@ -13,7 +13,7 @@ use crate::{
     bearings::Sight,
     findings::Kind,
     inventory::{Role, call_at, known_effect, path_parameters},
-    listing,
+    listing, pattern,
     run::{Advance, Run, state::State},
 };
 
@@ -65,7 +65,7 @@ impl Run {
     }
 
     /// Those of the first few `calls` that give a text.
-    fn try_calls(
+    pub(super) fn try_calls(
         &mut self,
         calls: Vec<ToolCall>,
         env: &Environment<'_>,
@@ -83,9 +83,14 @@ impl Run {
 }
 
 /// Text before markup, and then by how many words it has: of those that were `said`, and of any.
-fn worth(shown: &str, said: &BTreeSet<String>) -> (bool, usize, usize) {
-    let terms = BTreeSet::from_iter(text::terms(shown).filter(|term| term.len() < 20));
-    (!shown.trim_start().starts_with('<'), terms.intersection(said).count(), terms.len())
+pub(super) fn worth(shown: &str, said: &BTreeSet<String>) -> (bool, usize, usize) {
+    // The names of fields are the server's words, and so are some of their values.
+    let values = serde_json::from_str(shown).ok().map(|json| pattern::strings(&json).join("\n"));
+    let terms = BTreeSet::from_iter(
+        text::terms(values.as_deref().unwrap_or(shown)).filter(|term| term.len() < 20),
+    );
+    let weight = if values.is_some() { 2 } else { 3 };
+    (!shown.trim_start().starts_with('<'), terms.intersection(said).count(), terms.len() * weight)
 }
 
 /// The field of a JSON object that lists named things, and their names.

@@ -1,0 +1,72 @@
+//! Works an amount out of the numbers in a text. A small model picks the numbers well, and adds them badly.
+
+use crp_core::schema::{PREFERRED_PATTERN, closed};
+use regex::Regex;
+use serde_json::json;
+
+use crate::{
+    Environment,
+    agenda::Aim,
+    findings::{Held, Kind},
+    lesson::{self, Topic},
+    run::{
+        Advance, Run,
+        state::{Decision, Question},
+    },
+    sql,
+};
+
+impl Run {
+    /// Asks for the sum, if the step has to calculate, and its numbers are in no table that a query could go over.
+    pub(super) fn ask_for_arithmetic(&mut self, env: &Environment<'_>) -> Advance {
+        let is_text = |held: &&Held| {
+            held.kind == Kind::Gathered || (!held.is_table() && held.kind != Kind::Folder)
+        };
+        let open = || self.findings.current().filter(|held| !held.is_used);
+        let has_numbers = open().filter(is_text).any(|held| {
+            !held.is_partial() && held.reading.text.contains(|c: char| c.is_ascii_digit())
+        });
+        let has_a_table =
+            open().any(|held| held.kind == Kind::File && held.is_table() && held.rows > 1);
+        let is_due = has_numbers
+            && !has_a_table
+            && !self.task().progress.has_calculated
+            && !env.inventory.servers().is_empty()
+            && self.unread_folder(false).is_none();
+        if !is_due || !self.judge(Topic::Method, &self.step_words(), env)? {
+            return Ok(());
+        }
+        let schema = closed(
+            json!({"sum": {"type": ["string", "null"], PREFERRED_PATTERN: sql::arithmetic()}}),
+        );
+        self.ask_after(
+            &lesson::ARITHMETIC,
+            Decision::Guide(Question::Arithmetic),
+            &Self::results_and_question,
+            &schema,
+            env,
+        )
+    }
+
+    /// A sum counts only if each of its terms begins with a number that was shown. A factor may be common knowledge.
+    pub(super) fn on_arithmetic(&mut self, sum: Option<&str>) {
+        self.progress().has_calculated = true;
+        let shown = self.results_and_question(self.full_allowance());
+        let shown = [shown.replace(',', ""), shown.replace(',', "."), shown].concat();
+        let is_shown = |term: &str| {
+            term.split([' ', '(', ')'])
+                .find(|word| !word.is_empty())
+                .is_some_and(|number| shown.contains(number))
+        };
+        let is_sound = |sum: &&str| {
+            Regex::new(&sql::arithmetic()).is_ok_and(|form| form.is_match(sum))
+                && sum.split(['+', '-']).all(is_shown)
+        };
+        self.accept("sum", sum.filter(is_sound).unwrap_or("none"));
+        if let Some(sum) = sum.filter(is_sound) {
+            // SQLite divides whole numbers without a remainder.
+            let query = format!("SELECT ROUND({}, 6) AS answer", sum.replace('/', "* 1.0 /"));
+            self.progress().query = Some((query, Aim::Answer));
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! How a small model is kept from settling for the wrong thing.
+
+use crp_core::{CapabilityProfile::*, *};
+use crp_stl::Status;
+use serde_json::json;
+
+use crate::{disk::Disk, harness::*};
+
+#[test]
+fn the_runtime_adds_up_the_numbers_of_a_text_but_none_that_was_made_up() {
+    for (sum, is_worked_out) in [("12.50 + 7 / 2", true), ("12.50 + 99", false)] {
+        let disk = Disk::new([("bill.txt", "Rope 12.50\nHalf of the tar at 7")]);
+        let script = [
+            reply(json!({"method": "calculate"})),
+            reply(json!({"sum": sum})),
+            say("That is all."),
+        ];
+        let trace = disk.world(SmallLocal).run("what does bill.txt come to", script);
+        let prompt = trace.assert_status(Status::Complete).prompt(2);
+        assert_eq!(
+            (prompt.contains("answer: 16"), prompt.contains("SELECT")),
+            (is_worked_out, is_worked_out),
+            "{prompt}"
+        );
+    }
+}
+
+#[test]
+fn an_answer_that_is_the_name_of_a_file_leads_to_that_file() {
+    let disk = Disk::new([
+        ("camp/who.txt", "Ulf: Fox"),
+        ("camp/tents/fox.txt", "pegs: 14"),
+        ("camp/tents/owl.txt", "pegs: 9"),
+    ]);
+    let trace = disk.world(SmallLocal).run(
+        "how many pegs for ulf? camp/who.txt, the rest is in camp",
+        [reply(json!({"answer": "Fox"})), say("14")],
+    );
+    let prompt = trace.assert_status(Status::Complete).prompt(1);
+    assert!(prompt.contains("pegs: 14") && !prompt.contains("pegs: 9"), "{prompt}");
+}
+
+#[test]
+fn each_file_of_a_list_is_edited_by_its_lines_after_one_approval() {
+    let disk = Disk::new([("tents/fox.txt", "Fox\naired May\n"), ("tents/owl.txt", "Owl\n")]);
+    let mut world = disk.world(SmallLocal);
+    world.tools.push(tool(
+        "disk.patch_file",
+        "Edit a file.",
+        SafetyClass::Destructive,
+        &["path", "old", "new"],
+    ));
+    let append = || reply(json!({"edits": [{"append": "aired June"}]}));
+    let script = [
+        reply(json!({"tool": "patch_file"})),
+        reply(json!({"for_each": "files"})),
+        append(),
+        append(),
+        say("Added."),
+    ];
+    let trace = world.run("add 'aired June' to each file in tents/", script);
+    let patches = trace.assert_status(Status::Complete).arguments("disk.patch_file");
+    assert_eq!(
+        Vec::from_iter(patches.iter().map(|patch| &patch["new"])),
+        ["aired May\naired June\n", "Owl\naired June\n"]
+    );
+    assert_eq!(trace.asked().len(), 1);
+}
+
+#[test]
+fn only_a_person_lets_one_of_two_named_files_be_replaced() {
+    let disk = Disk::new([("people.txt", "Ulf 555-01\nMia 555-02\n"), ("sign.txt", "open\n")]);
+    let script = [
+        json!({"tool": "write_file"}),
+        json!({"file": "people.txt"}),
+        json!({"extent": "whole"}),
+        json!({"overwrite": true}),
+        json!({"lines": ["ring 555-01"]}),
+    ];
+    let trace = disk
+        .world(SmallLocal)
+        .run("write Ulf's number from people.txt on sign.txt", script.map(reply));
+    assert!(trace.assert_status(Status::Halted).asked()[0].needs_a_person);
+    assert_eq!(disk.text("people.txt"), "Ulf 555-01\nMia 555-02\n");
+}
+
+#[test]
+fn a_tool_that_was_not_asked_for_gives_way_to_one_that_was() {
+    let disk = Disk::new([("amp.cfg", "bass = 4\n")]);
+    let script = [
+        json!({"tool": "send"}),
+        json!({"mandate": "unasked"}),
+        json!({"tool": "write_file"}),
+        json!({"file": "amp.cfg"}),
+        json!({"edits": [{"replace": "bass = 4", "with": "bass = 9"}]}),
+    ];
+    let mut world = disk.world(SmallLocal);
+    world.tools.push(tool("post.call", "Ring somebody.", SafetyClass::Mutating, &["to"]));
+    let script =
+        [reply(json!({"app": "post"}))].into_iter().chain(script.map(reply)).chain([say("Done.")]);
+    world.run("set bass to 9 in amp.cfg", script).assert_status(Status::Complete);
+    assert_eq!(disk.text("amp.cfg"), "bass = 9\n");
+}
+
+#[test]
+fn after_a_miss_the_runtime_shows_what_the_server_holds() {
+    let tools = vec![
+        tool("board.find_card", "Find a card.", SafetyClass::ReadOnly, &["query"]),
+        tool("board.get_cards", "All cards.", SafetyClass::ReadOnly, &[]),
+        tool("board.get_version", "The version.", SafetyClass::ReadOnly, &[]),
+    ];
+    let results: Results = Box::new(|call| {
+        Ok(ToolOutput::text(match call.tool.as_str() {
+            "board.get_cards" => "Order rope, docket 88\nAir the tents",
+            "board.get_version" => "version four, built on a Tuesday in March by the night shift",
+            _ => "[]",
+        }))
+    });
+    let world = World { servers: vec![ServerInfo::new("board")], results, ..World::new(tools, "") };
+    let trace = world.run(
+        "whats the docket for the rope",
+        [call("find_card", json!({"query": "whats the docket"})), say("88")],
+    );
+    let prompt = trace.assert_status(Status::Complete).prompt(1);
+    assert!(prompt.contains("docket 88") && !prompt.contains("Tuesday"), "{prompt}");
+}
+
+#[test]
+fn a_statement_that_touches_no_row_has_failed_whatever_the_model_makes_of_it() {
+    let schema = json!({"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]});
+    let mut update = CapabilityDescriptor::new(
+        "camp.write".parse().unwrap(),
+        "Run an INSERT, UPDATE or DELETE.",
+        schema,
+    );
+    update.metadata.provider = Some("camp".into());
+    let world = World {
+        servers: vec![ServerInfo::new("camp")],
+        approves_all: true,
+        ..World::new(vec![update], "[{'touched': 0}]")
+    };
+    let trace = world.run(
+        "update guest 7 to paid",
+        [call("camp.write", json!({"query": "UPDATE guests SET paid = 1 WHERE id = 7"}))],
+    );
+    assert_eq!(trace.outcome.calls[0].status, CallStatus::Error);
+}
