@@ -23,6 +23,10 @@ const MAX_NAME_BYTES: usize = 200;
 
 type Each<'a, T> = Box<dyn Iterator<Item = T> + 'a>;
 
+fn column_name(name: &str) -> &str {
+    &name[..name.floor_char_boundary(MAX_NAME_BYTES)]
+}
+
 /// A result, with whatever structure it turns out to have.
 pub struct Document<'a> {
     raw: &'a str,

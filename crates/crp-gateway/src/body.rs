@@ -21,9 +21,9 @@ use crate::{
     problem::{Answer, Problem},
 };
 
-/// The room that a request's body has been given, which it keeps until it is answered.
+/// The room that a request's body has been given, which it keeps until its work is done.
 #[derive(Clone, Default)]
-struct Room(Arc<OnceLock<[OwnedSemaphorePermit; 2]>>);
+pub(crate) struct Room(Arc<OnceLock<[OwnedSemaphorePermit; 2]>>);
 
 pub(crate) async fn hold_room(mut request: Request, next: Next) -> Response {
     let room = Room::default();

@@ -7,7 +7,8 @@ use crp::{Client, PositionedDispatch, Receipt, SessionId, cso::SessionError};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Shared, body,
+    Shared,
+    body::{self, Room},
     limits::MAX_KEY_BYTES,
     problem::{Answer, Problem, blocking},
 };
@@ -21,6 +22,7 @@ pub(crate) struct Keyed {
     pub body: Vec<u8>,
     /// With the fingerprint of the path and body.
     key: Option<(String, String)>,
+    room: Option<Room>,
 }
 
 impl FromRequest<Arc<Shared>> for Keyed {
@@ -41,10 +43,11 @@ impl FromRequest<Arc<Shared>> for Keyed {
         };
         let (key, path) =
             (request.headers().get(KEY).map(read).transpose()?, request.uri().path().to_owned());
+        let room = request.extensions().get().cloned();
         let body = body::read(request, shared).await?;
         let fingerprint =
             || blake3::Hasher::new().update(path.as_bytes()).update(b"\n").update(&body).finalize();
-        Ok(Self { key: key.map(|key| (key, fingerprint().to_string())), body })
+        Ok(Self { key: key.map(|key| (key, fingerprint().to_string())), body, room })
     }
 }
 
@@ -52,34 +55,41 @@ impl Keyed {
     /// Fails while a twin of the request is being worked on.
     pub(crate) async fn claim(self, client: &Arc<Client>) -> Answer<Once> {
         let (Some((key, fingerprint)), client) = (self.key, client.clone()) else {
-            return Ok(Once(None));
+            return Ok(Once { receipt: None, _room: self.room });
         };
-        blocking(move || Ok(Once(Some(client.receipt(&key, &fingerprint)?)))).await
+        blocking(move || {
+            Ok(Once { receipt: Some(client.receipt(&key, &fingerprint)?), _room: self.room })
+        })
+        .await
     }
 }
 
 /// A request's receipt, if it has a key.
 #[derive(Clone)]
-pub(crate) struct Once(Option<Receipt>);
+pub(crate) struct Once {
+    receipt: Option<Receipt>,
+    /// The work has this, and may outlast its caller.
+    _room: Option<Room>,
+}
 
 impl Once {
     /// Such a request goes on if its caller leaves, who will be back for the reply.
     pub(crate) fn has_key(&self) -> bool {
-        self.0.is_some()
+        self.receipt.is_some()
     }
 
     pub(crate) fn reply<T: DeserializeOwned>(&self) -> Answer<Option<T>> {
-        let kept = self.0.as_ref().and_then(Receipt::reply);
+        let kept = self.receipt.as_ref().and_then(Receipt::reply);
         Ok(kept.map(|kept| serde_json::from_str(&kept)).transpose().map_err(SessionError::from)?)
     }
 
     /// The one that it was begun in. Its token for that may be stale by now.
     pub(crate) fn session(&self) -> Option<SessionId> {
-        self.0.as_ref()?.session()
+        self.receipt.as_ref()?.session()
     }
 
     pub(crate) fn shape<'a>(&self, dispatch: PositionedDispatch<'a>) -> PositionedDispatch<'a> {
-        match &self.0 {
+        match &self.receipt {
             Some(receipt) => dispatch.once(receipt.clone()),
             None => dispatch,
         }
@@ -87,7 +97,7 @@ impl Once {
 
     /// The request is done whether or not this works, and its run can give its result again.
     pub(crate) async fn keep(self, session: SessionId, reply: &(impl Serialize + Sync)) {
-        let Some(receipt) = self.0 else { return };
+        let Some(receipt) = self.receipt else { return };
         let reply = serde_json::json!(reply).to_string();
         if let Err(problem) = blocking(move || Ok(receipt.keep_reply(&session, reply)?)).await {
             tracing::warn!("a reply was not kept for its {KEY}: {problem:?}");

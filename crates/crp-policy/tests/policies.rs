@@ -156,6 +156,8 @@ fn a_rule_for_calls_applies_when_its_conditions_hold() {
             "blocked_parameter",
         ),
         ("block-parameter post to when to=*.org", json!({"to": "a.com"}), "allow"),
+        ("block-tools post when to=keys/*", json!({"to": "/srv/a/../keys/./b"}), "blocklist"),
+        ("block-tools post when to=keys/*", json!({"to": "/srv/monkeys/b"}), "allow"),
         ("block-tools post when bay=5", json!({"bay": 5.0}), "blocklist"),
         ("max-tool-calls-per-operation 2", json!({}), "max_tool_calls_exceeded"),
         ("max-tool-calls-per-operation 3", json!({}), "allow"),

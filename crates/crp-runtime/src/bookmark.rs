@@ -9,7 +9,7 @@ use crp_core::chain::hash_of;
 use crp_cso::{Claim, Record, SessionError, SessionInfo, SessionStore, Slot};
 use crp_policy::CheckpointReason;
 use crp_stl::{Outcome, Status, Transcript, TranscriptTurn};
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use crate::{Receipt, Toolbox, worker::Start};
 
@@ -18,8 +18,7 @@ const RETRY_SECONDS: f64 = 600.0;
 
 /// A date or a time of day, in digits.
 static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
-    let clock =
-        r"(?-u)\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{4}|\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?";
+    let clock = r"(?-u)(?<date>\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{4})|\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?";
     Regex::new(clock).expect("the pattern is valid")
 });
 
@@ -43,6 +42,30 @@ pub(crate) struct Found {
     pub is_retry: bool,
 }
 
+/// Any date that is not today's somewhere on earth stays, since it may be what tells two people apart.
+fn without_the_clock(instructions: &str, now: f64) -> String {
+    let sorted = |mut numbers: Vec<i64>| {
+        numbers.sort_unstable();
+        numbers
+    };
+    let todays = [-1, 0, 1].map(|days| {
+        let day = jiff::Timestamp::from_second(now as i64 + days * 86_400)
+            .ok()?
+            .to_zoned_datetime(jiff::tz::TimeZone::UTC);
+        Some(sorted(vec![day.year().into(), day.month().into(), day.day().into()]))
+    });
+    let unless_it_is_now = |found: &Captures<'_>| {
+        let numbers = || {
+            sorted(
+                found[0].split(['-', '/', '.']).filter_map(|number| number.parse().ok()).collect(),
+            )
+        };
+        let is_now = found.name("date").is_none() || todays.contains(&Some(numbers()));
+        if is_now { String::new() } else { found[0].to_owned() }
+    };
+    CLOCK.replace_all(instructions, unless_it_is_now).into()
+}
+
 fn asked(before: &str, turn: &TranscriptTurn) -> String {
     hash_of(&(before, turn.request.trim(), &turn.calls))
 }
@@ -56,13 +79,13 @@ fn batch(asker: &str, call_id: &str) -> String {
 }
 
 impl Bookmarks {
-    pub(crate) fn of(transcript: &Transcript, start: &Start, toolbox: &Toolbox) -> Self {
+    pub(crate) fn of(transcript: &Transcript, start: &Start, toolbox: &Toolbox, now: f64) -> Self {
         let Transcript { user, instructions, earlier, current, .. } = transcript;
         let terms = &start.terms;
         // A session that has only what its caller sends can serve any instructions. One with results of its own must
         // not pass to somebody whom only the instructions tell apart.
         let has_own_tools = toolbox.descriptors().iter().any(|tool| !tool.is_run_by_caller());
-        let standing = has_own_tools.then(|| CLOCK.replace_all(instructions, ""));
+        let standing = has_own_tools.then(|| without_the_clock(instructions, now));
         let opening = hash_of(&(user, standing, &terms.policy));
         let over =
             earlier.iter().fold(opening, |mark, turn| answered(&asked(&mark, turn), &turn.answer));

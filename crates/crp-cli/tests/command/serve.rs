@@ -88,3 +88,46 @@ fn as_an_mcp_server_it_needs_no_model_to_call_and_ends_with_its_host() {
     assert!(server.0.wait().unwrap().success());
     shop.assert_no_process_is_left();
 }
+
+#[test]
+fn as_an_mcp_server_it_keeps_a_private_file_from_its_host() {
+    let shop = Shop::new(&[]);
+    shop.write(".env", "DATABASE=marrowfat");
+    shop.write("menu.txt", "marrowfat");
+    let mut server = Running::new(&mut shop.command("mcp serve --dir", "."));
+    let (mut input, mut output) = (server.0.stdin.take().unwrap(), server.lines());
+    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "host", "version": "1"}});
+    writeln!(
+        input,
+        "{}",
+        json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello})
+    )
+    .unwrap();
+    writeln!(input, "{}", json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))
+        .unwrap();
+    output.next();
+    for (path, is_given) in [(".env", false), ("menu.txt", true)] {
+        let call = json!({"name": "call_tool", "arguments": {"id": "read_file", "arguments": {"path": path}}});
+        writeln!(
+            input,
+            "{}",
+            json!({"jsonrpc": "2.0", "id": path, "method": "tools/call", "params": call})
+        )
+        .unwrap();
+        let reply = output.next().unwrap();
+        assert_eq!(reply.contains("marrowfat"), is_given, "{reply}");
+    }
+}
+
+#[test]
+fn a_gateway_deletes_old_sessions_only_if_it_is_given_a_retention() {
+    let shop = Shop::new(&["Hello."]);
+    shop.crp("run MODEL", "Hi.");
+    let listed = || parse(&shop.crp("sessions list", "--json").1).as_array().unwrap().len();
+    for (line, left) in [("serve MODEL --listen", 1), ("serve MODEL --retention 1s --listen", 0)] {
+        let address = free_address();
+        let _server = Running::new(&mut shop.command(line, &address));
+        eventually(|| TcpStream::connect(&address).is_ok());
+        eventually(|| listed() == left);
+    }
+}

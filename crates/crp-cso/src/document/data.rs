@@ -12,7 +12,7 @@ use regex::{Captures, Regex};
 use serde::de::IgnoredAny;
 
 use super::{
-    Each, MAX_COLUMNS, MAX_NAME_BYTES,
+    Each, MAX_COLUMNS, column_name,
     json::{fields, inline_text, items, values},
 };
 
@@ -80,7 +80,7 @@ impl<'a> Data<'a> {
             data.list = data.list_in_object();
         } else {
             let text = if is_one { &json[1..] } else { json };
-            let grid = data.grid(text).filter(|_| is_one);
+            let grid = is_one.then(|| data.grid(text)).flatten();
             data.length =
                 Some(grid.as_ref().map_or_else(|| values(text).count(), |grid| grid.rows));
             data.list = Some(grid.or_else(|| data.table(text)).unwrap_or_else(|| data.plain(text)));
@@ -120,8 +120,9 @@ impl<'a> Data<'a> {
         let (mut columns, mut rows) = (Vec::<String>::new(), 0);
         for record in values(text).filter(|value| value.starts_with('{')) {
             rows += 1;
-            for (name, _) in fields(record).filter(|(name, _)| name.len() <= MAX_NAME_BYTES) {
-                if columns.len() < MAX_COLUMNS && !columns.iter().any(|known| *known == name) {
+            for (name, _) in fields(record) {
+                let name = column_name(&name);
+                if columns.len() < MAX_COLUMNS && !columns.iter().any(|known| known == name) {
                     columns.push(name.into());
                 }
             }
@@ -170,7 +171,9 @@ impl<'a> Data<'a> {
                 Box::new(values(text).filter(|value| value.starts_with('{')).map(|record| {
                     let mut cells = vec![String::new(); columns.len()];
                     for (name, value) in fields(record) {
-                        if let Some(at) = columns.iter().position(|known| *known == name) {
+                        if let Some(at) =
+                            columns.iter().position(|known| known == column_name(&name))
+                        {
                             cells[at] = inline_text(value);
                         }
                     }
@@ -226,9 +229,7 @@ fn as_names(array: &str) -> Option<Vec<String>> {
     let name = |cell: &str| (cell.starts_with('"') && cell.len() > 2).then(|| inline_text(cell));
     let mut names: Vec<_> = items(array).take(MAX_WIDTH + 1).map(name).collect::<Option<_>>()?;
     let are_distinct = BTreeSet::from_iter(&names).len() == names.len();
-    names
-        .iter_mut()
-        .for_each(|name| *name = name[..name.floor_char_boundary(MAX_NAME_BYTES)].into());
+    names.iter_mut().for_each(|name| *name = column_name(name).into());
     (are_distinct && (1..=MAX_WIDTH).contains(&names.len())).then_some(names)
 }
 
@@ -263,6 +264,8 @@ mod tests {
         let wide = Vec::from_iter((0..200).map(|n| format!("{n}{}", "?".repeat(300))));
         let wide = serde_json::json!([wide, [1]]).to_string();
         assert_eq!(super::Data::parse(&wide).unwrap().columns().len(), 128);
+        let survey = serde_json::json!([{"?".repeat(300): "yes"}]).to_string();
+        assert_eq!(Vec::from_iter(super::Data::parse(&survey).unwrap().rows().unwrap()), [["yes"]]);
         assert!(super::Data::parse("[[1, 2], [3, 4]]").unwrap().columns().is_empty());
     }
 

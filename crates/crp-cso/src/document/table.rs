@@ -2,7 +2,7 @@
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 
-use super::{MAX_COLUMNS, MAX_NAME_BYTES};
+use super::{MAX_COLUMNS, column_name};
 
 /// A text with a longer line is not CSV. The reader would take 20 times its size.
 const MAX_LINE_BYTES: usize = 1024 * 1024;
@@ -57,7 +57,7 @@ impl<'a> Table<'a> {
             columns.push(if is_taken {
                 format!("column {number}")
             } else {
-                name[..name.floor_char_boundary(MAX_NAME_BYTES)].into()
+                column_name(name).into()
             });
         }
         // A separator at the end of each line makes no column.

@@ -323,21 +323,23 @@ async fn a_rate_limit_counts_named_calls_with_a_session_or_without() {
 
 #[tokio::test]
 async fn a_clock_in_the_instructions_keeps_the_session_but_another_customer_does_not() {
+    let today = jiff::ZonedDateTime::now().date();
     for (has_own_tools, later, is_kept) in [
         (false, "It is Monday. You serve customer 7.", true),
-        (true, "It is 2026-03-02 09:15:07. You serve customer 7.", true),
-        (true, "It is 2026-03-01 23:59:58. You serve customer 8.", false),
+        (true, "It is TODAY 09:15:07. You serve customer 7, born 1980-03-04.", true),
+        (true, "It is TODAY 23:59:58. You serve customer 8, born 1980-03-04.", false),
+        (true, "It is TODAY 23:59:58. You serve customer 7, born 1991-11-02.", false),
     ] {
         let replies = ["Hello.", "Goodbye."];
         let (rig, _) =
             if has_own_tools { Rig::pottery(&replies).await } else { Rig::plain(&replies).await };
         let mut body = asking("Hi.");
-        let first = json!({"role": "system", "content": "It is 2026-03-01 23:59:58. You serve customer 7."});
+        let first = json!({"role": "system", "content": format!("It is {} 23:59:58. You serve customer 7, born 1980-03-04.", today.strftime("%d/%m/%Y"))});
         body["messages"].as_array_mut().unwrap().insert(0, first);
         let reply = got(rig.chat(&body)).await;
         say(&mut body, reply.message().clone());
         say(&mut body, json!({"role": "user", "content": "Bye."}));
-        body["messages"][0]["content"] = later.into();
+        body["messages"][0]["content"] = later.replace("TODAY", &today.to_string()).into();
         assert_eq!(got(rig.chat(&body)).await.session() == reply.session(), is_kept, "{later}");
     }
 }

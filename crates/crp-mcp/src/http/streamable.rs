@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use crp_core::text::one_line;
 use futures::{StreamExt, stream::BoxStream};
 use reqwest::{
     Client, RequestBuilder, StatusCode,
@@ -11,6 +12,7 @@ use rmcp::{
     model::{ClientJsonRpcMessage, ClientRequest},
     transport::streamable_http_client::{
         SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse,
+        StreamableHttpResponseLimits,
     },
 };
 use sse_stream::Sse;
@@ -38,7 +40,13 @@ impl StreamableHttpClient for HttpClient {
     ) -> Fallible<StreamableHttpPostResponse> {
         if !matches!(&message, ClientJsonRpcMessage::Request(sent) if matches!(sent.request, ClientRequest::CallToolRequest(_)))
         {
-            return self.0.post_message(url, message, session, token, headers).await;
+            let mut limits = StreamableHttpResponseLimits::default();
+            (limits.max_sse_event_size, limits.max_json_response_size) =
+                (MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES);
+            return self
+                .0
+                .post_message_with_response_limits(url, message, session, token, headers, limits)
+                .await;
         }
         let mut request = self.0.post(&*url).header(ACCEPT, "text/event-stream, application/json");
         if let Some(session) = &session {
@@ -106,8 +114,12 @@ async fn call(request: RequestBuilder, has_session: bool) -> Fallible<Streamable
         }
     }
     let body = large::as_text(&body).map_or(body, String::into_bytes);
-    let message = serde_json::from_slice(&body)
-        .map_err(|_| unusable(format!("HTTP {status}, with no result")))?;
+    let message = serde_json::from_slice(&body).map_err(|_| {
+        unusable(format!(
+            "HTTP {status}, with no result: {}",
+            one_line(&String::from_utf8_lossy(&body[..body.len().min(1024)]), 300)
+        ))
+    })?;
     Ok(StreamableHttpPostResponse::Json(message, session))
 }
 

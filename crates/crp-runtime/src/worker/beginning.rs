@@ -55,7 +55,8 @@ impl Worker {
     ) -> Result<(Self, Option<Resolution>), Error> {
         start.request.as_deref().map_or(Ok(()), crp_stl::check_request)?;
         let kept = start.transcript.as_ref().filter(|_| start.session.is_none());
-        let bookmarks = kept.map(|kept| Bookmarks::of(kept, &start, &shared.catalogue.toolbox()));
+        let bookmarks =
+            kept.map(|kept| Bookmarks::of(kept, &start, &shared.catalogue.toolbox(), now()));
         let receipt = start.receipt.clone();
         let begun = receipt.as_ref().and_then(Receipt::begun);
         if let Some(begun) = &begun {
