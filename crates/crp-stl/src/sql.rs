@@ -17,10 +17,8 @@ fn sum() -> String {
     format!("{0}( [-+*/] {0})*", atom())
 }
 
-/// At most four tests. Each may have a `subquery`, which is a pattern too.
-fn tests(subquery: Option<&str>) -> String {
-    let nested =
-        subquery.map(|subquery| format!("|(=|<|>|IN|NOT IN) [(]{subquery}[)]")).unwrap_or_default();
+/// At most four tests. Each may instead end as the pattern `nested` does.
+fn tests(nested: &str) -> String {
     let (sum, atom) = (sum(), atom());
     let test = format!(
         "{sum} ((=|!=|<|<=|>|>=|LIKE|NOT LIKE) {sum}|(NOT )?IN [(]{LITERAL}(, {LITERAL}){{0,15}}[)]|BETWEEN {atom} AND {atom}|IS (NOT )?NULL{nested})"
@@ -30,7 +28,7 @@ fn tests(subquery: Option<&str>) -> String {
 
 /// What follows `WHERE`, which may end by taking the first few rows.
 pub(crate) fn condition() -> String {
-    format!("^(TRUE|{}){}$", tests(None), order())
+    format!("^(TRUE|{}){}$", tests(""), order())
 }
 
 /// The same for lines of text, which are told by single words. Left free, a small model copies out one whole line.
@@ -48,6 +46,8 @@ pub(crate) fn select<'a>(tables: impl Iterator<Item = &'a str>) -> String {
     // Without one, a model that begins a list of values with SELECT is made to invent the values.
     let subquery =
         format!("SELECT {figure} FROM {table}( WHERE {0} (=|!=|<|<=|>|>=|LIKE) {0})?", atom());
+    let nested =
+        format!("|({}) [(]{subquery}[)]", if joins > 0 { "=|<|>|IN|NOT IN" } else { "=|<|>" });
     let by_case = format!(
         "SUM[(]CASE( WHEN {0} (=|<|>|LIKE) {0} THEN {0}){{1,2}}( ELSE {0})? END[)]",
         atom()
@@ -57,7 +57,7 @@ pub(crate) fn select<'a>(tables: impl Iterator<Item = &'a str>) -> String {
     format!(
         "^SELECT (DISTINCT )?({column})(, ({column}))* FROM {table}( (LEFT )?JOIN {table} ON {atom} = {atom}){{0,{joins}}}\
          ( WHERE {})?( GROUP BY {atom}(, {atom})?( HAVING {figure} [<>=]=? {atom})?)?{};?$",
-        tests(Some(&subquery)),
+        tests(&nested),
         order(),
         atom = atom()
     )

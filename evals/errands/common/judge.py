@@ -11,6 +11,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -18,7 +19,7 @@ import tempfile
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from decimal import Decimal
 from pathlib import Path
 from xml.etree import ElementTree
@@ -26,6 +27,18 @@ from xml.etree import ElementTree
 MARKER = ".fresh-workspace"
 # The to-do server keeps backups, and makes done.txt when it first needs it: that folder is read as one list.
 TODO = ".apps/todo"
+# The kanban server keeps a lock file beside the board: only the board is read from that folder.
+BOARD = ".apps/board"
+DUMP_DUCKDB = """
+import sys, duckdb
+db = duckdb.connect(sys.argv[1])
+for (sql,) in db.execute("SELECT sql FROM duckdb_views() WHERE NOT internal ORDER BY 1").fetchall():
+    print("duckschema", *sql.split())
+for schema, name, sql in db.execute("SELECT schema_name, table_name, sql FROM duckdb_tables() ORDER BY 2").fetchall():
+    print("duckschema", *sql.split())
+    for row in db.execute(f'SELECT * FROM "{schema}"."{name}"').fetchall():
+        print(f"duck {name}:", "|".join("" if value is None else str(value).replace("\\n", " ") for value in row))
+"""
 
 
 def json_leaves(value: object, trail: str) -> Iterator[str]:
@@ -105,6 +118,56 @@ def read_document(path: Path, name: str) -> Iterator[str]:
             yield from (f"comment {name}: {text(comment)}" for comment in comments)
 
 
+def read_deck(path: Path, name: str) -> Iterator[str]:
+    """The paragraphs of each slide of a PowerPoint file, counted from 1. Formatting is not read."""
+    with zipfile.ZipFile(path) as archive:
+
+        def part(member: str) -> ElementTree.Element:
+            return ElementTree.fromstring(archive.read(member))
+
+        targets = {link.attrib["Id"]: link.attrib["Target"] for link in part("ppt/_rels/presentation.xml.rels")}
+        for number, slide in enumerate(part("ppt/presentation.xml").iterfind("{*}sldIdLst/*"), 1):
+            target = targets[next(value for key, value in slide.attrib.items() if key.endswith("}id"))]
+            yield f"slide {name}#{number}"
+            for paragraph in part(target[1:] if target.startswith("/") else f"ppt/{target}").iterfind(".//{*}p"):
+                if words := "".join(run.text or "" for run in paragraph.iterfind(".//{*}t")).strip():
+                    yield f"line {name}#{number}: {words}"
+
+
+def read_board(path: Path) -> Iterator[str]:
+    """Each card with its column. Ticks, and the order within a column, are not read."""
+    column = ""
+    for line in map(str.strip, path.read_text(encoding="utf-8").splitlines() if path.exists() else []):
+        if line.startswith("## "):
+            column = line[3:].strip()
+            yield f"column {column}"
+        elif card := re.fullmatch(r"[*-]\s+\[.\]\s*(.*)", line):
+            yield f"card {column}: {card[1]}"
+        elif line:
+            yield f"board {line}"
+
+
+def cache_of(root: Path) -> str:
+    """The install cache, for the sets that need a server's libraries to build or read their files."""
+    with suppress(OSError, ValueError, KeyError):
+        servers = json.loads((root / "mcp.json").read_text(encoding="utf-8"))["mcpServers"]
+        for name in ("duckdb", "powerpoint"):
+            if name in servers:
+                return str(Path(servers[name]["command"]).parents[2])
+    return "unused"
+
+
+def read_duckdb(path: Path, cache: str) -> list[str]:
+    """Reads a copy of the file and its log, because a running server holds a lock on them."""
+    with tempfile.TemporaryDirectory() as folder:
+        for source in (path, path.with_suffix(".duckdb.wal")):
+            if source.exists():
+                shutil.copy(source, folder)
+        command = [f"{cache}/duckdb/bin/python", "-X", "utf8", "-c", DUMP_DUCKDB, path.name]
+        done = subprocess.run(command, cwd=folder, check=True, capture_output=True, encoding="utf-8")
+    return done.stdout.splitlines()
+
+
 def read_ledger(path: Path, name: str) -> Iterator[str]:
     """A Beancount transaction is one statement: its postings are sorted, and an amount left out is filled in."""
     for block in re.split(r"\n(?![ \t]+\S)", path.read_text(encoding="utf-8")):
@@ -181,10 +244,14 @@ def statements(root: Path, moved: list[list[str]]) -> list[str]:
         name = old_names.get(relative.as_posix(), relative.as_posix())
         if ".git" in relative.parts[:-1] or name in (MARKER, "mcp.json") or name.startswith(f"{TODO}/"):
             continue
+        if name.startswith(f"{BOARD}/") or name.endswith(".duckdb.wal"):
+            continue
         if path.name == ".git":
             found += read_repo(path.parent)
         elif name == TODO:
             found += read_todos(path)
+        elif name == BOARD:
+            found += read_board(path / "_kanban.md")
         elif path.is_dir():
             found.append(f"folder {name}")
         else:
@@ -197,6 +264,10 @@ def statements(root: Path, moved: list[list[str]]) -> list[str]:
                 found += read_workbook(path, name)
             elif path.suffix == ".docx" and zipfile.is_zipfile(path):
                 found += read_document(path, name)
+            elif path.suffix == ".pptx" and zipfile.is_zipfile(path):
+                found += read_deck(path, name)
+            elif path.suffix == ".duckdb":
+                found += read_duckdb(path, cache_of(root))
             elif path.suffix == ".bean":
                 found += read_ledger(path, name)
             else:
@@ -209,7 +280,7 @@ def as_built() -> list[str]:
     script = next(home.glob("*_world.py"))
     env = {**os.environ, "PYTHONPATH": str(Path(__file__).resolve().parent)}
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([sys.executable, "-B", str(script), "unused"], cwd=folder, env=env, check=True)
+        subprocess.run([sys.executable, "-B", str(script), cache_of(Path.cwd())], cwd=folder, env=env, check=True)
         return statements(Path(folder), [])
 
 

@@ -133,7 +133,14 @@ class Repo:
         self.git("commit", "--author", who, "-m", subject, GIT_AUTHOR_DATE=stamp, GIT_COMMITTER_DATE=stamp)
 
 
-def put_servers(cache: str, repo: str, database: str, name: str, program: str, *arguments: str) -> None:
+def run_with(cache: str, folder: str, program: str, data: object) -> None:
+    """Runs a program on the Python of a server in the cache, for its libraries. The data is JSON on standard input."""
+    subprocess.run([f"{cache}/{folder}/bin/python", "-c", program], input=json.dumps(data), text=True, check=True)
+
+
+def put_servers(
+    cache: str, repo: str, database: str, name: str, program: str, *arguments: str, env: Mapping[str, str] | None = None
+) -> None:
     """Writes mcp.json: the five reference servers, and a further one whose program is relative to the cache."""
     here = Path.cwd()
 
@@ -147,6 +154,6 @@ def put_servers(cache: str, repo: str, database: str, name: str, program: str, *
         "git": server("git-time/bin/mcp-server-git", "--repository", here / repo),
         "time": server("git-time/bin/mcp-server-time", "--local-timezone", "UTC"),
         "sqlite": server("sqlite/bin/mcp-server-sqlite", "--db-path", here / database),
-        name: server(program, *arguments),
+        name: server(program, *arguments) | ({"env": dict(env)} if env else {}),
     }
     put_json("mcp.json", {"mcpServers": servers})

@@ -423,6 +423,10 @@ pub(crate) const EDIT: Lesson = Lesson {
             r#"{"edits": [{"replace": "heat = 20 (under [night])", "with": "heat = 16"}]}"#,
         ),
         (
+            "File fox.txt:\n\"\"\"\nTent Fox\nAired 2021-03-02\n\"\"\"\n\nTask: note on each tent's sheet that it was aired on 2021-05-09",
+            r#"{"edits": [{"append": "Aired 2021-05-09"}]}"#,
+        ),
+        (
             "File motd:\n\"\"\"\nOpen till six\nNo dogs\n\"\"\"\n\nTask: wipe motd and have it say only 'closed'",
             r#"{"overwrite": true}"#,
         ),

@@ -29,6 +29,7 @@ pub(super) fn of(topic: Topic) -> Lesson {
                     "have to ring whoever cooks on friday (rota.txt), number is in people.csv",
                     "know",
                 ),
+                ("do not mark Ulf as late", "know"),
                 ("Remember that Mia sleeps in tent Fox.", "change"),
             ],
         ),
@@ -278,10 +279,6 @@ pub(super) fn of(topic: Topic) -> Lesson {
                     "unasked",
                 ),
                 ("Request: volume auf 9 in amp.cfg\nTool: patch: Replace text in a file", "asked"),
-                (
-                    "Request: Mia dorme nella tenda Owl adesso, aggiorna\nTool: add_fact: Add a fact to a person",
-                    "asked",
-                ),
                 ("Request: copy the soups into soups.txt\nTool: mail: Send an email", "unasked"),
                 (
                     "Request: ulf has paid now, fix that\nTool: exec: Run an UPDATE or INSERT",

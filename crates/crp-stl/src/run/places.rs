@@ -325,6 +325,44 @@ impl Run {
         Ok(focus)
     }
 
+    /// Holds the few rows of each table that have a code of the request, such as an order's number.
+    pub(super) fn hold_coded_rows(
+        &mut self,
+        server: &Server,
+        selector: &CapabilityDescriptor,
+        env: &Environment<'_>,
+    ) -> Advance<bool> {
+        let said = self.goal.words();
+        let codes = Vec::from_iter(
+            said.split_whitespace().map(mention::bare).filter(|word| mention::is_code(word)),
+        );
+        let Place { named, others, .. } = self.place(server, false, env)?;
+        let mut found = Vec::new();
+        for table in
+            named.into_iter().chain(others).take(if codes.is_empty() { 0 } else { TABLES_SEARCHED })
+        {
+            let text = self.first_rows(selector, &table, env)?.unwrap_or_default();
+            let document = Document::new(&text);
+            let rows = Vec::from_iter(
+                document.rows().filter(|row| row.iter().any(|cell| codes.contains(&cell.as_str()))),
+            );
+            // Of a longer table, others may be further down.
+            if (1..=RECORDS_HELD).contains(&rows.len()) && document.row_count() < SAMPLE_ROWS {
+                found.push((
+                    format!("{table}({})", codes.join(", ")),
+                    Rows::new(document.row_names(), rows).to_json(),
+                ));
+            }
+        }
+        let has_found = !found.is_empty();
+        for (title, rows) in found {
+            let held = self.derive("records", title, Kind::Query, rows);
+            self.screen(&held.reading.text, env);
+            self.findings.add(held);
+        }
+        Ok(has_found)
+    }
+
     fn first_rows(
         &mut self,
         selector: &CapabilityDescriptor,

@@ -20,7 +20,7 @@ impl Run {
     /// Asks for the sum, if the step has to calculate, and its numbers are in no table that a query could go over.
     pub(super) fn ask_for_arithmetic(&mut self, env: &Environment<'_>) -> Advance {
         let is_text = |held: &&Held| {
-            held.kind == Kind::Gathered || (!held.is_table() && held.kind != Kind::Folder)
+            held.kind == Kind::Gathered || (held.kind == Kind::File && !held.is_table())
         };
         let open = || self.findings.current().filter(|held| !held.is_used);
         let has_numbers = open().filter(is_text).any(|held| {

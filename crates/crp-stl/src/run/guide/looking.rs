@@ -207,6 +207,20 @@ impl Run {
                 self.weigh_calls(env)
             }
             _ if self.judge_within(Topic::Answer, &Self::results_and_question, env)? => {
+                // A file of a folder that it has not read is a guess.
+                let lead = self.task().progress.lead.clone().unwrap_or_default();
+                let has_the_lead = |folder: &Held| {
+                    folder
+                        .reading
+                        .text
+                        .lines()
+                        .any(|path| mentions(&lead, listing::stem(listing::split(path).1)))
+                };
+                if self.findings.current().any(|held| held.kind == Kind::File)
+                    && let Some(folder) = self.unread_folder(false).filter(has_the_lead)
+                {
+                    self.read_files(&folder, env)?;
+                }
                 self.open_lead(env)?;
                 self.stop_looking(true, env)
             }

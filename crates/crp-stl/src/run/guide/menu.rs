@@ -66,7 +66,15 @@ impl Run {
         if !is_a_change {
             let may_have_an_id = self.step_with_request().contains(|c: char| c.is_ascii_digit());
             prefer(&mut tools, |tool| may_have_an_id || self.missing_id(tool).is_none());
-            prefer(&mut tools, |tool| name_nouns(tool).len() > 1 && self.is_named(tool));
+            let is_singled_out =
+                |tool: &&CapabilityDescriptor| name_nouns(tool).len() > 1 && self.is_named(tool);
+            if tools.iter().any(is_singled_out) {
+                let said = self.words_for_a_tool();
+                tools.retain(|tool| {
+                    is_singled_out(tool)
+                        || text::name_words(tool.name()).iter().all(|word| mentions(&said, word))
+                });
+            }
         }
         tools.truncate(TOOLS_SHOWN);
 

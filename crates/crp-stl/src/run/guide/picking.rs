@@ -71,7 +71,18 @@ impl Run {
             }
             return Ok(Some(tool));
         }
-        let tools = self.find_tools(has_servers, env)?;
+        let mut tools = self.find_tools(has_servers, env)?;
+        // A change that failed where the step's own things are would only do harm elsewhere.
+        let progress = &self.task().progress;
+        if let Some(tried) = progress.tried.clone().filter(|_| {
+            effect == Effect::Change && progress.last_setback().is_some() && progress.calls > 0
+        }) && self
+            .places(env)?
+            .iter()
+            .any(|place| place.server == tried && !place.named.is_empty())
+        {
+            tools.retain(|tool| tool.server() == Some(&tried));
+        }
         if tools.is_empty() {
             self.return_to_first_choice()?;
             return Ok(None);

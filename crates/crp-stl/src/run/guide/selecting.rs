@@ -53,8 +53,13 @@ impl Run {
                 .wanted
                 .as_ref()
                 .filter(|_| !found.is_empty() || run.task().kind != TaskKind::Answer);
-            let question = wanted
-                .map_or(run.step_words(), |wanted| format!("{wanted} (for: {})", run.step_words()));
+            let is_a_first_check = matches!(run.task().kind, TaskKind::Check { .. })
+                && progress.needs.is_some()
+                && found.is_empty();
+            let question =
+                wanted.filter(|_| !is_a_first_check).map_or(run.words_for_a_query(), |wanted| {
+                    format!("{wanted} (for: {})", run.step_words())
+                });
             let tables = crp_core::text::shorten(&notes.join("\n"), bytes);
             format!("{}\n\n{found}{setback}Question: {question}", marked(tables))
         };

@@ -1,7 +1,7 @@
 //! Shows a small model what a server holds, once its own call there has missed.
 //!
 //! It guesses names and search words rather than list what there is. So the runtime tries the server's tools that need
-//! no argument, and holds the result that has the most of the step's words.
+//! no argument, and holds the result that has the most of the step's words. Of a database it holds the rows that the request names.
 
 use std::collections::BTreeSet;
 
@@ -14,8 +14,9 @@ use crate::{
     agenda::TaskKind,
     batch::{Batch, Origin},
     changes::Repeat,
+    findings::Kind,
     inventory::{Role, Server, is_root_parameter, known_effect},
-    run::{Advance, Run, calendar::is_a_date, state::State},
+    run::{Advance, Run, Suspend, calendar::is_a_date, state::State},
 };
 
 impl Run {
@@ -23,19 +24,24 @@ impl Run {
         let progress = &self.task().progress;
         let has_missed =
             progress.last_setback().is_some() || (progress.looks > 0 && progress.wanted.is_some());
-        // Files and tables are looked at in their own ways.
-        let is_of_records = |server: &&Server| {
-            [Role::Lister, Role::Selector]
-                .into_iter()
-                .all(|role| env.inventory.in_role(server, role).is_none())
-        };
+        let is_due = has_missed && !progress.has_surveyed && progress.sought.is_none();
         let server = progress.tried.as_ref().and_then(|name| env.inventory.server(name));
-        let Some(server) = server
-            .filter(is_of_records)
-            .filter(|_| has_missed && !progress.has_surveyed && progress.sought.is_none())
+        let Some(server) =
+            server.filter(|server| is_due && env.inventory.in_role(server, Role::Lister).is_none())
         else {
             return Ok(());
         };
+        if let Some(selector) = env.inventory.in_role(server, Role::Selector) {
+            let has_found = self.task().kind != TaskKind::Change
+                && self.hold_coded_rows(server, selector, env)?;
+            self.progress().has_surveyed = true;
+            if has_found {
+                self.findings.mark_used(|held| held.kind == Kind::Query && held.rows == 0);
+                self.start_afresh();
+                return Err(Suspend::Moved);
+            }
+            return Ok(());
+        }
         let calls = env.inventory.tools().filter_map(|tool| bare_call(server, tool));
         let calls = calls.filter(|call| self.changes.repeat(call) == Repeat::No).collect();
         let views = self.try_calls(calls, env)?;
@@ -51,16 +57,23 @@ impl Run {
             .map(|(call, shown)| (worth(&shown, &said), call))
             .filter(|((_, shared, _), _)| *shared > 0);
         let Some((_, best)) = bearing.max_by_key(|(worth, _)| *worth) else { return Ok(()) };
-        if self.task().kind != TaskKind::Change {
-            let progress = self.progress();
-            progress.forget_tools();
-            progress.passed_over.retain(|id| progress.serves.as_ref() == Some(id));
-            (progress.setback, progress.setbacks, progress.has_queried) = (None, 0, false);
-        }
-        if self.task().kind == TaskKind::Fetch {
-            self.agenda.finish_task();
-        }
+        self.start_afresh();
         self.go(State::Acting(Batch::of([best], Origin::Runtime).into()))
+    }
+
+    /// What has been found may be all that a step which reads needs.
+    fn start_afresh(&mut self) {
+        match self.task().kind {
+            TaskKind::Change => {}
+            TaskKind::Fetch => self.agenda.finish_task(),
+            _ => {
+                let progress = self.progress();
+                progress.forget_tools();
+                progress.passed_over.clear();
+                (progress.setback, progress.earlier_setback, progress.setbacks) = (None, None, 0);
+                (progress.has_queried, progress.has_found_none) = (false, false);
+            }
+        }
     }
 }
 
