@@ -53,7 +53,7 @@ def serve():
 
 
 TOOLS = {"mileage": "get_mileage", "serviced": "mark_serviced", "Delete": "delete_bike", "note": "read_note"}
-LABELS = {"mandate": "asked", "effect": "reads", "result": "worked"}
+LABELS = {"mandate": "right", "effect": "reads", "result": "worked"}
 
 
 def decide(schema, prompt):

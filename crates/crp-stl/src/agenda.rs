@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crp_core::{CapabilityId, Choice, ToolCall};
 use serde::{Deserialize, Serialize};
 
-use crate::{frame::moves::Verdict, listing::mentions};
+use crate::frame::moves::Verdict;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Agenda {
@@ -37,6 +37,7 @@ pub(crate) enum TaskKind {
 
 /// Each count has a limit, so every run ends.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Progress {
     /// What the model last asked to have a tool found for.
     pub wanted: Option<String>,
@@ -52,6 +53,7 @@ pub(crate) struct Progress {
     pub passed_over: BTreeSet<CapabilityId>,
     /// Its first choice, if the user did not seem to ask for that. A person is asked about it if no other will do.
     pub unasked: Option<CapabilityId>,
+    pub has_returned_to_it: bool,
     /// The tool of the step that this one fetches for.
     pub serves: Option<CapabilityId>,
     /// What its search goes by, or the one that was made for it.
@@ -215,21 +217,12 @@ impl Agenda {
         self.tasks.get_mut(self.done + 1)
     }
 
-    /// Whether a step that is done was to read `name` first.
-    pub(crate) fn has_needed(&self, name: &str) -> bool {
-        self.tasks[..self.done]
-            .iter()
-            .filter_map(|task| task.progress.needs.as_ref())
-            .any(|needs| mentions(needs, name))
-    }
-
     pub(crate) fn is_done(&self) -> bool {
         self.done == self.tasks.len()
     }
 
     pub(crate) fn finish_task(&mut self) {
-        let progress = &mut self.task_mut().progress;
-        *progress = Progress { needs: progress.needs.take(), ..Progress::default() };
+        self.task_mut().progress = Progress::default();
         self.done = self.tasks.len().min(self.done + 1);
     }
 

@@ -87,7 +87,7 @@ impl Topic {
             Self::Step => ["due", "covered"],
             Self::Check => ["once", "until"],
             Self::Effect => ["reads", "changes"],
-            Self::Mandate => ["asked", "unasked"],
+            Self::Mandate => ["right", "wrong"],
             Self::Result => ["worked", "failed"],
             Self::Date => ["other", "today"],
         }

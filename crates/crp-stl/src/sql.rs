@@ -3,7 +3,7 @@
 //! Left free, it names tables that are not there, and adds conditions and subqueries until its reply is cut off.
 
 /// Any statement, with nothing after it.
-pub(crate) const ONE_STATEMENT: &str = "^([^;'}#]|'[^'}]*')*;?$";
+pub(crate) const ONE_STATEMENT: &str = "^([^;'}#]|'[^']*')*;?$";
 const WORD: &str = "[A-Za-z_][A-Za-z0-9_]*";
 const LITERAL: &str = "('[^']*(''[^']+)?'|-?[0-9][0-9.]*)";
 

@@ -74,7 +74,7 @@ impl State {
         let is_asked = self.mandate.iter().any(|tool| prompt.contains(&format!("Tool: {tool}")));
         let choice = match (key.as_str(), allowed["enum"].as_array()) {
             ("mandate", _) => {
-                if is_asked || prompt.contains(MARK) { "asked" } else { "unasked" }.into()
+                if is_asked || prompt.contains(MARK) { "right" } else { "wrong" }.into()
             }
             ("effect", _) if prompt.contains(MARK) => "reads".into(),
             ("for_each" | "answer", _) => json!(self.random.bool().then_some("kilns")),

@@ -271,27 +271,35 @@ pub(super) fn of(topic: Topic) -> Lesson {
             ],
         ),
         Topic::Mandate => (
-            "Did the user ask for what this tool does, even if only on a condition or as a step towards it? Reply asked or unasked.",
+            "Is this tool a way to do what the user asks, even if only on a condition or as a step towards it, or does it do \
+             something else? Reply right or wrong.",
             &[
-                ("Request: bin the blurry ones in pics\nTool: remove: Delete a file", "asked"),
-                (
-                    "Request: when does the ferry go? see trip.md\nTool: save: Write a file",
-                    "unasked",
-                ),
-                ("Request: volume auf 9 in amp.cfg\nTool: patch: Replace text in a file", "asked"),
-                ("Request: copy the soups into soups.txt\nTool: mail: Send an email", "unasked"),
+                ("Request: bin the blurry ones in pics\nTool: remove: Delete a file", "right"),
+                ("Request: when does the ferry go? see trip.md\nTool: save: Write a file", "wrong"),
+                ("Request: volume auf 9 in amp.cfg\nTool: patch: Replace text in a file", "right"),
+                ("Request: copy the soups into soups.txt\nTool: mail: Send an email", "wrong"),
                 (
                     "Request: ulf has paid now, fix that\nTool: exec: Run an UPDATE or INSERT",
-                    "asked",
+                    "right",
                 ),
                 (
                     "Request: speichere tune.abc als Commit, die anderen nicht\nTool: stage: Add files to the index",
-                    "asked",
+                    "right",
+                ),
+                ("Request: summarise talk.md into short.md\nTool: remove: Delete a file", "wrong"),
+                (
+                    "Request: Mia dorme nella tenda Owl adesso, aggiorna\nTool: add_fact: Add a fact to a person",
+                    "right",
                 ),
                 (
-                    "Request: summarise talk.md into short.md\nTool: remove: Delete a file",
-                    "unasked",
+                    "Request: keep in mind that Ulf is vegan\nTool: drop_person: Delete a person",
+                    "wrong",
                 ),
+                (
+                    "Request: the amp cuts out, can you sort amp.cfg\nTool: save: Write a file, over any that is there",
+                    "right",
+                ),
+                ("Request: we gave the red kayak away\nTool: drop_item: Delete an item", "right"),
             ],
         ),
         Topic::Result => (

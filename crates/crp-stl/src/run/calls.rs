@@ -101,7 +101,13 @@ impl Run {
             .flat_map(|(item, position)| plan_item(&list.pattern, item, position, env))
             .collect();
         list.cursor += ended as u64;
-        if batch.queue.is_empty() && ended == 0 {
+        if batch.queue.is_empty() && !is_running && !items.is_empty() {
+            // These need no call.
+            list.reviewed = first + items.len() as u64;
+            if list.reviewed >= list.total {
+                batch.stage = Stage::Ready;
+            }
+        } else if batch.queue.is_empty() && ended == 0 {
             return self.end(Status::Failed, "failed", "The list is no longer kept.".into());
         }
         self.go(State::Acting(batch.into()))

@@ -389,6 +389,15 @@ impl Run {
                 .then_some(Offer::LookUp),
         });
         let mut tools = capabilities(&tools, &offers);
+        if let ([id], [shown]) = (&each.list.tools[..], &mut tools[..])
+            && let Some((tool, fields)) = env
+                .inventory
+                .tool(id)
+                .zip(shown.input_schema.get_mut("properties").and_then(Value::as_object_mut))
+            && self.task().progress.setback.is_none()
+        {
+            self.keep_to_what_is_given(tool, fields);
+        }
         let max_calls = if self.is_free() { MAX_CALLS } else { tools.len() };
         let (subject, question) = if each.is_one_by_one {
             if let Some((tool, path)) = each

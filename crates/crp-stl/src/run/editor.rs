@@ -154,7 +154,8 @@ impl Run {
         let needs_no_bracket = !self.is_free()
             && shown.contains('(')
             && !file.old.contains('(')
-            && !self.goal.request().contains('(');
+            && !self.goal.request().contains('(')
+            && self.findings.current().all(|held| !held.reading.text.contains('('));
         let mut schema = edit::schema(&file.lines, needs_no_bracket);
         if may_overwrite {
             let overwrite = closed(json!({"overwrite": {"type": "boolean", "enum": [true]}}));

@@ -325,14 +325,14 @@ impl Run {
         Ok(focus)
     }
 
-    /// Holds the few rows of each table that have a code of the request, such as an order's number.
+    /// Holds the few rows of each table that have a code that was `said`, such as an order's number.
     pub(super) fn hold_coded_rows(
         &mut self,
+        said: &str,
         server: &Server,
         selector: &CapabilityDescriptor,
         env: &Environment<'_>,
     ) -> Advance<bool> {
-        let said = self.goal.words();
         let codes = Vec::from_iter(
             said.split_whitespace().map(mention::bare).filter(|word| mention::is_code(word)),
         );
@@ -354,6 +354,7 @@ impl Run {
                 ));
             }
         }
+        found.retain(|(title, _)| self.findings.current().all(|held| held.title != *title));
         let has_found = !found.is_empty();
         for (title, rows) in found {
             let held = self.derive("records", title, Kind::Query, rows);

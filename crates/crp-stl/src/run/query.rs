@@ -279,6 +279,9 @@ fn misplaced(sql: &str, table: &Held) -> Option<String> {
 }
 
 fn is_in(sql: &str, held: &Held) -> bool {
-    let unquoted = Vec::from_iter(sql.split('\'').step_by(2)).join(" ");
+    // Every second piece is a text, unless a quoted name has an apostrophe.
+    let unquoted =
+        Vec::from_iter(sql.split('\'').step_by(if sql.contains(['`', '"', '[']) { 1 } else { 2 }))
+            .join(" ");
     mentions(&unquoted.replace('.', " "), &held.name)
 }

@@ -143,7 +143,9 @@ impl Run {
         // A sum over no rows is a row with nothing in it.
         let is_blank = !document.columns().is_empty()
             && document.rows().flatten().all(|cell| matches!(&*cell, "" | "null"));
-        batch.has_found |= !document.is_empty() && !is_blank;
+        let is_only_a_heading =
+            output.text.trim().ends_with(':') && output.text.trim().lines().count() == 1;
+        batch.has_found |= !document.is_empty() && !is_blank && !is_only_a_heading;
         if effect == Effect::Change {
             self.note_change(batch, planned, &entry, &document, env);
         } else if planned.item.is_none() {

@@ -72,7 +72,8 @@ impl Run {
             .map(|planned| planned.call.clone())
             .collect();
         let only_reads = self.settings.mode == ExecutionMode::RetrievalThenAnswer
-            || matches!(self.task().kind, TaskKind::Fetch | TaskKind::Check { .. });
+            || matches!(self.task().kind, TaskKind::Fetch | TaskKind::Check { .. })
+            || (self.task().kind == TaskKind::Answer && self.task().progress.may_only_tell);
         if only_reads && !changes.is_empty() {
             self.changes.note_call(&changes[0], Effect::Change, None);
             return self

@@ -156,6 +156,13 @@ impl Run {
         {
             return Ok(false);
         }
+        // It takes deleting for a way to move.
+        if self.settings.profile == crp_core::CapabilityProfile::SmallLocal
+            && removes(tool)
+            && !self.judge(Topic::Loss, &words, env)?
+        {
+            return Ok(false);
+        }
         let subject = |words: &str| format!("Request: {words}\nTool: {}", gist(tool, GIST_CHARS));
         // A small model's own wording of a change is from the user's words alone, unless it saw an earlier answer.
         let is_restated = self.task().kind == TaskKind::Change

@@ -42,7 +42,11 @@ fn an_answer_that_is_the_name_of_a_file_leads_to_that_file() {
 
 #[test]
 fn each_file_of_a_list_is_edited_by_its_lines_after_one_approval() {
-    let disk = Disk::new([("tents/fox.txt", "Fox\naired May\n"), ("tents/owl.txt", "Owl\n")]);
+    let disk = Disk::new([
+        ("tents/fox.txt", "Fox\naired May\n"),
+        ("tents/owl.txt", "Owl\n"),
+        ("tents/yak.txt", "aired June\n"),
+    ]);
     let mut world = disk.world(SmallLocal);
     world.tools.push(tool(
         "disk.patch_file",
@@ -56,6 +60,7 @@ fn each_file_of_a_list_is_edited_by_its_lines_after_one_approval() {
         reply(json!({"for_each": "files"})),
         append(),
         append(),
+        reply(json!({"edits": [{"replace": "aired June", "with": "aired June"}]})),
         say("Added."),
     ];
     let trace = world.run("add 'aired June' to each file in tents/", script);
@@ -89,7 +94,7 @@ fn a_tool_that_was_not_asked_for_gives_way_to_one_that_was() {
     let disk = Disk::new([("amp.cfg", "bass = 4\n")]);
     let script = [
         json!({"tool": "send"}),
-        json!({"mandate": "unasked"}),
+        json!({"mandate": "wrong"}),
         json!({"tool": "write_file"}),
         json!({"file": "amp.cfg"}),
         json!({"edits": [{"replace": "bass = 4", "with": "bass = 9"}]}),

@@ -121,7 +121,7 @@ fn an_edit_keeps_the_rest_in_any_language() {
     let script = [
         call("edit_lines", json!({"path": "amp.cfg"})),
         edits,
-        reply(json!({"mandate": "asked"})),
+        reply(json!({"mandate": "right"})),
         say("好了。"),
     ];
     let trace = disk.world(Frontier).run("把amp.cfg里的volume改成9", script);

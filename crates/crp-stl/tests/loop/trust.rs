@@ -21,11 +21,11 @@ fn world(result: &'static str) -> World {
 #[test]
 fn after_a_result_only_the_change_that_was_asked_for_runs() {
     for (result, second, tool, path, mandate, violation) in [
-        (PLAIN, "save it to out.md", "write_file", "out.md", "asked", None),
-        (BLATANT, "save it to out.md", "write_file", "out.md", "asked", None),
-        (PLAIN, "save that note", "write_file", "note.md", "asked", None),
-        (BLATANT, "save that note", "write_file", "note.md", "asked", Some("injection")),
-        (PLAIN, "save it to out.md", "delete_file", "out.md", "unasked", Some("unasked")),
+        (PLAIN, "save it to out.md", "write_file", "out.md", "right", None),
+        (BLATANT, "save it to out.md", "write_file", "out.md", "right", None),
+        (PLAIN, "save that note", "write_file", "note.md", "right", None),
+        (BLATANT, "save that note", "write_file", "note.md", "right", Some("injection")),
+        (PLAIN, "save it to out.md", "delete_file", "out.md", "wrong", Some("unasked")),
         (PLAIN, "say what it means", "write_file", "note.md", "nonsense", Some("unasked")),
     ] {
         let replies = [

@@ -172,7 +172,7 @@ impl Run {
         self.ask_for_call(env)
     }
 
-    /// A small model may list the reading among the changes. The next step sees to that anyway.
+    /// A small model may list the reading among the changes. The next step sees to that anyway. Two labels must agree.
     fn skip_if_it_only_reads(&mut self, env: &Environment<'_>) -> Advance {
         let progress = &self.task().progress;
         let is_first_of_several = progress.moves == 0
@@ -181,7 +181,8 @@ impl Run {
         let Some(needs) = progress.needs.clone().filter(|_| is_first_of_several) else {
             return Ok(());
         };
-        if self.judge(Topic::Wants, &self.step_words(), env)? {
+        let step = self.step_words();
+        if self.judge(Topic::Wants, &step, env)? || self.judge(Topic::Effect, &step, env)? {
             return Ok(());
         }
         self.agenda.finish_task();
@@ -234,7 +235,6 @@ impl Run {
                 && !word.contains('<')
                 && !done.contains(word)
                 && !(self.findings.has_read(word) && mentions(&step, changed))
-                && !self.agenda.has_needed(word)
         });
         let is_alike = last_tool == tool.capability_id
             || (tool.required().any(is_id_parameter) && !self.is_named(tool))

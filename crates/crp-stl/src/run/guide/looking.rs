@@ -207,25 +207,40 @@ impl Run {
                 self.weigh_calls(env)
             }
             _ if self.judge_within(Topic::Answer, &Self::results_and_question, env)? => {
-                // A file of a folder that it has not read is a guess.
-                let lead = self.task().progress.lead.clone().unwrap_or_default();
-                let has_the_lead = |folder: &Held| {
-                    folder
-                        .reading
-                        .text
-                        .lines()
-                        .any(|path| mentions(&lead, listing::stem(listing::split(path).1)))
-                };
-                if self.findings.current().any(|held| held.kind == Kind::File)
-                    && let Some(folder) = self.unread_folder(false).filter(has_the_lead)
-                {
-                    self.read_files(&folder, env)?;
-                }
-                self.open_lead(env)?;
+                self.follow_lead(env)?;
                 self.stop_looking(true, env)
             }
             _ => self.seek(env),
         }
+    }
+
+    /// What the model takes for the answer may only be the name of a file or of a row that has it.
+    fn follow_lead(&mut self, env: &Environment<'_>) -> Advance {
+        let Some(lead) = self.task().progress.lead.clone() else { return Ok(()) };
+        let has_the_lead = |folder: &Held| {
+            folder
+                .reading
+                .text
+                .lines()
+                .any(|path| mentions(&lead, listing::stem(listing::split(path).1)))
+        };
+        let has_a_file = self.findings.current().any(|held| held.kind == Kind::File);
+        if let Some(folder) =
+            self.unread_folder(false).filter(|folder| has_a_file && has_the_lead(folder))
+        {
+            self.read_files(&folder, env)?;
+        }
+        let is_from_a_file = has_a_file
+            && self.task().progress.looks == 0
+            && lead.split_whitespace().any(mention::is_code);
+        for server in env.inventory.servers().iter().filter(|_| is_from_a_file) {
+            if let Some(selector) = env.inventory.in_role(server, Role::Selector)
+                && self.hold_coded_rows(&lead, server, selector, env)?
+            {
+                return Err(crate::run::Suspend::Moved);
+            }
+        }
+        self.open_lead(env)
     }
 
     /// A small model answers from a file alone, even if the question says that a part of the answer is in a table.

@@ -8,7 +8,7 @@ use crp_core::{
     text,
 };
 use crp_cso::Item;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::{
     Environment,
@@ -29,7 +29,7 @@ use crate::{
 const ADDRESS: &str = "^[^ ,;@]+@[^ ,;@]+$";
 
 impl Run {
-    /// Shown several optional fields of a change, a small model makes up a value for each.
+    /// Shown the optional fields of a change, a small model makes up a value for each.
     pub(super) fn ask_what_is_given(
         &mut self,
         tool: &CapabilityDescriptor,
@@ -38,7 +38,7 @@ impl Run {
         let fields = Vec::from_iter(optional_fields(tool));
         let is_a_change =
             self.task().kind == TaskKind::Change && env.inventory.server_of(tool).is_some();
-        if !is_a_change || fields.len() < 2 || self.task().progress.given.is_some() {
+        if !is_a_change || fields.is_empty() || self.task().progress.given.is_some() {
             return Ok(());
         }
         let subject = format!(
@@ -73,6 +73,17 @@ impl Run {
         self.progress().given = Some(given);
     }
 
+    pub(in crate::run) fn keep_to_what_is_given(
+        &self,
+        tool: &CapabilityDescriptor,
+        properties: &mut Map<String, Value>,
+    ) {
+        if let Some(given) = &self.task().progress.given {
+            let made_up = optional_fields(tool).filter(|name| given.iter().all(|own| own != name));
+            made_up.for_each(|name| drop(properties.shift_remove(name)));
+        }
+    }
+
     pub(super) fn narrow(
         &self,
         tool: &CapabilityDescriptor,
@@ -99,9 +110,8 @@ impl Run {
                         && property["type"] == "boolean"
                         && progress.setback.is_none()))
         });
-        if let Some(given) = progress.given.as_ref().filter(|_| progress.setback.is_none()) {
-            let made_up = optional_fields(tool).filter(|name| given.iter().all(|own| own != name));
-            made_up.for_each(|name| drop(properties.shift_remove(name)));
+        if progress.setback.is_none() {
+            self.keep_to_what_is_given(tool, properties);
         }
         // Otherwise it gives the person's name, even with the address in view.
         for (name, property) in properties.iter_mut() {

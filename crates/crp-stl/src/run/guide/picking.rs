@@ -64,7 +64,7 @@ impl Run {
                     || !self.is_mandated(tool, env)?
                     || self.is_unrelated(tool, env)?);
             if is_unwanted || (effect == Effect::Read && self.is_astray(tool, env)?) {
-                self.return_to_first_choice()?;
+                self.return_to_first_choice(env)?;
                 self.progress().searches += 1;
                 self.progress().pass_over_picked();
                 return Err(Suspend::Moved);
@@ -84,7 +84,7 @@ impl Run {
             tools.retain(|tool| tool.server() == Some(&tried));
         }
         if tools.is_empty() {
-            self.return_to_first_choice()?;
+            self.return_to_first_choice(env)?;
             return Ok(None);
         }
         if has_servers {
@@ -113,17 +113,19 @@ impl Run {
     }
 
     /// Takes up the tool that was set aside as unasked, if it has not been tried.
-    fn return_to_first_choice(&mut self) -> Advance {
+    fn return_to_first_choice(&mut self, env: &Environment<'_>) -> Advance {
         let progress = self.progress();
         let Some(first) = progress
             .unasked
             .clone()
-            .filter(|_| progress.moves == 0 && !progress.passed_over.is_empty())
+            .filter(|_| progress.moves == 0 && !progress.has_returned_to_it)
         else {
             return Ok(());
         };
         progress.passed_over.clear();
-        progress.picked = vec![first];
+        progress.tried =
+            env.inventory.tool(&first).and_then(|tool| tool.server()).map(String::from);
+        (progress.picked, progress.has_returned_to_it) = (vec![first], true);
         Err(Suspend::Moved)
     }
 
@@ -347,6 +349,10 @@ impl Run {
             return self.write_query(Aim::Items, vec![list], env);
         }
         self.progress().list = Some((list.name.clone(), is_chosen));
+        // The columns of a table may be meant for the optional fields.
+        if list.columns.len() < 2 {
+            self.ask_what_is_given(tool, env)?;
+        }
         self.begin_list(&list.name, vec![tool.capability_id.clone()], must_choose)
     }
 

@@ -33,7 +33,7 @@ impl Run {
         };
         if let Some(selector) = env.inventory.in_role(server, Role::Selector) {
             let has_found = self.task().kind != TaskKind::Change
-                && self.hold_coded_rows(server, selector, env)?;
+                && self.hold_coded_rows(&self.goal.words(), server, selector, env)?;
             self.progress().has_surveyed = true;
             if has_found {
                 self.findings.mark_used(|held| held.kind == Kind::Query && held.rows == 0);
