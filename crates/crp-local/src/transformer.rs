@@ -336,6 +336,7 @@ mod tests {
 
     #[test]
     #[ignore = "needs CRP_SMOLLM3, a folder with the model's safetensors, and 16 GB of memory"]
+    #[allow(clippy::print_stderr)]
     fn the_real_smollm3_agrees_with_candles_unquantised_model() {
         let folder = std::path::PathBuf::from(std::env::var_os("CRP_SMOLLM3").unwrap());
         let text = "<|im_start|>user\nWhen does the ferry go?<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\
