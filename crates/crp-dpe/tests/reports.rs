@@ -203,3 +203,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_first_of_some_labelled_rows_is_no_header() {
+    let rows = "baker: Ulf Holm, late_loaves: 23\nbaker: Mia, late_loaves: 17\n\n2 items in all";
+    let report = report(&subject("Late loaves by baker: Ulf Holm 23 and Mia 17.", rows));
+    assert_eq!(report.unsupported(), [""; 0]);
+}

@@ -27,6 +27,8 @@ pub(crate) struct Changes {
     shortfall: Option<String>,
     /// Whether the run looked, and found that no change was called for.
     found_nothing_to_do: bool,
+    /// Whether a search was given up with nothing wrong, but with no answer seen either.
+    pub may_have_missed: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -147,6 +147,13 @@ impl Inventory {
         self.server(server).is_some_and(|server| server.roles.contains_key(&Role::Selector))
     }
 
+    /// The overview of a server that has records, rather than files or tables.
+    pub(crate) fn record_list(&self, server: &Server) -> Option<ToolCall> {
+        let has_records =
+            self.in_role(server, Role::Lister).is_none() && !self.is_a_database(&server.name);
+        self.overview(server).filter(|_| has_records)
+    }
+
     /// The call that names what `server` holds. A database with no tool for that is asked in standard SQL.
     pub(crate) fn overview(&self, server: &Server) -> Option<ToolCall> {
         let call = |tool: &CapabilityDescriptor, arguments| ToolCall {

@@ -67,6 +67,8 @@ pub(crate) enum Topic {
     Result,
     /// Whether a date in a server's instructions is that of today.
     Date,
+    /// Whether a reply says that what was asked for was not found.
+    Told,
 }
 
 impl Topic {
@@ -93,6 +95,7 @@ impl Topic {
             Self::Mandate => ["right", "wrong"],
             Self::Result => ["worked", "failed"],
             Self::Date => ["other", "today"],
+            Self::Told => ["answered", "unknown"],
         }
     }
 

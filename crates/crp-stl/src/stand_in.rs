@@ -48,7 +48,9 @@ pub fn stand_in(request: &ModelRequest, next: &str) -> Option<ModelReply> {
         "result" => either(subject.to_lowercase().contains("error")),
         "rest" | "check" => either(has_more_to_do),
         "request" => either(asked.contains("clarify")),
-        "reply" | "method" | "match" | "choose" | "extent" | "step" | "outcome" => either(false),
+        "reply" | "method" | "match" | "choose" | "extent" | "step" | "outcome" | "told" => {
+            either(false)
+        }
         "loss" | "naming" | "date" if allowed["enum"].is_array() => either(true),
         "app" => {
             let chosen = serde_json::from_str::<Value>(next)

@@ -44,6 +44,8 @@ fn shapes() -> Vec<(&'static str, String, String, &'static str)> {
         ("an array of arrays", "[", "[1],", "[1]]"),
         ("an array of small records", "[", r#"{"a":1},"#, "{}]"),
         ("an object of numbers", "{", r#""k":1,"#, r#""k":1}"#),
+        ("lists in two groups", r#"{"in":[{"a":1}],"out":["#, r#"{"a":1},"#, "{}]}"),
+        ("a list in each of many groups", "{", r#""k":["a"],"#, r#""k":["a"]}"#),
         ("JSON Lines", "", "{}\n", ""),
         ("Python's print of records", "[", "{'a': None}, ", "{}]"),
         ("one-letter lines", "", "a\n", ""),

@@ -56,8 +56,8 @@ fn a_policy_names_real_things_and_only_tightens() {
     assert_eq!(shop.read("calls"), "");
 }
 
-#[test]
-fn a_word_that_a_tool_only_reads_holds_until_the_tool_changes() {
+/// A shop whose `stock` takes SQL and does not say that it only reads, with its server's script.
+fn unannotated_shop() -> (Shop, String) {
     let select = r#"{"name": "stock", "arguments": {"sql": "SELECT 1"}}"#;
     let shop = Shop::new(&[&[select, "There are 17."].repeat(2)[..], &[select]].concat());
     let server =
@@ -68,6 +68,30 @@ fn a_word_that_a_tool_only_reads_holds_until_the_tool_changes() {
         "mcp.json",
         r#"{"mcpServers": {"store": {"command": "sh", "args": ["server.sh"]}}}"#,
     );
+    (shop, server)
+}
+
+#[test]
+fn that_a_tool_only_reads_can_be_said_with_one_key_at_a_terminal() {
+    use std::io::Write;
+
+    use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+    let keyboard = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
+    let name = ptsname(&keyboard, []).unwrap().into_string().unwrap();
+    let terminal = || std::fs::File::options().read(true).write(true).open(&name).unwrap();
+    let ((shop, _), request) = (unannotated_shop(), "How many bolts are in stock?");
+    let mut command = shop.command("run MODEL --mcp mcp.json", request);
+    command.stdin(terminal()).stderr(terminal());
+    let mut keyboard = std::fs::File::from(keyboard);
+    keyboard.write_all(b"r\n").unwrap();
+    assert_eq!(ended(command.output().unwrap()).1, "There are 17.\n");
+    assert_eq!(shop.crp("run MODEL --mcp mcp.json --approve later", request).0, 0);
+}
+
+#[test]
+fn a_word_that_a_tool_only_reads_holds_until_the_tool_changes() {
+    let (shop, server) = unannotated_shop();
     let ask =
         || shop.crp("run MODEL --mcp mcp.json --approve later", "How many bolts are in stock?").0;
     assert_eq!(ask(), 4);

@@ -1,6 +1,9 @@
 //! Requests that are sent again with an idempotency key.
 
-use std::sync::{Arc, atomic::Ordering::SeqCst};
+use std::{
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::Duration,
+};
 
 use reqwest::Method;
 use serde_json::json;
@@ -91,4 +94,31 @@ async fn one_whose_session_has_gone_on_is_not_run_again() {
         (send().await.fault(), script.scrapped.load(SeqCst)),
         ((409, "request_superseded"), 1)
     );
+}
+
+#[tokio::test]
+async fn one_whose_caller_has_left_keeps_the_room_for_its_body_until_it_ends() {
+    use tokio::io::AsyncWriteExt;
+    let (script, mut limits) = (Script::new(&[HANG]), crp_gateway::Limits::default());
+    // A body that does not say its size is given room for the largest, which here is all there is.
+    (limits.body_bytes, limits.patience) = (1 << 30, Duration::from_millis(200));
+    let client = script.builder().build().await.unwrap();
+    let rig = Rig::new(crp_gateway::Gateway::new(client).limits(limits)).await;
+    let body = format!("{}{}", json!({"request": "Hi.", "session": "s"}), " ".repeat(70_000));
+    let head = format!(
+        "POST /crp/v3/runs HTTP/1.1\r\nHost: localhost\r\n{KEY}: a\r\nTransfer-Encoding: chunked"
+    );
+    let mut caller =
+        tokio::net::TcpStream::connect(rig.url.trim_start_matches("http://")).await.unwrap();
+    caller
+        .write_all(format!("{head}\r\n\r\n{:x}\r\n{body}\r\n0\r\n\r\n", body.len()).as_bytes())
+        .await
+        .unwrap();
+    script.has_hanging(1).await;
+    drop(caller);
+
+    let upload = || got(rig.post("verify-chain", json!({"trail": " ".repeat(70_000)})));
+    assert_eq!(upload().await.fault().1, "overloaded");
+    got(rig.post("sessions/s/stop", json!({}))).await;
+    eventually(async || upload().await.status == 200).await;
 }

@@ -336,6 +336,29 @@ pub(super) fn of(topic: Topic) -> Lesson {
                 ("Heute ist der 2022-07-15.", "today"),
             ],
         ),
+        Topic::Told => (
+            "Does the reply answer the question, if only with none or no, or does it leave unknown what was asked? Reply answered or unknown.",
+            &[
+                ("Question: when does the ferry go\nReply: It goes at 7:15.", "answered"),
+                (
+                    "Question: whats Ulf's number\nReply: I could not find a number for Ulf.",
+                    "unknown",
+                ),
+                (
+                    "Question: any lessons on friday?\nReply: There are no lessons on Friday.",
+                    "answered",
+                ),
+                (
+                    "Question: Wie alt ist Mia?\nReply: Die Ausgabe enthält dazu keine Angaben.",
+                    "unknown",
+                ),
+                ("Question: how many tents are torn\nReply: None of them.", "answered"),
+                (
+                    "Question: what did the van cost\nReply: The output does not give its price.",
+                    "unknown",
+                ),
+            ],
+        ),
     };
     Lesson { instruction, examples }
 }

@@ -19,7 +19,7 @@ use crate::{
     Environment, Status,
     findings::{Held, Kind},
     frame::prompt::Form,
-    lesson,
+    lesson::{self, Topic},
     lookup::Need,
 };
 
@@ -46,6 +46,9 @@ impl Run {
         if self.changes.shortfall().is_none() && self.lacks_a_change(env)? {
             self.changes.fall_short("A change was asked for, and none was made.");
         }
+        if self.changes.shortfall().is_none() && self.admits_a_miss(&draft, env)? {
+            self.changes.fall_short("The answer was not found.");
+        }
         self.agenda.finish_all();
         if self.settings.mode == ExecutionMode::Verifier
             && !draft.is_reviewed
@@ -55,6 +58,21 @@ impl Run {
             return self.ask_for_review(&draft, env);
         }
         self.verify(&draft, env)
+    }
+
+    /// A search that came to nothing may be the answer, as in "none are due", or the lack of one. Only the reply tells which.
+    fn admits_a_miss(&mut self, draft: &Draft, env: &Environment<'_>) -> Advance<bool> {
+        let is_empty =
+            |held: &Held| matches!(held.kind, Kind::Result | Kind::Query) && held.rows == 0;
+        let ends_with_nothing =
+            !self.changes.is_settled() && self.findings.current().next_back().is_some_and(is_empty);
+        let subject = format!(
+            "Question: {}\nReply: {}",
+            self.goal.words(),
+            text::one_line(&draft.written, 600)
+        );
+        Ok((self.changes.may_have_missed || ends_with_nothing)
+            && self.judge(Topic::Told, &subject, env)?)
     }
 
     /// The lists whose results are too long for the model to copy, so that they follow its words.

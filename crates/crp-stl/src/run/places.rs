@@ -42,11 +42,7 @@ impl Run {
     ) -> Advance<bool> {
         let mut has_found = false;
         for server in env.inventory.servers().iter().take(MAX_SERVERS) {
-            let overview = env.inventory.overview(server).filter(|_| {
-                env.inventory.in_role(server, Role::Lister).is_none()
-                    && !env.inventory.is_a_database(&server.name)
-            });
-            let Some(call) = overview else { continue };
+            let Some(call) = env.inventory.record_list(server) else { continue };
             let name = env.inventory.tool(&call.tool).map_or("", |tool| tool.name());
             let Sight::Seen(overview) = self.look(call, false, env)? else { continue };
             let document = Document::new(&overview);
@@ -168,7 +164,7 @@ impl Run {
             let roots = server.roots.iter().map(|root| listing::split(root).1.to_owned());
             for name in roots.chain(held.iter().map(|name| text::one_line(name, 60))) {
                 let is_a_root = server.roots.iter().any(|root| listing::split(root).1 == name);
-                // Any request has one word of some long name.
+                // A long name shares one word with most requests by chance, so it needs two.
                 let is_named = match name.split(' ').count() {
                     ..=4 => {
                         words_said(&name) > 0

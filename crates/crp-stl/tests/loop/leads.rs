@@ -235,3 +235,44 @@ fn a_statement_that_touches_no_row_has_failed_whatever_the_model_makes_of_it() {
     );
     assert_eq!(trace.outcome.calls[0].status, CallStatus::Error);
 }
+
+#[test]
+fn a_search_that_finds_nothing_is_complete_only_if_that_answers_the_question() {
+    let tools = vec![tool("find_lessons", "Find lessons.", SafetyClass::ReadOnly, &["day"])];
+    for (told, status) in [("answered", Status::Complete), ("unknown", Status::Failed)] {
+        let script = [
+            call("find_lessons", json!({"day": "Friday"})),
+            finish("done"),
+            say("None found."),
+            reply(json!({"told": told})),
+        ];
+        let world = World { profile: Frontier, ..World::new(tools.clone(), "[]") };
+        world.run("who teaches on Friday", script).assert_status(status);
+    }
+}
+
+#[test]
+fn a_result_without_the_answer_is_not_complete_once_the_model_stops_looking() {
+    let tools = vec![tool("log.show_entry", "Show an entry.", SafetyClass::ReadOnly, &["key"])];
+    let world = World { servers: vec![ServerInfo::new("log")], ..World::new(tools, "It rained.") };
+    let show = || call("show_entry", json!({"key": "storm"}));
+    let script =
+        [show(), show(), show(), say("The log does not say."), reply(json!({"told": "unknown"}))];
+    let trace = world.run("what broke in the storm", script);
+    assert!(
+        trace.assert_status(Status::Failed).outcome.account.contains("The answer was not found."),
+        "{:?}",
+        trace.outcome
+    );
+}
+
+#[test]
+fn counts_that_a_query_gave_for_groups_are_not_sent_back() {
+    let tools = vec![tool("run_report", "Run a report.", SafetyClass::ReadOnly, &["query"])];
+    let rows = r#"[{"baker": "Ulf Holm", "late_loaves": 23}, {"baker": "Mia", "late_loaves": 17}, {"baker": "Pia", "late_loaves": 9}]"#;
+    let answer = "Late loaves by baker: Ulf Holm 23, Mia 17 and Pia 9.";
+    let script = [call("run_report", json!({"query": "late"})), finish("done"), say(answer)];
+    let world = World { profile: Frontier, ..World::new(tools, rows) };
+    let trace = world.run("Break down our late loaves by baker, biggest first.", script);
+    assert_eq!(trace.assert_status(Status::Complete).outcome.text, answer, "{}", trace.prompt(3));
+}

@@ -192,3 +192,32 @@ fn a_condition_on_a_series_is_shown_its_extremes() {
             .contains("lowest value 1, highest value 4, sum 7")
     );
 }
+
+#[test]
+fn a_made_up_address_for_a_list_is_looked_up_even_once_the_usual_look_ups_are_spent() {
+    let send = |to, text| call("send_letter", json!({"to_email": to, "text": text}));
+    let find = |name| {
+        [reply(json!({"tool": "find_address"})), call("find_address", json!({"name": name}))]
+    };
+    let brief = json!({"read": "Ulf's lessons", "changes": ["send Mia a letter for each"]});
+    let sought = json!({"records": "all", "names": ["Ulf"]});
+    let mut script = Vec::from(
+        [brief, json!({"tool": "send_letter"}), sought, json!({"for_each": "lessons"})].map(reply),
+    );
+    // The list itself was the first look-up.
+    for (made_up, name) in
+        [("mb@pool.example", "M"), ("mh@pool.example", "Holm"), ("mia@pool.example", "Mia")]
+    {
+        script.push(send(made_up, "L1"));
+        script.extend(find(name));
+    }
+    script.extend(["L1", "L2"].map(|lesson| send("mia.holm@pool.example", lesson)));
+    script.push(say("Sent."));
+    let trace = pool("").run("send Mia a letter for each of Ulf's lessons", script);
+    assert_eq!(trace.assert_status(Status::Complete).arguments("pool.find_address").len(), 3);
+    let sent = trace.arguments("pool.send_letter");
+    assert_eq!(
+        Vec::from_iter(sent.iter().map(|letter| &letter["to_email"])),
+        ["mia.holm@pool.example"; 2]
+    );
+}

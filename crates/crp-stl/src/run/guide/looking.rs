@@ -452,6 +452,9 @@ impl Run {
                 let why = progress.last_setback().unwrap_or_default();
                 self.changes.fall_short(format!("The answer was not found. {why}").trim_end());
             }
+            TaskKind::Answer if !is_found && !progress.may_only_tell => {
+                self.changes.may_have_missed = true
+            }
             _ => {}
         }
         self.agenda.finish_task();

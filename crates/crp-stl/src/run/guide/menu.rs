@@ -48,7 +48,7 @@ impl Run {
         prefer(&mut tools, |tool| {
             tool.serves_intents.is_empty() || best.contains(&&tool.capability_id)
         });
-        // Such a tool would also keep the model from a server that has its like, and more.
+        // A built-in tool gives way to a server's of the same name, beside which the server has others.
         let names = Vec::from_iter(
             tools.iter().filter(|tool| tool.serves_intents.is_empty()).map(|tool| tool.name()),
         );

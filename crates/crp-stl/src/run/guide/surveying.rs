@@ -84,12 +84,9 @@ impl Run {
     /// Holds the overview of the picked tool's server, if a frame has room for it and it bears on the step.
     pub(super) fn show_short_list(&mut self, env: &Environment<'_>) -> Advance {
         let server = self.picked(env).first().and_then(|tool| env.inventory.server_of(tool));
-        let has_lists = |server: &&Server| {
-            server.roots.is_empty()
-                && env.inventory.in_role(server, Role::Lister).is_none()
-                && !env.inventory.is_a_database(&server.name)
-        };
-        let overview = server.filter(has_lists).and_then(|server| env.inventory.overview(server));
+        let overview = server
+            .filter(|server| server.roots.is_empty())
+            .and_then(|server| env.inventory.record_list(server));
         let is_new = |call: &ToolCall| {
             self.task().progress.moves == 0
                 && !self.changes.tools_run().contains(&call.tool)
