@@ -30,7 +30,7 @@ use self::world::Choice;
 
 #[derive(Args)]
 pub struct Options {
-    /// What to measure [default: jobs and overhead, and engine with --ollama]
+    /// What to measure [default: jobs and overhead, and engine with --llama-server]
     #[arg(value_delimiter = ',')]
     parts: Vec<Part>,
     #[command(flatten)]
@@ -77,7 +77,7 @@ enum Part {
     Jobs,
     /// The CPU time of a step among many tools
     Overhead,
-    /// The embedded engine against Ollama
+    /// The embedded engine and embedder, and with --llama-server their peer
     Engine,
     /// A hostile model and hostile results under generated policies, judged by an oracle
     Hostile,
@@ -101,6 +101,8 @@ enum Part {
 pub enum Child {
     /// Prints the peak memory of a job
     Memory { choice: Choice, calls: u32, turns: u32 },
+    /// Prints the peak memory of the embedded model
+    Engine,
     /// Prints the peak memory of ingesting a folder
     Ingest { folder: PathBuf },
     /// Starts or resumes a job of changes
@@ -177,7 +179,7 @@ pub async fn run(options: Options) -> Result<()> {
     let mut parts = options.parts.clone();
     if parts.is_empty() {
         parts = vec![Part::Jobs, Part::Overhead];
-        parts.extend(options.engine.ollama.is_some().then_some(Part::Engine));
+        parts.extend(options.engine.llama_server.is_some().then_some(Part::Engine));
     }
     let mut figures = Vec::new();
     for part in parts {
@@ -216,6 +218,7 @@ impl Child {
     pub async fn run(self) -> Result<()> {
         match self {
             Self::Memory { choice, calls, turns } => memory::child(choice, calls, turns).await,
+            Self::Engine => engine::child().await,
             Self::Ingest { folder } => knowledge::child(&folder),
             Self::Stamp { folder, answer } => kills::child(&folder, answer).await,
             Self::Replica { folder, port, store } => keys::child(&folder, port, store).await,

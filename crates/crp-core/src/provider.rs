@@ -77,13 +77,26 @@ pub struct ModelRequest {
     /// How tokens are chosen. The default is the likeliest each time.
     #[serde(default, skip_serializing_if = "Sampling::is_default")]
     pub sampling: Sampling,
+    /// How many of the first messages are the program's own, with no word from a user or a tool. A provider
+    /// may keep what it computes for those on disk.
+    #[serde(skip)]
+    pub standing_messages: usize,
 }
 
 impl ModelRequest {
     /// A request for a reply of at most `max_tokens`.
     pub fn new(messages: Vec<Message>, contract: Contract, max_tokens: usize) -> Self {
-        let (tools, tool_choice, reply_start, sampling) = Default::default();
-        Self { messages, contract, max_tokens, tools, tool_choice, reply_start, sampling }
+        let (tools, tool_choice, reply_start, sampling, standing_messages) = Default::default();
+        Self {
+            messages,
+            contract,
+            max_tokens,
+            tools,
+            tool_choice,
+            reply_start,
+            sampling,
+            standing_messages,
+        }
     }
 }
 

@@ -4,8 +4,6 @@ use std::collections::HashMap;
 
 use candle_core::{Result, bail, quantized::gguf_file::Value};
 
-use crate::weights::Weights;
-
 pub(crate) type Metadata = HashMap<String, Value>;
 
 /// Each has the same name in `config.json` and in GGUF. Llama covers Llama 3 and SmolLM2, and
@@ -34,17 +32,18 @@ pub(crate) fn has_positions(family: &str, layer: usize) -> bool {
 
 pub(crate) struct Architecture {
     pub layers: usize,
+    pub heads: usize,
     pub kv_heads: usize,
     pub head_size: usize,
     pub context_length: usize,
-    pub epsilon: f64,
+    pub epsilon: f32,
     pub rope_base: f32,
     pub rotates_neighbours: bool,
     pub family: String,
 }
 
 impl Architecture {
-    pub(crate) fn of(metadata: &Metadata, weights: &dyn Weights) -> Result<Self> {
+    pub(crate) fn of(metadata: &Metadata) -> Result<Self> {
         let family = entry(metadata, "general.architecture")?.to_string()?;
         check_family(family)?;
         let setting = |key: &str| entry(metadata, &format!("{family}.{key}"));
@@ -61,16 +60,16 @@ impl Architecture {
         let heads = count("attention.head_count")?;
         let kv_heads = count("attention.head_count_kv").unwrap_or(heads);
         let head_size = count("attention.key_length").unwrap_or(count("embedding_length")? / heads);
-        let queries = weights.rows("blk.0.attn_q.weight");
-        if heads % kv_heads != 0 || head_size < 2 || queries != Some(heads * head_size) {
+        if heads % kv_heads != 0 || head_size < 2 {
             bail!("its attention heads do not fit its weights");
         }
         Ok(Self {
             layers: count("block_count")?,
+            heads,
             kv_heads,
             head_size,
             context_length: count("context_length")?,
-            epsilon: setting("attention.layer_norm_rms_epsilon")?.to_f32()?.into(),
+            epsilon: setting("attention.layer_norm_rms_epsilon")?.to_f32()?,
             rope_base: setting("rope.freq_base").and_then(Value::to_f32).unwrap_or(1e4),
             rotates_neighbours: rotates_neighbours(family),
             family: family.clone(),

@@ -1,11 +1,17 @@
 //! A BERT encoder over slices. candle's spends most of its time outside the matrix products, and
 //! cannot run texts of different lengths together without padding.
 
-use candle_core::{Result, Shape};
+use candle_core::{
+    Device, Result, Shape, Tensor,
+    quantized::{GgmlDType, QTensor},
+};
 use candle_nn::VarBuilder;
 use serde::Deserialize;
 
-use crate::maths::{gelu, multiply, softmax, standardise};
+use crate::{
+    linear::{self, Matrix},
+    maths::{add, centre, gelu, multiply, normalise, softmax},
+};
 
 #[derive(Deserialize)]
 pub(crate) struct Config {
@@ -41,6 +47,8 @@ struct Layer {
 pub(crate) struct Affine {
     weight: Vec<f32>,
     bias: Vec<f32>,
+    /// Takes the place of `weight`.
+    quantised: Option<Matrix>,
 }
 
 impl Affine {
@@ -48,21 +56,40 @@ impl Affine {
         Ok(Self {
             weight: floats(weights, &format!("{name}.weight"), shape)?,
             bias: floats(weights, &format!("{name}.bias"), &shape[..1])?,
+            quantised: None,
         })
     }
 
+    fn quantise(&mut self) -> Result<()> {
+        let shape = [self.bias.len(), self.weight.len() / self.bias.len()];
+        if let Some(packing) = linear::packing(GgmlDType::Q8_0, &shape, &Device::Cpu) {
+            let exact =
+                Tensor::from_vec(std::mem::take(&mut self.weight), &shape[..], &Device::Cpu)?;
+            self.quantised =
+                Matrix::repack(vec![(packing, QTensor::quantize(&exact, packing.kind)?.data()?)])?
+                    .pop();
+        }
+        Ok(())
+    }
+
     pub(crate) fn linear(&self, input: &[f32]) -> Vec<f32> {
-        let inner = self.weight.len() / self.bias.len();
+        let inner = self
+            .quantised
+            .as_ref()
+            .map_or(self.weight.len() / self.bias.len(), |matrix| matrix.packing.columns);
         let mut output = vec![0.0; input.len() / inner * self.bias.len()];
-        multiply(input, inner, &self.weight, true, &mut output);
+        match &self.quantised {
+            Some(matrix) => matrix.multiply(input, &mut output),
+            None => multiply(input, inner, &self.weight, true, &mut output),
+        }
         output.chunks_mut(self.bias.len()).for_each(|row| add(row, &self.bias));
         output
     }
 
     fn normalise(&self, rows: &mut [f32], epsilon: f32) {
         for row in rows.chunks_mut(self.bias.len()) {
-            standardise(row, epsilon);
-            row.iter_mut().zip(&self.weight).for_each(|(value, weight)| *value *= weight);
+            centre(row);
+            normalise(row, &self.weight, epsilon);
             add(row, &self.bias);
         }
     }
@@ -70,10 +97,6 @@ impl Affine {
 
 fn floats(weights: &VarBuilder<'_>, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
     weights.get(Shape::from(shape), name)?.flatten_all()?.to_vec1()
-}
-
-fn add(sums: &mut [f32], values: &[f32]) {
-    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
 }
 
 impl Bert {
@@ -106,6 +129,17 @@ impl Bert {
             layers: (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?,
             config,
         })
+    }
+
+    /// With its layers in eight bits, where there is a kernel for that.
+    pub(crate) fn quantised(mut self) -> Result<Self> {
+        for Layer { query_key_value, attention_output, up, down, .. } in &mut self.layers {
+            query_key_value
+                .iter_mut()
+                .chain([attention_output, up, down])
+                .try_for_each(Affine::quantise)?;
+        }
+        Ok(self)
     }
 
     /// For a model whose first token is not at position 0.
@@ -193,13 +227,13 @@ impl Bert {
 
 #[cfg(test)]
 mod tests {
-    use candle_core::{DType, Device, Tensor};
+    use candle_core::DType;
     use candle_nn::VarMap;
     use candle_transformers::models::bert::BertModel;
     use serde_json::{from_value, json};
 
     use super::*;
-    use crate::tiny_model::noise;
+    use crate::tiny_model::{distance, noise};
 
     #[test]
     fn texts_run_together_agree_with_candles_bert() {
@@ -219,7 +253,11 @@ mod tests {
                 .unwrap();
         }
         let texts = [vec![1, 7, 19, 3, 2], vec![1, 2]];
-        let found = Bert::load(from_value(config).unwrap(), &weights).unwrap().means(&texts);
+        let model = Bert::load(from_value(config).unwrap(), &weights).unwrap();
+        let found = model.means(&texts);
+        assert!(
+            distance(&model.quantised().unwrap().means(&texts).concat(), &found.concat()) < 0.05
+        );
         for (text, found) in texts.iter().zip(found) {
             let tokens = Tensor::new(&text[..], &Device::Cpu).unwrap().unsqueeze(0).unwrap();
             let hidden = reference.forward(&tokens, &tokens.zeros_like().unwrap(), None).unwrap();

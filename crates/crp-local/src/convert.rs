@@ -1,7 +1,7 @@
 //! Quantises a safetensors folder into one GGUF file, tokenizer included.
 
 mod calibration;
-pub(crate) mod q4k;
+mod q4k;
 mod rounding;
 mod safetensors;
 
@@ -22,6 +22,35 @@ use crate::{LocalError, Progress, architecture};
 
 pub(crate) const SETTINGS_FILES: [&str; 4] =
     ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"];
+
+/// What the layers' matrices are rounded to.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Precision {
+    Q4K,
+    Q6K,
+    Q8,
+}
+
+impl Precision {
+    /// By the names that GGUF files go by.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        match name.to_uppercase().as_str() {
+            "Q4_K" | "Q4_K_M" => Some(Self::Q4K),
+            "Q6_K" => Some(Self::Q6K),
+            "Q8_0" => Some(Self::Q8),
+            _ => None,
+        }
+    }
+
+    /// The number changes whenever the conversion does.
+    pub(crate) fn file_name(self) -> &'static str {
+        match self {
+            Self::Q4K => "quantised-2.gguf",
+            Self::Q6K => "quantised-2-q6_k.gguf",
+            Self::Q8 => "quantised-2-q8_0.gguf",
+        }
+    }
+}
 
 /// What a model's settings files say.
 pub(crate) struct Description {
@@ -46,7 +75,7 @@ impl Description {
 }
 
 pub(crate) fn is_weight_file(name: &str) -> bool {
-    name.starts_with("model") && name.ends_with(".safetensors")
+    name.starts_with("model") && name.ends_with(".safetensors") && !name.contains('/')
 }
 
 pub(crate) fn weight_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
@@ -91,7 +120,8 @@ pub(crate) fn describe(folder: &Path) -> Result<Description> {
     // From its version 5, the transformers library keeps these together.
     let rope = config.get("rope_parameters").unwrap_or(&config["rope_scaling"]);
     let base = rope["rope_theta"].as_f64().or(config["rope_theta"].as_f64()).unwrap_or(1e4) as f32;
-    let template = match json("tokenizer_config.json")?["chat_template"].as_str() {
+    let templates = &json("tokenizer_config.json")?["chat_template"];
+    let template = match chat_template(templates, "default") {
         Some(template) => template.to_owned(),
         None => text("chat_template.jinja")
             .or_else(|_| bail!("it has no chat template; choose an instruction-tuned model"))?,
@@ -111,9 +141,11 @@ pub(crate) fn describe(folder: &Path) -> Result<Description> {
     ];
     let mut metadata = vec![
         ("general.architecture".to_owned(), Entry::String(family.into())),
-        ("tokenizer.huggingface.json".into(), Entry::String(text("tokenizer.json")?)),
+        (crate::vocabulary::WHOLE_TOKENIZER.into(), Entry::String(text("tokenizer.json")?)),
         ("tokenizer.chat_template".into(), Entry::String(template)),
     ];
+    let for_tools = chat_template(templates, "tool_use").map(|source| Entry::String(source.into()));
+    metadata.extend(for_tools.map(|source| (crate::template::FOR_TOOLS.into(), source)));
     metadata.extend(sizes.map(|(key, value)| (format!("{family}.{key}"), value)));
     for (key, name) in [
         ("bos_token_id", "tokenizer.ggml.bos_token_id"),
@@ -132,6 +164,14 @@ pub(crate) fn describe(folder: &Path) -> Result<Description> {
         rotates_neighbours,
         slowing: slowing(rope, base, head_size)?,
     })
+}
+
+/// Several templates are a list of names and texts.
+fn chat_template<'a>(setting: &'a Value, name: &str) -> Option<&'a str> {
+    match setting.as_array() {
+        Some(list) => list.iter().find(|entry| entry["name"] == name)?["template"].as_str(),
+        None => setting.as_str().filter(|_| name == "default"),
+    }
 }
 
 /// Llama 3 leaves short waves alone, slows long ones by `factor`, and blends those between.
@@ -162,11 +202,13 @@ fn slowing(rope: &Value, base: f32, head_size: usize) -> Result<Option<Vec<f32>>
 pub(crate) fn to_gguf(
     folder: &Path,
     target: &Path,
+    precision: Precision,
     progress: &(dyn Fn(Progress<'_>) + Sync),
 ) -> std::result::Result<(), LocalError> {
     let unusable = |error| LocalError::unusable(folder.display(), error);
     let description = describe(folder).map_err(unusable)?;
-    let tensors = calibration::quantise(folder, &description, progress).map_err(unusable)?;
+    let tensors =
+        calibration::quantise(folder, &description, precision, progress).map_err(unusable)?;
     let partial = target.with_added_extension("part");
     let write = || {
         let metadata: Vec<_> =

@@ -7,10 +7,10 @@ use crp_core::{EmbedError, Embedder};
 use tokenizers::Tokenizer;
 
 use crate::{
-    Hub, LocalError, LocalModel,
+    Hub, LocalError,
     bert::Bert,
     encoder::{Pinned, open},
-    parallel::for_each_chunk,
+    parallel::{alone, for_each_chunk, threads},
 };
 
 const MODEL: Pinned = Pinned {
@@ -42,7 +42,7 @@ impl MiniLm {
 
     fn open(folder: &Path) -> Result<Self> {
         let (config, weights, tokenizer) = open(folder, MAX_TOKENS)?;
-        Ok(Self { id: MODEL.id(), model: Bert::load(config, &weights)?, tokenizer })
+        Ok(Self { id: MODEL.id(), model: Bert::load(config, &weights)?.quantised()?, tokenizer })
     }
 }
 
@@ -56,10 +56,12 @@ impl Embedder for MiniLm {
         let tokens = texts.iter().map(encode).collect::<tokenizers::Result<Vec<_>>>();
         let tokens =
             tokens.map_err(|error| EmbedError(format!("{} failed: {error}", MODEL.repo)))?;
-        let size = texts.len().div_ceil(LocalModel::threads()).clamp(1, BATCH);
+        let size = texts.len().div_ceil(threads()).clamp(1, BATCH);
         let mut vectors = vec![Vec::new(); texts.len()];
         for_each_chunk(&mut vectors, size, |number, out| {
-            out.swap_with_slice(&mut self.model.means(&tokens[number * size..][..out.len()]));
+            out.swap_with_slice(&mut alone(|| {
+                self.model.means(&tokens[number * size..][..out.len()])
+            }));
         });
         Ok(vectors)
     }

@@ -3,27 +3,27 @@
 //! A file gets its final name only when it is whole, so an interrupted download is never read,
 //! and the next one goes on from where it stopped.
 
+mod settings;
+mod transfer;
+
 use std::{
     fs::File,
-    io::Read,
+    io::{self, Read},
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
-use crp_core::text::error_chain;
-use reqwest::{Response, StatusCode, header::RANGE};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
-use tokio::{fs, io::AsyncWriteExt};
+use tokio::{fs, io::AsyncReadExt};
 
+use self::{settings::Settings, transfer::Transfer};
 use crate::{LocalError, error::blocking};
 
 /// The hub and the local cache of it.
 #[derive(Clone)]
 pub struct Hub {
-    endpoint: String,
-    token: Option<String>,
+    settings: Settings,
     cache: PathBuf,
     pub(crate) progress: Arc<dyn Fn(Progress<'_>) + Send + Sync>,
 }
@@ -59,13 +59,11 @@ struct Sibling {
 }
 
 impl Hub {
-    /// A hub cached under `cache`. It honours `HF_ENDPOINT` and `HF_TOKEN`, as the hub's own
-    /// clients do.
+    /// A hub cached under `cache`. It honours `HF_ENDPOINT`, `HF_TOKEN`, `HF_HOME` and `HF_HUB_OFFLINE` as the hub's
+    /// own clients do, and uses the files in their cache.
     pub fn new(cache: impl Into<PathBuf>) -> Self {
-        let setting = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         Self {
-            endpoint: setting("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
-            token: setting("HF_TOKEN"),
+            settings: Settings::new(|name| std::env::var(name).ok()),
             cache: cache.into(),
             progress: Arc::new(|_| {}),
         }
@@ -91,9 +89,11 @@ impl Hub {
 
     /// The repository's files at the commit that was its head when it was first used.
     pub(crate) async fn listing(&self, repo: &str) -> Result<(Revision, Vec<String>), LocalError> {
-        let url = format!("{}/api/models/{repo}", self.endpoint.trim_end_matches('/'));
+        let url = format!("{}/api/models/{repo}", self.settings.endpoint);
         let path = self.repo_folder(repo).join("listing.json");
-        self.download(repo, &url, &path, None).await?;
+        if let Err(error) = self.download(repo, &url, &path, None).await {
+            return self.settings.shared_listing(repo).ok_or(error);
+        }
         let bytes = fs::read(&path).await.map_err(LocalError::disk(&path))?;
         let listing = serde_json::from_slice::<Listing>(&bytes).ok();
         // These names become paths, so only plain ones are taken.
@@ -107,7 +107,7 @@ impl Hub {
         let files = listing.siblings.into_iter().map(|sibling| sibling.rfilename);
         Ok((
             Revision { repo: repo.into(), commit: listing.sha },
-            files.filter(|name| is_plain_name(name)).collect(),
+            files.filter(|name| name.split('/').all(is_plain_name)).collect(),
         ))
     }
 
@@ -118,11 +118,50 @@ impl Hub {
         file: &str,
         sha256: Option<&str>,
     ) -> Result<PathBuf, LocalError> {
-        let Revision { repo, commit } = revision;
-        let url = format!("{}/{repo}/resolve/{commit}/{file}", self.endpoint.trim_end_matches('/'));
-        let path = self.folder(revision).join(file);
-        self.download(repo, &url, &path, sha256).await?;
+        let (path, shared) =
+            (self.folder(revision).join(file), self.settings.shared_folder(revision).join(file));
+        if !path.exists() && shared.is_file() && has_checksum(&shared, sha256).await? {
+            let _lock = lock(&path).await?;
+            link(&shared, &path).map_err(LocalError::disk(&path))?;
+        }
+        self.download(&revision.repo, &self.url(revision, file), &path, sha256).await?;
         Ok(path)
+    }
+
+    /// The first `bytes` of a file that no cache has; `None` if one has. Its download goes on from them.
+    pub(crate) async fn peek(
+        &self,
+        revision: &Revision,
+        file: &str,
+        bytes: u64,
+    ) -> Result<Option<Vec<u8>>, LocalError> {
+        let path = self.folder(revision).join(file);
+        if path.exists() || self.settings.shared_folder(revision).join(file).is_file() {
+            return Ok(None);
+        }
+        let (_lock, partial) = (lock(&path).await?, &path.with_added_extension("part"));
+        Transfer {
+            hub: self,
+            repo: &revision.repo,
+            url: &self.url(revision, file),
+            partial,
+            enough: bytes,
+        }
+        .run()
+        .await?;
+        let (mut start, disk) = (Vec::new(), LocalError::disk(partial));
+        fs::File::open(partial)
+            .await
+            .map_err(&disk)?
+            .take(bytes)
+            .read_to_end(&mut start)
+            .await
+            .map_err(&disk)?;
+        Ok(Some(start))
+    }
+
+    fn url(&self, Revision { repo, commit }: &Revision, file: &str) -> String {
+        format!("{}/{repo}/resolve/{commit}/{file}", self.settings.endpoint)
     }
 
     async fn download(
@@ -139,81 +178,39 @@ impl Hub {
         if path.exists() {
             return Ok(());
         }
-        let partial = path.with_added_extension("part");
-        let task =
-            format!("Downloading {repo} ({})", path.file_name().unwrap_or_default().display());
-        self.transfer(repo, url, &partial, &task).await?;
-        if let Some(expected) = sha256 {
-            let whole = partial.clone();
-            let found =
-                blocking(repo, move || file_sha256(&whole).map_err(LocalError::disk(&whole)))
-                    .await?;
-            if found != expected {
-                fs::remove_file(&partial).await.map_err(LocalError::disk(&partial))?;
-                return Err(LocalError::Download {
-                    url: url.into(),
-                    cause: "the checksum is wrong".into(),
-                });
-            }
+        let partial = &path.with_added_extension("part");
+        Transfer { hub: self, repo, url, partial, enough: u64::MAX }.run().await?;
+        if !has_checksum(partial, sha256).await? {
+            fs::remove_file(partial).await.map_err(LocalError::disk(partial))?;
+            return Err(LocalError::Download {
+                url: url.into(),
+                cause: "the checksum is wrong".into(),
+            });
         }
-        fs::rename(&partial, path).await.map_err(LocalError::disk(path))
+        fs::rename(partial, path).await.map_err(LocalError::disk(path))
     }
+}
 
-    async fn transfer(
-        &self,
-        repo: &str,
-        url: &str,
-        partial: &Path,
-        task: &str,
-    ) -> Result<(), LocalError> {
-        let broken = |error: reqwest::Error| LocalError::Download {
-            url: url.into(),
-            cause: error_chain(&error.without_url()),
-        };
-        let disk = LocalError::disk(partial);
-        let have = fs::metadata(partial).await.map_or(0, |file| file.len());
-        let mut response = self.get(url, have).await.map_err(broken)?;
-        if response.status() == StatusCode::RANGE_NOT_SATISFIABLE {
-            response = self.get(url, 0).await.map_err(broken)?;
-        }
-        if let status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND) =
-            response.status()
-        {
-            let advice = "check the name, and set HF_TOKEN if the repository is private or gated";
-            return Err(LocalError::unusable(repo, format!("{url} gave {status}; {advice}")));
-        }
-        let mut response = response.error_for_status().map_err(broken)?;
-        let mut done = if response.status() == StatusCode::PARTIAL_CONTENT { have } else { 0 };
-        let total = response.content_length().map(|rest| done + rest);
-        let mut options = fs::OpenOptions::new();
-        options.create(true).write(true).append(done > 0).truncate(done == 0);
-        let mut file = options.open(partial).await.map_err(&disk)?;
-        while let Some(chunk) = response.chunk().await.map_err(broken)? {
-            file.write_all(&chunk).await.map_err(&disk)?;
-            // tokio finishes a write in the background; waiting keeps the file's length true.
-            file.flush().await.map_err(&disk)?;
-            done += chunk.len() as u64;
-            if let Some(total) = total {
-                (self.progress)(Progress { task, done, total });
-            }
-        }
-        file.sync_all().await.map_err(&disk)
+/// Makes `path` stand for a file of another cache. Removing `path` leaves that file.
+fn link(shared: &Path, path: &Path) -> io::Result<()> {
+    // It may be a link to a file that is gone.
+    std::fs::remove_file(path).ok();
+    let shared = shared.canonicalize()?;
+    #[cfg(unix)]
+    return std::os::unix::fs::symlink(shared, path);
+    #[cfg(not(unix))]
+    {
+        let copy = path.with_added_extension("copy");
+        std::fs::copy(shared, &copy).and_then(|_| std::fs::rename(copy, path))
     }
+}
 
-    async fn get(&self, url: &str, from: u64) -> reqwest::Result<Response> {
-        let client = reqwest::Client::builder()
-            .connect_timeout(Duration::from_secs(20))
-            .read_timeout(Duration::from_secs(300))
-            .build()?;
-        let mut request = client.get(url);
-        if from > 0 {
-            request = request.header(RANGE, format!("bytes={from}-"));
-        }
-        if let Some(token) = &self.token {
-            request = request.bearer_auth(token);
-        }
-        request.send().await
-    }
+async fn has_checksum(path: &Path, sha256: Option<&str>) -> Result<bool, LocalError> {
+    let (Some(expected), path) = (sha256, path.to_owned()) else { return Ok(true) };
+    let found = blocking(path.display().to_string(), move || {
+        file_sha256(&path).map_err(LocalError::disk(&path))
+    });
+    Ok(found.await? == expected)
 }
 
 /// Whether `name` is one path component with nothing special in it.
@@ -235,7 +232,7 @@ pub(crate) async fn lock(path: &Path) -> Result<File, LocalError> {
     .await
 }
 
-fn file_sha256(path: &Path) -> std::io::Result<String> {
+fn file_sha256(path: &Path) -> io::Result<String> {
     let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 20]);
     loop {
         match file.read(&mut buffer)? {
@@ -247,15 +244,105 @@ fn file_sha256(path: &Path) -> std::io::Result<String> {
 
 #[cfg(test)]
 pub(crate) mod tests {
-    use axum::{Router, http::HeaderMap, routing::get};
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use axum::{
+        Router,
+        http::{
+            HeaderMap, StatusCode,
+            header::{AUTHORIZATION, RANGE},
+        },
+        routing::get,
+    };
+    use tokio::io::AsyncWriteExt;
 
     use super::*;
+
+    /// A hub whose `HF_HOME` is `theirs` in `cache`.
+    fn hub_with(variable: (&str, &str), cache: &Path) -> Hub {
+        let home = cache.join("theirs").display().to_string();
+        let variables = std::collections::HashMap::from([variable, ("HF_HOME", &home)]);
+        Hub {
+            settings: Settings::new(|name| variables.get(name).map(|&value| value.into())),
+            ..Hub::new(cache)
+        }
+    }
 
     pub(crate) async fn serve(routes: Router, cache: &Path) -> Hub {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let endpoint = format!("http://{}", listener.local_addr().unwrap());
         tokio::spawn(async { axum::serve(listener, routes).await });
-        Hub { endpoint, token: None, ..Hub::new(cache) }
+        hub_with(("HF_ENDPOINT", &endpoint), cache)
+    }
+
+    fn put(path: PathBuf, text: &str) {
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+
+    #[tokio::test]
+    async fn offline_the_files_of_the_hubs_own_clients_are_used_and_left() {
+        let cache = tempfile::tempdir().unwrap();
+        let theirs = cache.path().join("theirs/hub/models--a--b");
+        put(theirs.join("refs/main"), "c1");
+        put(theirs.join("snapshots/c1/Q8_0/w"), "abc");
+        let hub = hub_with(("HF_HUB_OFFLINE", "true"), cache.path());
+        let (revision, files) = hub.listing("a/b").await.unwrap();
+        assert!(files.contains(&"Q8_0/w".into()));
+        let ours = hub.fetch(&revision, "Q8_0/w", None).await.unwrap();
+        assert_eq!(std::fs::read_to_string(&ours).unwrap(), "abc");
+        std::fs::remove_file(ours).unwrap();
+        assert!(theirs.join("snapshots/c1/Q8_0/w").exists());
+        let error = hub.fetch(&revision, "Q8_0/w", Some("00")).await.unwrap_err().to_string();
+        assert!(error.contains("HF_HUB_OFFLINE"), "{error}");
+    }
+
+    #[tokio::test]
+    async fn a_saved_token_is_sent_and_a_busy_hub_is_tried_again() {
+        let (cache, tries) = (tempfile::tempdir().unwrap(), Arc::new(AtomicUsize::new(0)));
+        put(cache.path().join("theirs/token"), "hf_k\n");
+        let file = get(move |headers: HeaderMap| async move {
+            let status = if tries.fetch_add(1, SeqCst) < 2 {
+                StatusCode::SERVICE_UNAVAILABLE
+            } else {
+                StatusCode::OK
+            };
+            (status, headers[AUTHORIZATION].as_bytes().to_vec())
+        });
+        let hub = serve(Router::new().route("/a/b/resolve/c1/w", file), cache.path()).await;
+        let path = hub
+            .fetch(&Revision { repo: "a/b".into(), commit: "c1".into() }, "w", None)
+            .await
+            .unwrap();
+        assert_eq!(std::fs::read_to_string(path).unwrap(), "Bearer hf_k");
+    }
+
+    #[tokio::test]
+    async fn a_download_that_keeps_breaking_goes_on_while_it_gets_further() {
+        let (cache, listener) = (
+            tempfile::tempdir().unwrap(),
+            tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(),
+        );
+        let hub = hub_with(
+            ("HF_ENDPOINT", &format!("http://{}", listener.local_addr().unwrap())),
+            cache.path(),
+        );
+        tokio::spawn(async move {
+            for (sent, letter) in ('a'..='j').enumerate() {
+                let (mut client, _) = listener.accept().await.unwrap();
+                assert!(client.read(&mut [0; 4096]).await.unwrap() > 0);
+                let reply = format!(
+                    "HTTP/1.1 206 Partial Content\r\nContent-Length: {}\r\n\r\n{letter}",
+                    10 - sent
+                );
+                client.write_all(reply.as_bytes()).await.unwrap();
+            }
+        });
+        let path = hub
+            .fetch(&Revision { repo: "a/b".into(), commit: "c1".into() }, "w", None)
+            .await
+            .unwrap();
+        assert_eq!(std::fs::read_to_string(path).unwrap(), "abcdefghij");
     }
 
     async fn alphabet_hub(cache: &Path) -> (Hub, Revision) {

@@ -5,14 +5,16 @@
 //! finds names. Once they are in the cache folder, nothing touches the network.
 
 mod architecture;
+mod attention;
 mod bert;
 mod convert;
-mod decode;
 mod draft;
 mod embedder;
 mod encoder;
 mod error;
-mod fused;
+mod generation;
+mod gguf;
+mod grammar;
 mod hub;
 mod linear;
 mod maths;
@@ -23,10 +25,15 @@ mod nli;
 mod onnx;
 mod parallel;
 mod prefix_cache;
+mod prefix_files;
+mod prompter;
 mod sampler;
+mod scheduler;
+mod sequence;
+mod simd;
 mod source;
-mod spout;
 mod template;
+mod text_stream;
 #[cfg(test)]
 mod tiny_model;
 mod transformer;

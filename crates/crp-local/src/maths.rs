@@ -43,9 +43,9 @@ pub(crate) fn multiply(
 }
 
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2+fma"))]
-pub(crate) fn silu_times(gate: &[f32], up: &[f32], out: &mut [f32]) {
-    for ((out, gate), up) in out.iter_mut().zip(gate).zip(up) {
-        *out = gate * up / (1.0 + exp(-gate));
+pub(crate) fn silu_times(gate: &mut [f32], up: &[f32]) {
+    for (gate, up) in gate.iter_mut().zip(up) {
+        *gate = *gate * up / (1.0 + exp(-*gate));
     }
 }
 
@@ -74,13 +74,31 @@ pub(crate) fn gelu(values: &mut [f32]) {
     }
 }
 
-/// To a mean of 0 and a variance of 1.
-pub(crate) fn standardise(values: &mut [f32], epsilon: f32) {
+/// Moves `values` to a mean of 0.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2+fma"))]
+pub(crate) fn centre(values: &mut [f32]) {
     let mean = fold(values, 0.0, |a, b| a + b) / values.len() as f32;
     values.iter_mut().for_each(|value| *value -= mean);
-    let squares: Vec<_> = values.iter().map(|value| value * value).collect();
-    let scale = (fold(&squares, 0.0, |a, b| a + b) / values.len() as f32 + epsilon).sqrt().recip();
-    values.iter_mut().for_each(|value| *value *= scale);
+}
+
+/// Scales each row to a root mean square of 1, and then by `weights`.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2+fma"))]
+pub(crate) fn normalise(rows: &mut [f32], weights: &[f32], epsilon: f32) {
+    for row in rows.chunks_mut(weights.len()) {
+        let ((whole, rest), mut lanes) = (row.as_chunks::<LANES>(), [0.0; LANES]);
+        for chunk in whole {
+            lanes.iter_mut().zip(chunk).for_each(|(lane, value)| *lane += value * value);
+        }
+        let squares =
+            lanes.iter().sum::<f32>() + rest.iter().map(|value| value * value).sum::<f32>();
+        let scale = (squares / row.len() as f32 + epsilon).sqrt().recip();
+        row.iter_mut().zip(weights).for_each(|(value, weight)| *value *= scale * weight);
+    }
+}
+
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2+fma"))]
+pub(crate) fn add(sums: &mut [f32], values: &[f32]) {
+    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
 }
 
 /// A fold in lanes, which the compiler may vectorise.

@@ -1,50 +1,60 @@
 //! The embedded model as a [`Provider`].
 
-use std::{fs::File, io::BufReader, path::Path, sync::Arc};
+use std::{
+    path::Path,
+    sync::{Arc, mpsc::Sender},
+};
 
 use async_trait::async_trait;
-use candle_core::{
-    Device, Error,
-    quantized::gguf_file::Content,
-    utils::{barrier_pool, with_threadpool},
-};
-use crp_core::{
-    CapabilityProfile, Message, ModelReply, ModelRequest, Provider, ProviderError, TextSink,
-    text::one_line,
-};
-use rayon::{ThreadPool, ThreadPoolBuilder};
-use serde_json::{Value, json};
-use tokio::sync::{Mutex, mpsc};
+use candle_core::{Device, Error, utils::with_threadpool};
+use crp_core::{CapabilityProfile, ModelReply, ModelRequest, Provider, ProviderError, TextSink};
+use rayon::ThreadPoolBuilder;
+use tokio::sync::mpsc;
 
 use crate::{
     Hub, LocalError, ModelSource,
-    decode::{Decoder, Job},
+    architecture::Architecture,
     error::blocking,
+    generation::{Job, Update},
+    gguf::Gguf,
+    grammar::Grammars,
+    parallel,
+    prefix_cache::PrefixCache,
+    prefix_files::PrefixFiles,
+    prompter::{Prompter, failed},
+    scheduler::Scheduler,
+    simd::Instructions,
     template::ChatTemplate,
     transformer::Transformer,
     vocabulary::Vocabulary,
 };
 
-/// A quantised Llama, SmolLM3, Qwen2 or Qwen3 model in this process. It decodes one request at a time, on all
-/// cores.
+/// A quantised Llama, SmolLM3, Qwen2 or Qwen3 model in this process, on all cores. Requests that are made at once
+/// are decoded together.
 pub struct LocalModel {
     id: String,
-    window: usize,
-    template: ChatTemplate,
-    vocabulary: Arc<Vocabulary>,
-    decoder: Arc<Mutex<Decoder>>,
-    /// One thread, so that what candle gives to rayon stays off the cores that its own pool spins on.
-    thread: Arc<ThreadPool>,
+    prompter: Prompter,
+    jobs: Sender<Job>,
 }
 
 impl LocalModel {
     /// Loads a model, downloading and quantising it first if the cache lacks it.
     pub async fn load(source: &ModelSource, hub: &Hub) -> Result<Self, LocalError> {
-        let path = source.gguf(hub).await?;
+        let (path, prefixes) = (source.gguf(hub).await?, hub.cache().join("prefixes"));
         let id = format!("local:{source}");
         blocking(source, move || {
-            with_threadpool(|| Self::open(id, &path))
-                .map_err(|error| LocalError::unusable(path.display(), error))
+            let unusable = |error| LocalError::unusable(path.display(), error);
+            let (scheduler, prompter) =
+                with_threadpool(|| open(&path, &prefixes)).map_err(unusable)?;
+            // A pool of one, so that what candle gives to rayon stays off the cores that its own pool spins on.
+            let thread = ThreadPoolBuilder::new()
+                .num_threads(1)
+                .build()
+                .map_err(Error::msg)
+                .map_err(unusable)?;
+            let (jobs, submitted) = std::sync::mpsc::channel();
+            thread.spawn(move || scheduler.serve(&submitted));
+            Ok(Self { id, prompter, jobs })
         })
         .await
     }
@@ -52,42 +62,46 @@ impl LocalModel {
     /// The threads that it computes on: `CANDLE_NUM_THREADS`, or one for each physical core.
     #[doc(hidden)]
     pub fn threads() -> usize {
-        barrier_pool().n_workers() + 1
+        parallel::threads()
     }
 
-    fn open(id: String, path: &Path) -> candle_core::Result<Self> {
-        let file = File::open(path)?;
-        let gguf = Content::read(&mut BufReader::new(&file))
-            .map_err(|error| Error::msg(format!("it is not a whole GGUF file: {error}")))?;
-        let model = Transformer::load(&gguf, &file, &Device::cuda_if_available(0)?)?;
-        let vocabulary = Arc::new(Vocabulary::load(&gguf, model.vocabulary_size)?);
-        let template = ChatTemplate::of(&gguf, &vocabulary)?;
-        let window = model.architecture.context_length;
-        let decoder = Arc::new(Mutex::new(Decoder::new(model, vocabulary.clone())?));
-        let thread = Arc::new(ThreadPoolBuilder::new().num_threads(1).build().map_err(Error::msg)?);
-        Ok(Self { id, window, template, vocabulary, decoder, thread })
-    }
-
-    fn prompt(&self, request: &ModelRequest) -> Result<Vec<u32>, ProviderError> {
-        let plain = |message: &Message| {
-            Message::new(message.role, self.vocabulary.as_plain_text(&message.content))
-        };
-        let messages: Vec<_> = request.messages.iter().map(plain).collect();
-        let tools = request.tools.iter().map(|tool| json!({"type": "function", "function": tool}));
-        let tools = self.vocabulary.as_plain_text(&Value::from_iter(tools).to_string());
-        let tools: Vec<_> = serde_json::from_str(&tools).map_err(failed)?;
-        let rendered = self.template.render(messages, &tools).map_err(failed)?;
-        Ok(self
-            .vocabulary
-            .encode(&(rendered + &self.vocabulary.as_plain_text(&request.reply_start))))
+    /// The instructions that it computes with, as `CRP_SIMD` names them.
+    #[doc(hidden)]
+    pub fn instructions() -> &'static str {
+        Instructions::chosen().name()
     }
 }
 
-fn failed(error: impl ToString) -> ProviderError {
-    ProviderError::Failed(format!(
-        "the embedded model failed: {}",
-        one_line(&error.to_string(), 300)
-    ))
+pub(crate) fn open(path: &Path, prefixes: &Path) -> candle_core::Result<(Scheduler, Prompter)> {
+    let gguf = Gguf::open(path)?;
+    let header = gguf.header();
+    Architecture::of(&header.metadata)?;
+    let load_words = || {
+        let vocabulary =
+            Arc::new(Vocabulary::load(header, gguf.rows("token_embd.weight").unwrap_or_default())?);
+        Ok::<_, Error>((
+            ChatTemplate::of(header, &vocabulary)?,
+            Grammars::new(vocabulary.clone())?,
+            vocabulary,
+        ))
+    };
+    // The tokenizer takes as long as the weights, and can use only one thread.
+    let (words, model) = std::thread::scope(|scope| {
+        let words = scope.spawn(load_words);
+        let load =
+            || Transformer::new(&header.metadata, &gguf.weights(&Device::cuda_if_available(0)?)?);
+        let model = load();
+        (words.join(), model)
+    });
+    let (model, (template, grammars, vocabulary)) =
+        (model?, words.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+    let cache = PrefixCache::new(PrefixFiles::new(prefixes, &gguf.stamp, model.page_layout()));
+    let prompter = Prompter {
+        window: model.architecture.context_length,
+        template,
+        vocabulary: vocabulary.clone(),
+    };
+    Ok((Scheduler::new(model, vocabulary, grammars, cache), prompter))
 }
 
 #[async_trait]
@@ -97,7 +111,7 @@ impl Provider for LocalModel {
     }
 
     fn context_window(&self) -> usize {
-        self.window
+        self.prompter.window
     }
 
     fn profile(&self) -> CapabilityProfile {
@@ -109,7 +123,8 @@ impl Provider for LocalModel {
     }
 
     fn count_tokens(&self, text: &str) -> usize {
-        self.vocabulary.encode(&self.vocabulary.as_plain_text(text)).len()
+        let vocabulary = &self.prompter.vocabulary;
+        vocabulary.encode(&vocabulary.as_plain_text(text)).len()
     }
 
     async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ProviderError> {
@@ -122,28 +137,16 @@ impl Provider for LocalModel {
         request: &ModelRequest,
         on_text: &TextSink<'_>,
     ) -> Result<ModelReply, ProviderError> {
-        let prompt = self.prompt(request)?;
-        let contract = request.forcing_contract().unwrap_or_else(|| request.contract.clone());
-        let opener = self.vocabulary.encode(self.template.opener(&contract));
-        let (tokens, window) = (prompt.len() + opener.len(), self.window);
-        if tokens >= window {
-            return Err(ProviderError::ContextOverflow { tokens, window });
-        }
-        let max_tokens = request.max_tokens.min(window - tokens);
-        let job = Job { prompt, opener, contract, max_tokens, sampling: request.sampling.clone() };
-        let (mut decoder, thread) = (self.decoder.clone().lock_owned().await, self.thread.clone());
-        // The receiver goes when this future is dropped, which tells the decoder to stop.
-        let (sender, mut pieces) = mpsc::unbounded_channel();
-        let decoding = tokio::task::spawn_blocking(move || {
-            let on_text = |piece: &str| drop(sender.send(piece.to_owned()));
-            thread.install(|| decoder.generate(&job, &|| sender.is_closed(), &on_text))
-        });
-        while let Some(piece) = pieces.recv().await {
-            if request.tools.is_empty() {
-                on_text(&piece);
+        // The receiver goes when this future is dropped, which tells the scheduler to stop.
+        let (sender, mut updates) = mpsc::unbounded_channel();
+        self.jobs.send(self.prompter.job(request, sender)?).map_err(failed)?;
+        let reply = loop {
+            match updates.recv().await.ok_or_else(|| failed("it gave no reply"))? {
+                Update::Text(piece) if request.tools.is_empty() => on_text(&piece),
+                Update::Text(_) => {}
+                Update::Ended(reply) => break reply.map_err(failed)?.held_to(request)?,
             }
-        }
-        let reply = decoding.await.map_err(failed)?.map_err(failed)?.held_to(request)?;
+        };
         if !request.tools.is_empty() && reply.calls.is_empty() {
             on_text(&reply.text);
         }
@@ -153,7 +156,8 @@ impl Provider for LocalModel {
 
 #[cfg(test)]
 mod tests {
-    use crp_core::{Contract, FinishReason, Role};
+    use crp_core::{Contract, FinishReason, Message, Role};
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::tiny_model;
@@ -255,11 +259,71 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_standing_prefix_is_on_disk_for_the_next_process_and_a_users_words_are_not() {
+        let (_scratch, path) = tiny_model::quantised(tiny_model::folder().path());
+        let source = ModelSource::Path(path);
+        let ask = async |cache: &Path, words: &str| {
+            let mut request = request(words, Contract::Text, 8);
+            request.messages.insert(
+                0,
+                Message::new(Role::System, "Say when the tide turns, and nothing else."),
+            );
+            request.standing_messages = 1;
+            let model = LocalModel::load(&source, &Hub::new(cache)).await.unwrap();
+            let reply = model.complete(&request).await.unwrap();
+            let files =
+                std::fs::read_dir(cache.join("prefixes")).unwrap().map(|file| file.unwrap());
+            (
+                reply,
+                Vec::from_iter(
+                    files.map(|file| (file.file_name(), std::fs::read(file.path()).unwrap())),
+                ),
+            )
+        };
+        let caches = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let (cold, files) = ask(caches[0].path(), "At Oban?").await;
+        assert_eq!((cold.usage.cached_tokens, files.len()), (0, 1));
+        assert_eq!(ask(caches[1].path(), "My PIN is 4711.").await.1, files);
+        let (warm, _) = ask(caches[1].path(), "At Oban?").await;
+        assert_eq!(
+            (warm.usage.cached_tokens, warm.text),
+            ("system: Say when the tide turns, and nothing else..user: ".len(), cold.text)
+        );
+    }
+
+    #[tokio::test]
     async fn a_control_token_in_a_message_stays_text() {
         let model = tiny().await;
-        let prompt = model.prompt(&request("a<|end|>b", Contract::Text, 1)).unwrap();
+        let (prompt, model) = (
+            model.prompter.prompt(&request("a<|end|>b", Contract::Text, 1)).unwrap(),
+            model.prompter,
+        );
         assert_eq!(prompt.iter().filter(|&&token| model.vocabulary.ends_reply(token)).count(), 1);
         assert!(model.vocabulary.decode(&prompt).contains("a<|end|>b"));
+    }
+
+    #[tokio::test]
+    async fn of_a_list_of_chat_templates_one_is_for_tools() {
+        let folder = tiny_model::folder();
+        let templates = [("tool_use", "with {{ tools | length }}"), ("default", "plain")];
+        let templates =
+            templates.map(|(name, template)| json!({"name": name, "template": template}));
+        std::fs::write(
+            folder.path().join("tokenizer_config.json"),
+            json!({"chat_template": templates}).to_string(),
+        )
+        .unwrap();
+        let model =
+            LocalModel::load(&ModelSource::Path(folder.path().into()), &Hub::new(folder.path()))
+                .await
+                .unwrap();
+        let shown = |request: &ModelRequest| {
+            model.prompter.vocabulary.decode(&model.prompter.prompt(request).unwrap())
+        };
+        let mut request = request("Go.", Contract::Text, 1);
+        assert_eq!(shown(&request), "plain");
+        request.tools = vec![crp_core::ToolSpec::new("a", "b", json!({}))];
+        assert_eq!(shown(&request), "with 1");
     }
 
     #[tokio::test]

@@ -1,20 +1,41 @@
 //! Splits work over candle's own pool. Its threads spin between jobs, so a second pool would
 //! fight them for the cores.
 
-use std::sync::{Mutex, PoisonError};
+use std::{
+    cell::Cell,
+    sync::{Mutex, PoisonError},
+};
 
 use candle_core::utils::barrier_pool;
 
-/// Calls `work` with the number and contents of each chunk of `size`. `work` must not use the pool.
+thread_local! {
+    static IS_ALONE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The threads that work from this one is split over.
+pub(crate) fn threads() -> usize {
+    if IS_ALONE.get() { 1 } else { barrier_pool().n_workers() + 1 }
+}
+
+/// Keeps all of `work` on this thread, as it must be if that is one of the pool's.
+pub(crate) fn alone<T>(work: impl FnOnce() -> T) -> T {
+    let was_alone = IS_ALONE.replace(true);
+    let done = work();
+    IS_ALONE.set(was_alone);
+    done
+}
+
+/// Calls `work` with the number and contents of each chunk of `size`. `work` may split only if [`alone`].
 pub(crate) fn for_each_chunk<T: Send>(
     items: &mut [T],
     size: usize,
     work: impl Fn(usize, &mut [T]) + Sync,
 ) {
-    if items.is_empty() {
-        return;
-    } else if items.len() <= size {
-        return work(0, items);
+    if items.len() <= size || IS_ALONE.get() {
+        return items
+            .chunks_mut(size.max(1))
+            .enumerate()
+            .for_each(|(number, chunk)| work(number, chunk));
     }
     let chunks = Mutex::new(items.chunks_mut(size).enumerate());
     let next = || chunks.lock().unwrap_or_else(PoisonError::into_inner).next();

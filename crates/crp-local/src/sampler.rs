@@ -4,23 +4,26 @@ use std::collections::HashMap;
 
 use crp_core::Sampling;
 
-pub(crate) struct Sampler<'a> {
-    sampling: &'a Sampling,
+/// A token whose logit is this many temperatures below the best has under one chance in 10¹³, and is not sorted.
+const UNLIKELY: f64 = 30.0;
+
+pub(crate) struct Sampler {
+    sampling: Sampling,
     dice: fastrand::Rng,
     /// How often each token has been drawn.
     counts: HashMap<u32, u32>,
 }
 
-impl<'a> Sampler<'a> {
-    pub(crate) fn new(sampling: &'a Sampling) -> Self {
+impl Sampler {
+    pub(crate) fn new(sampling: &Sampling) -> Self {
         let seeded = |seed: i64| fastrand::Rng::with_seed(seed.cast_unsigned());
         let dice = sampling.seed.map_or_else(fastrand::Rng::new, seeded);
-        Self { sampling, dice, counts: HashMap::new() }
+        Self { sampling: sampling.clone(), dice, counts: HashMap::new() }
     }
 
     /// One of `candidates`, which are tokens with their logits.
     pub(crate) fn draw(&mut self, candidates: impl Iterator<Item = (u32, f32)>) -> Option<u32> {
-        let Sampling { frequency_penalty, presence_penalty, temperature, .. } = *self.sampling;
+        let Sampling { frequency_penalty, presence_penalty, temperature, .. } = self.sampling;
         let (each, once) = (frequency_penalty.unwrap_or(0.0), presence_penalty.unwrap_or(0.0));
         let penalty = |token| self.counts.get(&token).map_or(0.0, |&n| once + each * f64::from(n));
         let scored = candidates.map(|(token, logit)| (token, f64::from(logit) - penalty(token)));
@@ -35,8 +38,9 @@ impl<'a> Sampler<'a> {
     }
 
     fn roll(&mut self, mut scored: Vec<(u32, f64)>, temperature: f64) -> Option<u32> {
+        let (best, mut total) = (scored.iter().map(|&(_, score)| score).reduce(f64::max)?, 0.0);
+        scored.retain(|&(_, score)| !(score - best).lt(&(-UNLIKELY * temperature)));
         scored.sort_unstable_by(|a, b| b.1.total_cmp(&a.1));
-        let (best, mut total) = (scored.first()?.1, 0.0);
         for (_, score) in &mut scored {
             total += ((*score - best) / temperature).exp();
             *score = total;

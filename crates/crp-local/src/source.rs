@@ -1,5 +1,7 @@
 //! From the name of a model to a GGUF file on disk.
 
+mod published;
+
 use std::{
     fmt,
     path::{Path, PathBuf},
@@ -7,8 +9,10 @@ use std::{
 };
 
 use crate::{
-    Hub, LocalError, convert,
+    Hub, LocalError,
+    convert::{self, Precision},
     error::blocking,
+    gguf,
     hub::{self, Revision},
 };
 
@@ -47,16 +51,14 @@ const PINNED: [Pinned; 2] = [
         )],
     },
 ];
-/// The number changes whenever the conversion does.
-const QUANTISED: &str = "quantised-2.gguf";
 
 /// Where a model comes from. The default is SmolLM3-3B at a pinned revision.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ModelSource {
-    /// A GGUF file, or a folder of safetensors as the hub lays them out.
+    /// A GGUF file or one of its shards, or a folder of safetensors as the hub lays them out.
     Path(PathBuf),
-    /// `owner/name` on the hub.
+    /// `owner/name` on the hub, or `owner/name:Q8_0` for one quantisation of it.
     Repository(String),
 }
 
@@ -71,7 +73,9 @@ impl FromStr for ModelSource {
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         let is_repository = name.split_once('/').is_some_and(|(owner, model)| {
-            hub::is_plain_name(owner) && hub::is_plain_name(model) && !model.ends_with(".gguf")
+            hub::is_plain_name(owner)
+                && model.splitn(2, ':').all(hub::is_plain_name)
+                && !model.ends_with(".gguf")
         });
         match (Path::new(name).exists(), is_repository) {
             (true, _) => Ok(Self::Path(name.into())),
@@ -94,11 +98,16 @@ impl fmt::Display for ModelSource {
 }
 
 impl ModelSource {
-    pub(crate) async fn gguf(&self, hub: &Hub) -> Result<PathBuf, LocalError> {
+    /// The GGUF file, once it has been downloaded and quantised if need be.
+    #[doc(hidden)]
+    pub async fn gguf(&self, hub: &Hub) -> Result<PathBuf, LocalError> {
         match self {
             Self::Path(folder) if folder.is_dir() => from_folder(hub, folder).await,
             Self::Path(file) => Ok(file.clone()),
-            Self::Repository(repo) => from_repository(hub, repo).await,
+            Self::Repository(name) => match name.split_once(':') {
+                Some((repo, quantisation)) => from_repository(hub, repo, Some(quantisation)).await,
+                None => from_repository(hub, name, None).await,
+            },
         }
     }
 }
@@ -106,23 +115,21 @@ impl ModelSource {
 async fn from_folder(hub: &Hub, folder: &Path) -> Result<PathBuf, LocalError> {
     let unreadable = |error| LocalError::unusable(folder.display(), error);
     // Keyed by sizes and times, so that weights saved again are converted again.
-    let mut stamp = blake3::Hasher::new();
-    for file in convert::weight_files(folder).map_err(unreadable)? {
-        let about = file.metadata().map_err(unreadable)?;
-        stamp.update(
-            format!("{:?} {} {:?}", file.canonicalize().ok(), about.len(), about.modified().ok())
-                .as_bytes(),
-        );
-    }
-    let target = hub.cache().join("folders").join(&stamp.finalize().to_hex()[..32]).join(QUANTISED);
+    let stamp =
+        convert::weight_files(folder).and_then(|files| gguf::stamp(&files)).map_err(unreadable)?;
+    let target = hub.cache().join("folders").join(stamp).join(Precision::Q4K.file_name());
     let _lock = hub::lock(&target).await?;
     if !target.exists() {
-        quantise(hub, folder, &target).await?;
+        quantise(hub, folder, &target, Precision::Q4K).await?;
     }
     Ok(target)
 }
 
-async fn from_repository(hub: &Hub, repo: &str) -> Result<PathBuf, LocalError> {
+async fn from_repository(
+    hub: &Hub,
+    repo: &str,
+    quantisation: Option<&str>,
+) -> Result<PathBuf, LocalError> {
     let pinned = PINNED.iter().find(|pinned| pinned.repo == repo);
     let hashes = pinned.map_or(&[][..], |pinned| pinned.weights);
     let (revision, files) = match pinned {
@@ -136,17 +143,26 @@ async fn from_repository(hub: &Hub, repo: &str) -> Result<PathBuf, LocalError> {
         None => hub.listing(repo).await?,
     };
     let weights: Vec<_> = files.iter().filter(|file| convert::is_weight_file(file)).collect();
-    if weights.is_empty() {
-        let file = best_gguf(&files)
-            .ok_or_else(|| LocalError::unusable(repo, "it has no safetensors or GGUF weights"))?;
-        return hub.fetch(&revision, file, None).await;
+    let chosen = published::choose(&files, quantisation)
+        .filter(|_| weights.is_empty() || quantisation.is_some());
+    if let Some(file) = chosen {
+        return published::fetch(hub, &revision, file).await;
+    } else if weights.is_empty() {
+        return Err(LocalError::unusable(repo, published::absence(&files, quantisation)));
     }
+    let Some(precision) = quantisation.map_or(Some(Precision::Q4K), Precision::named) else {
+        return Err(LocalError::unusable(
+            repo,
+            "its safetensors can be quantised to Q4_K, Q6_K or Q8_0",
+        ));
+    };
     let folder = hub.folder(&revision);
-    let target = folder.join(QUANTISED);
+    let target = folder.join(precision.file_name());
     if target.exists() {
         return Ok(target);
     }
-    let _lock = hub::lock(&target).await?;
+    // One lock for every quantisation, since each removes the weights when it is done.
+    let _lock = hub::lock(&folder.join("quantising")).await?;
     if !target.exists() {
         for file in files.iter().filter(|file| convert::SETTINGS_FILES.contains(&file.as_str())) {
             hub.fetch(&revision, file, None).await?;
@@ -157,7 +173,7 @@ async fn from_repository(hub: &Hub, repo: &str) -> Result<PathBuf, LocalError> {
             let sha256 = hashes.iter().find(|(name, _)| name == *file).map(|&(_, sha256)| sha256);
             hub.fetch(&revision, file, sha256).await?;
         }
-        quantise(hub, &folder, &target).await?;
+        quantise(hub, &folder, &target, precision).await?;
         let outdated = Some(folder.join("quantised-1.gguf")).filter(|path| path.exists());
         for path in weights.iter().map(|file| folder.join(file)).chain(outdated) {
             std::fs::remove_file(&path).map_err(LocalError::disk(&path))?;
@@ -166,17 +182,17 @@ async fn from_repository(hub: &Hub, repo: &str) -> Result<PathBuf, LocalError> {
     Ok(target)
 }
 
-/// Q4_K has the fastest kernels, so it is preferred.
-fn best_gguf(files: &[String]) -> Option<&String> {
-    ["q4_k_m.gguf", "q4_k_s.gguf", "q8_0.gguf", ".gguf"]
-        .iter()
-        .find_map(|ending| files.iter().find(|file| file.to_lowercase().ends_with(ending)))
-}
-
-async fn quantise(hub: &Hub, folder: &Path, target: &Path) -> Result<(), LocalError> {
+async fn quantise(
+    hub: &Hub,
+    folder: &Path,
+    target: &Path,
+    precision: Precision,
+) -> Result<(), LocalError> {
     let (folder, target, progress) = (folder.to_owned(), target.to_owned(), hub.progress.clone());
-    blocking(folder.display().to_string(), move || convert::to_gguf(&folder, &target, &*progress))
-        .await
+    blocking(folder.display().to_string(), move || {
+        convert::to_gguf(&folder, &target, precision, &*progress)
+    })
+    .await
 }
 
 #[cfg(test)]
@@ -208,7 +224,13 @@ mod tests {
             .route("/a/tiny/resolve/c1/{name}", get(file));
         let source: ModelSource = "a/tiny".parse().unwrap();
 
-        let gguf = source.gguf(&serve(routes, cache.path()).await).await.unwrap();
+        let hub = serve(routes, cache.path()).await;
+        let gguf = source.gguf(&hub).await.unwrap();
+        let finer = "a/tiny:q8_0".parse::<ModelSource>().unwrap().gguf(&hub).await.unwrap();
+        let kind = |path| {
+            gguf::Gguf::open(path).unwrap().header().tensor_infos["blk.0.ffn_up.weight"].ggml_dtype
+        };
+        assert_eq!(format!("{:?} {:?}", kind(&gguf), kind(&finer)), "Q4K Q8_0");
         assert!(gguf.exists() && !gguf.with_file_name("model.safetensors").exists());
         let empty_hub = serve(Router::new(), cache.path()).await;
         assert_eq!(source.gguf(&empty_hub).await.unwrap(), gguf);
@@ -222,11 +244,5 @@ mod tests {
                 "{name}"
             );
         }
-    }
-
-    #[test]
-    fn the_fastest_gguf_of_a_repository_is_chosen() {
-        let files = ["README.md", "m-f16.gguf", "m-Q4_K_M.gguf"].map(String::from);
-        assert_eq!(best_gguf(&files).unwrap(), "m-Q4_K_M.gguf");
     }
 }

@@ -20,6 +20,9 @@ use crate::{
     vocabulary::{BREAK, Vocabulary},
 };
 
+/// Where GGUF has a second template, for prompts with tools.
+pub(crate) const FOR_TOOLS: &str = "tokenizer.chat_template.tool_use";
+
 /// Marks what the transformers library trains on, and writes nothing.
 static GENERATION_TAG: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(\{%-?)\s*(end)?generation\s*(-?%\})"));
@@ -63,15 +66,18 @@ pub(crate) struct ChatTemplate {
 
 impl ChatTemplate {
     pub(crate) fn of(gguf: &Content, vocabulary: &Vocabulary) -> candle_core::Result<Self> {
-        Self::new(
-            entry(&gguf.metadata, "tokenizer.chat_template")?.to_string()?,
-            vocabulary.named_token(gguf, "tokenizer.ggml.bos_token_id"),
-            vocabulary.named_token(gguf, "tokenizer.ggml.eos_token_id"),
-        )
-        .map_err(candle_core::Error::msg)
+        let source = |key| entry(&gguf.metadata, key).and_then(|source| source.to_string());
+        let usual = source("tokenizer.chat_template")?;
+        let ends = ["bos", "eos"]
+            .map(|end| vocabulary.named_token(gguf, &format!("tokenizer.ggml.{end}_token_id")));
+        Self::new(usual, source(FOR_TOOLS).unwrap_or(usual), ends).map_err(candle_core::Error::msg)
     }
 
-    fn new(source: &str, bos_token: String, eos_token: String) -> Result<Self, Error> {
+    fn new(
+        usual: &str,
+        for_tools: &str,
+        [bos_token, eos_token]: [String; 2],
+    ) -> Result<Self, Error> {
         let mut environment = Environment::new();
         // The settings that the transformers library renders these templates with.
         environment.set_syntax(
@@ -94,15 +100,17 @@ impl ChatTemplate {
         });
         environment.add_global("bos_token", bos_token);
         environment.add_global("eos_token", eos_token);
-        let plain = GENERATION_TAG.replace_all(source, "$1 ${2}with $3");
-        environment.add_template_owned("chat", plain.into_owned())?;
-        let format = match source {
-            _ if source.contains("<tool_call>") => CallFormat::Tagged,
-            _ if source.contains("tools") => CallFormat::Bare,
-            _ if source.contains("SmolLM") => CallFormat::SmolLm,
+        for (name, source) in [("usual", usual), ("tools", for_tools)] {
+            let plain = GENERATION_TAG.replace_all(source, "$1 ${2}with $3");
+            environment.add_template_owned(name, plain.into_owned())?;
+        }
+        let format = match for_tools {
+            source if source.contains("<tool_call>") => CallFormat::Tagged,
+            source if source.contains("tools") => CallFormat::Bare,
+            source if source.contains("SmolLM") => CallFormat::SmolLm,
             _ => CallFormat::Unknown,
         };
-        Ok(Self { environment, format, has_switches: source.contains("/system_override") })
+        Ok(Self { environment, format, has_switches: usual.contains("/system_override") })
     }
 
     /// What the model was trained to write before a call's JSON. For a list, it ends with `[`.
@@ -151,7 +159,8 @@ impl ChatTemplate {
             }
             CallFormat::Tagged | CallFormat::Bare => {}
         }
-        self.environment.get_template("chat")?.render(context! {
+        let name = if tools.is_empty() { "usual" } else { "tools" };
+        self.environment.get_template(name)?.render(context! {
             messages => Serde(&messages),
             tools => Serde((!tools.is_empty()).then_some(tools)),
             add_generation_prompt => true,
@@ -206,7 +215,7 @@ mod tests {
     use super::*;
 
     fn rendered(source: &str) -> Result<String, Error> {
-        let template = ChatTemplate::new(source, String::new(), String::new())?;
+        let template = ChatTemplate::new(source, source, Default::default())?;
         template.render(
             vec![Message::new(Role::User, "Go.")],
             &[json!({"name": "a<b", "about": [1, 2]})],
@@ -218,7 +227,7 @@ mod tests {
         let source = "{% set system = messages[0].content %}{% if '/think' in system %}thinking{% endif %}\
             {% if '/system_override' not in system %}{{ strftime_now('%Y') | length }}{% endif %}\
             {% generation %}{{ system.replace('/system_override', '') }}{%- endgeneration -%}";
-        let template = ChatTemplate::new(source, String::new(), String::new()).unwrap();
+        let template = ChatTemplate::new(source, source, Default::default()).unwrap();
         let render = |role| template.render(vec![Message::new(role, "a/think")], &[]).unwrap();
         assert_eq!(render(Role::System).replace(BREAK, ""), "a/think");
         assert_eq!(render(Role::User), "thinking4a/think");

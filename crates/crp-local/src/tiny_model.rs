@@ -1,11 +1,21 @@
 //! Four-layer models with random weights and a byte vocabulary, so that tests download nothing.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use candle_core::{Device, Tensor};
 use serde_json::{Map, json};
 use tempfile::TempDir;
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
+
+use crate::{
+    convert::{self, Precision},
+    gguf::Gguf,
+    sequence::Sequence,
+    transformer::{Reading, Transformer},
+};
 
 /// Values spread over -1 to 1 that depend only on the seed.
 pub(crate) fn noise(rows: usize, columns: usize, seed: usize) -> Tensor {
@@ -13,6 +23,37 @@ pub(crate) fn noise(rows: usize, columns: usize, seed: usize) -> Tensor {
     blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut bytes);
     let values = bytes.into_iter().map(|byte| f32::from(byte) / 127.5 - 1.0).collect();
     Tensor::from_vec(values, (rows, columns), &Device::Cpu).unwrap()
+}
+
+pub(crate) fn flat(tensor: &Tensor) -> Vec<f32> {
+    tensor.flatten_all().unwrap().to_vec1().unwrap()
+}
+
+/// The largest difference, as a share of the largest value that is expected.
+pub(crate) fn distance(found: &[f32], expected: &[f32]) -> f32 {
+    assert_eq!(found.len(), expected.len());
+    let differences = found.iter().zip(expected).map(|(a, b)| (a - b).abs());
+    differences.max_by(f32::total_cmp).unwrap()
+        / expected.iter().fold(0f32, |most, value| most.max(value.abs()))
+}
+
+/// The model in `folder`, quantised into a file of another.
+pub(crate) fn quantised(folder: &Path) -> (TempDir, PathBuf) {
+    let scratch = tempfile::tempdir().unwrap();
+    let path = scratch.path().join("model.gguf");
+    convert::to_gguf(folder, &path, Precision::Q4K, &|_| {}).unwrap();
+    (scratch, path)
+}
+
+pub(crate) fn load(folder: &Path) -> Transformer {
+    let (_scratch, path) = quantised(folder);
+    let gguf = Gguf::open(&path).unwrap();
+    Transformer::new(&gguf.header().metadata, &gguf.weights(&Device::Cpu).unwrap()).unwrap()
+}
+
+/// The logits of what follows `tokens`.
+pub(crate) fn after(model: &Transformer, sequence: &mut Sequence, tokens: &[u32]) -> Vec<f32> {
+    model.read(&mut [Reading { sequence, tokens: tokens.into(), scored: 1 }]).unwrap()
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

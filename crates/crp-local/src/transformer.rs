@@ -1,46 +1,42 @@
 //! The transformer over GGUF weights. The families differ only in which tensors they have, and in
 //! which layers and pairs they rotate.
 //!
-//! candle's own quantised models keep their KV cache private. Here the cache is the caller's, so it
-//! can be cut back to any shared prefix.
+//! One pass reads tokens of several sequences, which then share the cost of fetching the weights.
 
-use std::{fs::File, ops::Range, sync::Arc};
-
-use candle_core::{
-    DType, Device, Module, Result, Tensor,
-    quantized::{QTensor, gguf_file::Content},
-};
-use candle_nn::{
-    RmsNorm,
-    rotary_emb::{rope, rope_i},
-};
+use candle_core::{Result, bail};
 
 use crate::{
     architecture::{Architecture, Metadata, frequencies, has_positions},
-    fused,
+    attention::Attention,
     linear::Linear,
-    weights::{GgufWeights, Weights},
+    maths::{add, normalise, silu_times},
+    parallel::for_each_chunk,
+    sequence::{PageLayout, Sequence},
+    simd::Instructions,
+    weights::Weights,
 };
+
+/// The tokens whose attention a thread takes at once.
+const TOKENS_ATTENDED: usize = 8;
+/// The same for the values of the feed-forward gate.
+const VALUES_GATED: usize = 16_384;
 
 pub(crate) struct Transformer {
     pub architecture: Architecture,
-    pub vocabulary_size: usize,
-    embedding: Arc<QTensor>,
+    embedding: Linear,
     layers: Vec<Layer>,
-    output_norm: RmsNorm,
+    output_norm: Vec<f32>,
     output: Linear,
-    /// `(1, head_size / 2)`: the angle that each pair turns by for one position.
-    frequencies: Tensor,
+    /// The angle that each pair of a head turns by for one position.
+    frequencies: Vec<f32>,
 }
 
 struct Layer {
     has_positions: bool,
-    attention_norm: RmsNorm,
-    query: Heads,
-    key: Heads,
-    value: Heads,
+    attention_norm: Vec<f32>,
+    query_key_value: [Heads; 3],
     attention_output: Linear,
-    feed_forward_norm: RmsNorm,
+    feed_forward_norm: Vec<f32>,
     gate: Linear,
     up: Linear,
     down: Linear,
@@ -49,226 +45,244 @@ struct Layer {
 /// A projection into heads. Qwen2 adds a bias, and Qwen3 normalises each head.
 struct Heads {
     linear: Linear,
-    bias: Option<Tensor>,
-    norm: Option<RmsNorm>,
+    bias: Option<Vec<f32>>,
+    norm: Option<Vec<f32>>,
 }
 
-impl Heads {
-    /// `(tokens, width)` to `(heads, tokens, head_size)`.
-    fn forward(&self, input: &Tensor, head_size: usize) -> Result<Tensor> {
-        let mut output = self.linear.forward(input)?;
-        if let Some(bias) = &self.bias {
-            output = output.broadcast_add(bias)?;
-        }
-        let heads = output.reshape((input.dim(0)?, (), head_size))?;
-        heads.apply(&self.norm.as_ref())?.transpose(0, 1)?.contiguous()
-    }
-}
-
-/// The tokens that have been read, with each layer's keys and values for them.
-#[derive(Default)]
-pub(crate) struct Sequence {
+/// One sequence's share of a pass.
+pub(crate) struct Reading<'a> {
+    pub sequence: &'a mut Sequence,
+    /// What is appended to it.
     pub tokens: Vec<u32>,
-    /// `(kv_heads, capacity, head_size)` each. Positions past `tokens.len()` are stale.
-    layers: Vec<[Tensor; 2]>,
-}
-
-/// Each layer's keys and values for a stretch of a [`Sequence`].
-pub(crate) struct Stretch(Vec<[Tensor; 2]>);
-
-impl Sequence {
-    pub(crate) fn copy(&self, positions: Range<usize>) -> Result<Stretch> {
-        let copy =
-            |cache: &Tensor| cache.narrow(1, positions.start, positions.len())?.force_contiguous();
-        let layers = self.layers.iter().map(|[keys, values]| Ok([copy(keys)?, copy(values)?]));
-        layers.collect::<Result<_>>().map(Stretch)
-    }
-}
-
-impl Stretch {
-    pub(crate) fn bytes(&self) -> usize {
-        self.0.iter().flatten().map(|cache| cache.elem_count() * size_of::<f32>()).sum()
-    }
+    /// For how many of the last of those the next token is scored.
+    pub scored: usize,
 }
 
 impl Transformer {
-    pub(crate) fn load(content: &Content, file: &File, device: &Device) -> Result<Self> {
-        Self::new(&content.metadata, &GgufWeights { content, file, device }, device)
-    }
-
-    pub(crate) fn new(metadata: &Metadata, weights: &dyn Weights, device: &Device) -> Result<Self> {
-        let architecture = Architecture::of(metadata, weights)?;
-        let vector = |name: &str| weights.tensor(name)?.dequantize(device);
-        let optional = |name: &str| weights.rows(name).map(|_| vector(name)).transpose();
-        let linear = |name: &str| weights.linear(&format!("{name}.weight"));
-        let as_norm = |weight| RmsNorm::new(weight, architecture.epsilon);
-        let norm = |name: &str| vector(&format!("{name}.weight")).map(as_norm);
+    pub(crate) fn new(metadata: &Metadata, weights: &dyn Weights) -> Result<Self> {
+        let architecture = Architecture::of(metadata)?;
+        let Architecture { heads, kv_heads, head_size, .. } = architecture;
+        let embedding = weights.linear("token_embd.weight")?;
+        let width = embedding.columns;
+        let vector = |name: &str, length: usize| {
+            let tensor = weights.tensor(name)?;
+            match tensor.dequantize(&tensor.device())?.to_vec1::<f32>()? {
+                values if values.len() == length && length > 0 => Ok(values),
+                _ => bail!("its {name} does not fit its other weights"),
+            }
+        };
+        let optional =
+            |name: &str, length| weights.rows(name).map(|_| vector(name, length)).transpose();
+        let linear = |name: &str, shape: [usize; 2]| match weights
+            .linear(&format!("{name}.weight"))?
+        {
+            linear if [linear.rows, linear.columns] == shape && !shape.contains(&0) => Ok(linear),
+            _ => bail!("its {name} does not fit its other weights"),
+        };
         let layer = |index| {
-            let linear = |name| linear(&format!("blk.{index}.{name}"));
-            let heads = |name| {
+            let named = |name: &str| format!("blk.{index}.{name}");
+            let project = |name: &str, heads: usize| {
                 Ok::<_, candle_core::Error>(Heads {
-                    linear: linear(name)?,
-                    bias: optional(&format!("blk.{index}.{name}.bias"))?,
-                    norm: optional(&format!("blk.{index}.{name}_norm.weight"))?.map(as_norm),
+                    linear: linear(&named(name), [heads * head_size, width])?,
+                    bias: optional(&named(&format!("{name}.bias")), heads * head_size)?,
+                    norm: optional(&named(&format!("{name}_norm.weight")), head_size)?,
                 })
             };
+            let inner = weights.rows(&named("ffn_up.weight")).unwrap_or_default();
             Ok(Layer {
                 has_positions: has_positions(&architecture.family, index),
-                attention_norm: norm(&format!("blk.{index}.attn_norm"))?,
-                query: heads("attn_q")?,
-                key: heads("attn_k")?,
-                value: heads("attn_v")?,
-                attention_output: linear("attn_output")?,
-                feed_forward_norm: norm(&format!("blk.{index}.ffn_norm"))?,
-                gate: linear("ffn_gate")?,
-                up: linear("ffn_up")?,
-                down: linear("ffn_down")?,
+                attention_norm: vector(&named("attn_norm.weight"), width)?,
+                query_key_value: [
+                    project("attn_q", heads)?,
+                    project("attn_k", kv_heads)?,
+                    project("attn_v", kv_heads)?,
+                ],
+                attention_output: linear(&named("attn_output"), [width, heads * head_size])?,
+                feed_forward_norm: vector(&named("ffn_norm.weight"), width)?,
+                gate: linear(&named("ffn_gate"), [inner, width])?,
+                up: linear(&named("ffn_up"), [inner, width])?,
+                down: linear(&named("ffn_down"), [width, inner])?,
             })
         };
-        let mut frequencies =
-            Tensor::from_iter(frequencies(architecture.rope_base, architecture.head_size), device)?;
+        let layers = (0..architecture.layers).map(layer).collect::<Result<_>>()?;
+        let mut frequencies = Vec::from_iter(frequencies(architecture.rope_base, head_size));
         // Llama 3 slows its long waves.
-        if let Some(slowing) = optional("rope_freqs.weight")? {
-            frequencies = (frequencies / slowing)?;
-        }
-        let embedding = weights.tensor("token_embd.weight")?;
-        let tied = weights.rows("output.weight").is_none();
-        Ok(Self {
-            layers: (0..architecture.layers).map(layer).collect::<Result<_>>()?,
-            output_norm: norm("output_norm")?,
-            output: if tied { Linear::new(embedding.clone())? } else { linear("output")? },
-            frequencies: frequencies.unsqueeze(0)?,
-            vocabulary_size: embedding.shape().dims2()?.0,
-            embedding,
-            architecture,
-        })
+        let slowing = optional("rope_freqs.weight", head_size / 2)?;
+        frequencies
+            .iter_mut()
+            .zip(slowing.iter().flatten())
+            .for_each(|(frequency, by)| *frequency /= by);
+        let output = match weights.rows("output.weight") {
+            Some(_) => linear("output", [embedding.rows, width])?,
+            None => embedding.clone(),
+        };
+        let output_norm = vector("output_norm.weight", width)?;
+        Ok(Self { layers, output_norm, output, frequencies, embedding, architecture })
     }
 
-    /// Appends `tokens` to `sequence` in one pass. For each index in `scored`, returns the logits
-    /// of what follows that token.
-    pub(crate) fn read(
-        &self,
-        sequence: &mut Sequence,
-        tokens: &[u32],
-        scored: &[u32],
-    ) -> Result<Vec<Vec<f32>>> {
-        let device = self.frequencies.device();
-        let (start, end) = (sequence.tokens.len(), sequence.tokens.len() + tokens.len());
-        self.reserve(sequence, end)?;
-        let positions = Tensor::arange(start as f32, end as f32, device)?.unsqueeze(1)?;
-        let angles = positions.broadcast_mul(&self.frequencies)?;
-        let rotation = [angles.cos()?, angles.sin()?];
+    pub(crate) fn vocabulary_size(&self) -> usize {
+        self.embedding.rows
+    }
 
-        let mut hidden = self.embedding.embedding(&Tensor::new(tokens, device)?)?;
-        for (index, (layer, cache)) in self.layers.iter().zip(&sequence.layers).enumerate() {
-            let normed = layer.attention_norm.forward(&hidden)?;
-            hidden = (hidden + self.attend(layer, &normed, cache, &rotation, end)?)?;
+    pub(crate) fn page_layout(&self) -> PageLayout {
+        let Architecture { layers, kv_heads, head_size, .. } = self.architecture;
+        PageLayout { heads: layers * kv_heads, head_size }
+    }
+
+    /// One pass. Gives the logits of all that is scored, end to end.
+    pub(crate) fn read(&self, readings: &mut [Reading<'_>]) -> Result<Vec<f32>> {
+        let positions = readings
+            .iter()
+            .flat_map(|reading| (reading.sequence.tokens.len()..).take(reading.tokens.len()));
+        let angles =
+            positions.flat_map(|at| self.frequencies.iter().map(move |turn| at as f32 * turn));
+        let rotations = Vec::from_iter(angles.map(f32::sin_cos));
+        let tokens = Vec::from_iter(readings.iter().flat_map(|reading| &reading.tokens).copied());
+        let mut hidden = self.embedding.embed(&tokens)?;
+
+        let ([mut normed, mut change, mut gate, mut up], mut projected): ([_; 4], [_; 3]) =
+            Default::default();
+        for (index, layer) in self.layers.iter().enumerate() {
+            self.normalise(&hidden, &layer.attention_norm, &mut normed);
+            for (heads, out) in layer.query_key_value.iter().zip(&mut projected) {
+                heads.apply(&normed, out, self.architecture.epsilon)?;
+            }
+            if layer.has_positions {
+                projected[..2].iter_mut().for_each(|heads| self.rotate(heads, &rotations));
+            }
+            self.attend(index, readings, &mut projected);
+            layer.attention_output.apply(&projected[0], &mut change)?;
+            add(&mut hidden, &change);
             // The rest of the last layer feeds nothing but the logits.
             if index + 1 == self.layers.len() {
-                if scored.is_empty() {
-                    break;
-                }
-                hidden = hidden.index_select(&Tensor::new(scored, device)?, 0)?;
+                hidden = scored_rows(readings, &hidden, self.embedding.columns);
             }
-            let normed = layer.feed_forward_norm.forward(&hidden)?;
-            let gated = fused::gated(&layer.gate.forward(&normed)?, &layer.up.forward(&normed)?)?;
-            hidden = (hidden + layer.down.forward(&gated)?)?;
+            self.normalise(&hidden, &layer.feed_forward_norm, &mut normed);
+            layer.gate.apply(&normed, &mut gate)?;
+            layer.up.apply(&normed, &mut up)?;
+            for_each_chunk(&mut gate, VALUES_GATED, |number, gate| {
+                silu_times(gate, &up[number * VALUES_GATED..])
+            });
+            layer.down.apply(&gate, &mut change)?;
+            add(&mut hidden, &change);
         }
-        sequence.tokens.extend_from_slice(tokens);
-        match scored {
-            [] => Ok(Vec::new()),
-            _ => self.output.forward(&self.output_norm.forward(&hidden)?)?.to_vec2(),
+        self.normalise(&hidden, &self.output_norm, &mut normed);
+        self.output.apply(&normed, &mut change)?;
+        readings.iter_mut().for_each(|reading| reading.sequence.tokens.extend(&reading.tokens));
+        Ok(change)
+    }
+
+    fn normalise(&self, rows: &[f32], weights: &[f32], out: &mut Vec<f32>) {
+        rows.clone_into(out);
+        normalise(out, weights, self.architecture.epsilon);
+    }
+
+    /// `rotations` has a sine and a cosine for each pair of a head, for each token.
+    fn rotate(&self, heads: &mut [f32], rotations: &[(f32, f32)]) {
+        let (size, tokens) =
+            (self.architecture.head_size, rotations.chunks(self.frequencies.len()));
+        for (token, rotations) in heads.chunks_mut(heads.len() / tokens.len()).zip(tokens) {
+            let turn = |((a, b), (sin, cos)): ((&mut f32, &mut f32), &(f32, f32))| {
+                (*a, *b) = (*a * cos - *b * sin, *a * sin + *b * cos)
+            };
+            for head in token.chunks_mut(size) {
+                if self.architecture.rotates_neighbours {
+                    head.as_chunks_mut()
+                        .0
+                        .iter_mut()
+                        .map(|[a, b]| (a, b))
+                        .zip(rotations)
+                        .for_each(turn);
+                } else {
+                    let (first, second) = head.split_at_mut(size / 2);
+                    first.iter_mut().zip(second).zip(rotations).for_each(turn);
+                }
+            }
         }
     }
 
-    /// Appends `tokens` to `sequence` without reading them. They are those of `stretch` from `skipped` on.
-    pub(crate) fn splice(
-        &self,
-        sequence: &mut Sequence,
-        tokens: &[u32],
-        stretch: &Stretch,
-        skipped: usize,
-    ) -> Result<()> {
-        let start = sequence.tokens.len();
-        self.reserve(sequence, start + tokens.len())?;
-        for (cache, kept) in sequence.layers.iter().flatten().zip(stretch.0.iter().flatten()) {
-            cache.slice_set(&kept.narrow(1, skipped, tokens.len())?.contiguous()?, 1, start)?;
-        }
-        sequence.tokens.extend_from_slice(tokens);
-        Ok(())
-    }
-
+    /// Stores the keys and values, and replaces each query by what it attends to.
     fn attend(
         &self,
-        layer: &Layer,
-        input: &Tensor,
-        [keys, values]: &[Tensor; 2],
-        [cos, sin]: &[Tensor; 2],
-        end: usize,
-    ) -> Result<Tensor> {
-        let (tokens, size) = (input.dim(0)?, self.architecture.head_size);
-        let rotate = if self.architecture.rotates_neighbours { rope_i } else { rope };
-        let rotated = |heads: &Heads| {
-            let heads = heads.forward(input, size)?;
-            match layer.has_positions {
-                true => rotate(&heads.unsqueeze(0)?, cos, sin)?.squeeze(0),
-                false => Ok(heads),
+        layer: usize,
+        readings: &mut [Reading<'_>],
+        [queries, keys, values]: &mut [Vec<f32>; 3],
+    ) {
+        let (Architecture { heads, kv_heads, head_size, .. }, layout) =
+            (&self.architecture, self.page_layout());
+        let (own_heads, scale) =
+            (layer * kv_heads..(layer + 1) * kv_heads, (*head_size as f32).sqrt().recip());
+        queries.iter_mut().for_each(|value| *value *= scale);
+        let mut entries = keys.chunks(*head_size).zip(values.chunks(*head_size));
+        let (mut queries, mut parts) = (queries.chunks_mut(*head_size), Vec::new());
+        for Reading { sequence, tokens, .. } in readings {
+            let positions = sequence.tokens.len()..sequence.tokens.len() + tokens.len();
+            for position in positions.clone() {
+                for (head, (key, value)) in own_heads.clone().zip(&mut entries) {
+                    sequence.store(layout, head, position, key, value);
+                }
             }
-        };
-        keys.slice_set(&rotated(&layer.key)?, 1, end - tokens)?;
-        values.slice_set(&layer.value.forward(input, size)?, 1, end - tokens)?;
-        let queries = (rotated(&layer.query)? / (size as f64).sqrt())?;
-        let mixed = fused::attention(&queries, keys, values, end)?;
-        layer.attention_output.forward(&mixed.transpose(0, 1)?.reshape((tokens, ()))?)
-    }
-
-    fn reserve(&self, sequence: &mut Sequence, length: usize) -> Result<()> {
-        if sequence.layers.first().is_some_and(|[keys, _]| keys.dims()[1] >= length) {
-            return Ok(());
+            for (number, position) in positions.enumerate() {
+                if number % TOKENS_ATTENDED == 0 {
+                    let part = |head| Attention {
+                        pages: &sequence.pages,
+                        layout,
+                        head,
+                        queries: Vec::new(),
+                    };
+                    parts.extend(own_heads.clone().map(part));
+                }
+                let latest = parts.len() - kv_heads;
+                for part in &mut parts[latest..] {
+                    part.queries.extend(
+                        queries.by_ref().take(heads / kv_heads).map(|query| (position, query)),
+                    );
+                }
+            }
         }
-        let shape = (
-            self.architecture.kv_heads,
-            length.next_power_of_two().max(512),
-            self.architecture.head_size,
-        );
-        let grow = |layer: usize, which: usize| {
-            let grown = Tensor::zeros(shape, DType::F32, self.frequencies.device())?;
-            sequence.layers.get(layer).map_or(Ok(()), |old| grown.slice_set(&old[which], 1, 0))?;
-            Ok::<_, candle_core::Error>(grown)
-        };
-        sequence.layers = (0..self.layers.len())
-            .map(|layer| Ok([grow(layer, 0)?, grow(layer, 1)?]))
-            .collect::<Result<_>>()?;
+        // A thread then stays with keys and values that its cache has.
+        parts.sort_by_key(|part| part.head);
+        for_each_chunk(&mut parts, 1, |_, part| Instructions::chosen().run(&mut part[0]));
+    }
+}
+
+fn scored_rows(readings: &[Reading<'_>], hidden: &[f32], width: usize) -> Vec<f32> {
+    let (mut rows, mut end) = (Vec::new(), 0);
+    for reading in readings {
+        end += reading.tokens.len();
+        rows.extend(&hidden[(end - reading.scored) * width..end * width]);
+    }
+    rows
+}
+
+impl Heads {
+    fn apply(&self, input: &[f32], out: &mut Vec<f32>, epsilon: f32) -> Result<()> {
+        self.linear.apply(input, out)?;
+        if let Some(bias) = &self.bias {
+            out.chunks_mut(bias.len()).for_each(|token| add(token, bias));
+        }
+        if let Some(weights) = &self.norm {
+            normalise(out, weights, epsilon);
+        }
         Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use candle_core::{DType, Device, Tensor};
     use candle_nn::VarBuilder;
     use candle_transformers::models::{llama, qwen2, qwen3, smol::smollm3};
 
     use super::*;
     use crate::{
         convert,
-        tiny_model::{self, Family},
+        tiny_model::{self, Family, after, load},
     };
 
     fn cosine(a: &[f32], b: &[f32]) -> f32 {
         let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
         dot(a, b) / (dot(a, a) * dot(b, b)).sqrt()
-    }
-
-    fn load(folder: &std::path::Path) -> Transformer {
-        let scratch = tempfile::tempdir().unwrap();
-        let path = scratch.path().join("model.gguf");
-        convert::to_gguf(folder, &path, &|_| {}).unwrap();
-        let file = File::open(path).unwrap();
-        Transformer::load(&Content::read(&mut &file).unwrap(), &file, &Device::Cpu).unwrap()
-    }
-
-    fn after(model: &Transformer, sequence: &mut Sequence, tokens: &[u32]) -> Vec<f32> {
-        model.read(sequence, tokens, &[tokens.len() as u32 - 1]).unwrap().remove(0)
     }
 
     fn weights(folder: &std::path::Path) -> Result<VarBuilder<'static>> {
@@ -361,10 +375,12 @@ mod tests {
         // Quantising shifts all logits together, which changes no probability.
         let distances = |model: &Transformer| {
             cases.each_ref().map(|(tokens, expected)| {
-                let all = Vec::from_iter(0..tokens.len() as u32);
-                let found = model.read(&mut Sequence::default(), tokens, &all).unwrap();
-                expected.iter().zip(&found).map(|(exact, own)| divergence(exact, own)).sum::<f32>()
-                    / all.len() as f32
+                let (sequence, scored) = (&mut Sequence::default(), tokens.len());
+                let found = model
+                    .read(&mut [Reading { sequence, tokens: tokens.clone(), scored }])
+                    .unwrap();
+                let pairs = expected.iter().zip(found.chunks(model.vocabulary_size()));
+                pairs.map(|(exact, own)| divergence(exact, own)).sum::<f32>() / scored as f32
             })
         };
         let mut model = load(&folder);
@@ -389,15 +405,22 @@ mod tests {
     }
 
     #[test]
-    fn a_cache_that_was_cut_back_and_has_grown_gives_the_same_logits() {
+    fn sequences_that_are_cut_back_forked_and_read_together_give_the_same_logits() {
         let model = load(tiny_model::folder().path());
-        let tokens: Vec<u32> = (0..520).map(|n| n * 7 % 250).collect();
-        let at_once = after(&model, &mut Sequence::default(), &tokens);
+        let tokens: Vec<u32> = (0..120).map(|n| n * 7 % 250).collect();
+        let other = [&tokens[..100], &[1, 2, 3]].concat();
+        let alone = [&tokens, &other].map(|tokens| after(&model, &mut Sequence::default(), tokens));
 
-        let mut sequence = Sequence::default();
-        model.read(&mut sequence, &[&tokens[..500], &[1, 2, 3]].concat(), &[]).unwrap();
-        sequence.tokens.truncate(500);
-        model.read(&mut sequence, &tokens[500..519], &[]).unwrap();
-        assert!(cosine(&at_once, &after(&model, &mut sequence, &tokens[519..])) > 0.999);
+        let mut first = Sequence::default();
+        after(&model, &mut first, &[&tokens[..100], &[9; 40]].concat());
+        first.truncate(100);
+        let mut second = first.clone();
+        let mut readings =
+            [(&mut first, &tokens), (&mut second, &other)].map(|(sequence, tokens)| Reading {
+                sequence,
+                tokens: tokens[100..].into(),
+                scored: 1,
+            });
+        assert_eq!(model.read(&mut readings).unwrap(), alone.concat());
     }
 }

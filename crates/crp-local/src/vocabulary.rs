@@ -5,8 +5,9 @@ use candle_core::{
     quantized::{gguf_file::Content, tokenizer::TokenizerFromGguf},
 };
 use llguidance::toktrie::{TokRxInfo, TokTrie, TokenizerEnv};
+use serde_json::json;
 use tokenizers::{
-    PreTokenizerWrapper, SplitDelimiterBehavior, Tokenizer,
+    SplitDelimiterBehavior, Tokenizer,
     models::ModelWrapper,
     pre_tokenizers::{
         byte_level::ByteLevel,
@@ -22,7 +23,9 @@ use crate::architecture::entry;
 /// these marks.
 pub(crate) const BREAK: char = '\u{FDD0}';
 
-/// How Llama 3 cuts text before it merges bytes.
+pub(crate) const WHOLE_TOKENIZER: &str = "tokenizer.huggingface.json";
+
+/// How Llama 3 cuts text before it merges bytes. Qwen2 differs only in taking one digit at a time.
 const LLAMA3_PIECES: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 
 pub(crate) struct Vocabulary {
@@ -34,13 +37,14 @@ pub(crate) struct Vocabulary {
 impl Vocabulary {
     /// `size` is the model's, which may be padded beyond the tokenizer's.
     pub(crate) fn load(gguf: &Content, size: usize) -> Result<Self> {
-        let mut tokenizer: Tokenizer = match gguf.metadata.get("tokenizer.huggingface.json") {
-            Some(json) => json.to_string()?.parse().map_err(Error::msg)?,
-            None => from_token_list(gguf)?,
+        let mut tokenizer: Tokenizer = match PreTokeniser::of(gguf)? {
+            Some(known) => known.tokenizer(gguf)?,
+            None => {
+                entry(&gguf.metadata, WHOLE_TOKENIZER)?.to_string()?.parse().map_err(Error::msg)?
+            }
         };
         tokenizer.with_padding(None).with_truncation(None).map_err(Error::msg)?;
-        let json = serde_json::to_value(&tokenizer).map_err(Error::msg)?;
-        let mut tokens = llguidance::token_bytes_from_tokenizer_json(&json).map_err(Error::msg)?;
+        let mut tokens = token_bytes(&tokenizer)?;
         tokens.resize(size, Vec::new());
         let id = |key| entry(&gguf.metadata, key)?.to_u32();
         // Llama 3 ends a turn with one token, and a tool call with another.
@@ -96,33 +100,76 @@ impl Vocabulary {
     }
 }
 
-/// The tokenizer of a GGUF file that llama.cpp or Ollama wrote.
-fn from_token_list(gguf: &Content) -> Result<Tokenizer> {
-    let mut tokenizer = Tokenizer::from_gguf(gguf)?;
-    // candle's fallback for a pre-tokeniser that it does not know puts a space before all text.
-    if !matches!(tokenizer.get_pre_tokenizer(), Some(PreTokenizerWrapper::ByteLevel(_))) {
-        return Ok(tokenizer);
-    }
-    let bytes = |splits| ByteLevel::new(false, true, splits).into();
-    let name = entry(&gguf.metadata, "tokenizer.ggml.pre").and_then(|name| name.to_string());
-    let steps = match name.map_or("", String::as_str) {
-        "smollm" => vec![Digits::new(true).into(), bytes(true)],
-        "llama-bpe" | "llama-v3" => {
-            if let ModelWrapper::BPE(mut model) = tokenizer.get_model().clone() {
-                model.ignore_merges = true;
-                tokenizer.with_model(model);
+/// The bytes of each token. Only these parts of the tokenizer are needed for that, and its merges are most of it.
+fn token_bytes(tokenizer: &Tokenizer) -> Result<Vec<Vec<u8>>> {
+    let added = tokenizer.get_added_tokens_decoder().into_iter();
+    let added = added
+        .map(|(id, token)| json!({"id": id, "content": token.content, "special": token.special}));
+    let parts = json!({
+        "decoder": tokenizer.get_decoder(),
+        "added_tokens": Vec::from_iter(added),
+        "model": {"vocab": tokenizer.get_vocab(false)},
+    });
+    llguidance::token_bytes_from_tokenizer_json(&parts).map_err(Error::msg)
+}
+
+/// How a GGUF file's text is cut before its bytes are merged. The file has only a name for that, which is llama.cpp's.
+pub(crate) enum PreTokeniser {
+    Gpt2,
+    SmolLm,
+    Qwen2,
+    Smaug,
+    Llama3,
+}
+
+impl PreTokeniser {
+    /// `None` if the file has its whole tokenizer.
+    pub(crate) fn of(gguf: &Content) -> Result<Option<Self>> {
+        let setting = |key| {
+            entry(&gguf.metadata, key)
+                .and_then(|name| name.to_string())
+                .map_or("none", String::as_str)
+        };
+        let advice = "give the model's safetensors, or serve it with Ollama instead";
+        Ok(Some(match (setting("tokenizer.ggml.model"), setting("tokenizer.ggml.pre")) {
+            _ if gguf.metadata.contains_key(WHOLE_TOKENIZER) => return Ok(None),
+            ("gpt2", "gpt-2") => Self::Gpt2,
+            ("gpt2", "smollm") => Self::SmolLm,
+            ("gpt2", "qwen2" | "deepseek-r1-qwen") => Self::Qwen2,
+            ("gpt2", "smaug-bpe") => Self::Smaug,
+            ("gpt2", "llama3" | "llama-v3" | "llama-bpe") => Self::Llama3,
+            ("gpt2", other) => {
+                bail!("the embedded engine does not know the pre-tokeniser {other:?}; {advice}")
             }
-            let pieces = Split::new(
-                SplitPattern::Regex(LLAMA3_PIECES.into()),
-                SplitDelimiterBehavior::Isolated,
-                false,
-            );
-            vec![pieces.map_err(Error::msg)?.into(), bytes(false)]
+            (other, _) => {
+                bail!("the embedded engine does not know the tokenizer {other:?}; {advice}")
+            }
+        }))
+    }
+
+    /// The tokenizer of a file that llama.cpp or Ollama wrote.
+    fn tokenizer(self, gguf: &Content) -> Result<Tokenizer> {
+        let mut tokenizer = Tokenizer::from_gguf(gguf)?;
+        let bytes = |splits| ByteLevel::new(false, true, splits).into();
+        let cut_by = |pattern: String| {
+            let pieces =
+                Split::new(SplitPattern::Regex(pattern), SplitDelimiterBehavior::Isolated, false);
+            pieces.map(|pieces| vec![pieces.into(), bytes(false)]).map_err(Error::msg)
+        };
+        let steps = match self {
+            Self::Gpt2 => vec![bytes(true)],
+            Self::SmolLm => vec![Digits::new(true).into(), bytes(true)],
+            Self::Qwen2 => cut_by(LLAMA3_PIECES.replace("{1,3}", ""))?,
+            Self::Smaug | Self::Llama3 => cut_by(LLAMA3_PIECES.into())?,
+        };
+        tokenizer.with_pre_tokenizer(Some(Sequence::new(steps)));
+        if let (Self::Llama3, ModelWrapper::BPE(model)) = (self, tokenizer.get_model()) {
+            let mut model = model.clone();
+            model.ignore_merges = true;
+            tokenizer.with_model(model);
         }
-        _ => vec![bytes(true)],
-    };
-    tokenizer.with_pre_tokenizer(Some(Sequence::new(steps)));
-    Ok(tokenizer)
+        Ok(tokenizer)
+    }
 }
 
 impl TokenizerEnv for Vocabulary {
@@ -144,12 +191,14 @@ mod tests {
 
     #[test]
     fn a_token_list_cuts_digits_as_its_family_does() {
-        assert_eq!(encoded("smollm"), [0, 3, 1, 1, 1, 1, 4]);
-        assert_eq!(encoded("qwen2"), [0, 3, 1, 1, 1, 1, 4]);
-        assert_eq!(encoded("llama-bpe"), [0, 3, 2, 1, 1, 4]);
+        assert_eq!(encoded("smollm").unwrap(), [0, 3, 1, 1, 1, 1, 4]);
+        assert_eq!(encoded("qwen2").unwrap(), [0, 3, 1, 1, 1, 1, 4]);
+        assert_eq!(encoded("llama-bpe").unwrap(), [0, 3, 2, 1, 1, 4]);
+        assert_eq!(encoded("gpt-2").unwrap(), [0, 3, 2, 2, 4]);
+        assert!(encoded("tekken").unwrap_err().to_string().contains("pre-tokeniser \"tekken\""));
     }
 
-    fn encoded(pre_tokeniser: &str) -> Vec<u32> {
+    fn encoded(pre_tokeniser: &str) -> Result<Vec<u32>> {
         let text = |text: &str| Value::String(text.into());
         let metadata = [
             ("model", text("gpt2")),
@@ -165,6 +214,6 @@ mod tests {
             tensor_infos: Default::default(),
             tensor_data_offset: 0,
         };
-        Vocabulary::load(&gguf, 5).unwrap().encode("a 1111<end>")
+        Ok(Vocabulary::load(&gguf, 5)?.encode("a 1111<end>"))
     }
 }

@@ -158,8 +158,10 @@ impl Lesson {
                 Message::new(Role::Assistant, reply(right)),
             ]);
         }
-        messages.push(Message::new(Role::User, subject));
-        ModelRequest::new(messages, Contract::Json(schema), max_tokens)
+        let mut request = ModelRequest::new(messages, Contract::Json(schema), max_tokens);
+        request.standing_messages = request.messages.len();
+        request.messages.push(Message::new(Role::User, subject));
+        request
     }
 }
 

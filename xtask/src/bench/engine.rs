@@ -1,216 +1,221 @@
-//! The embedded engine against Ollama, on the same GGUF file, prompts, schemas and threads.
+//! The embedded engine against llama.cpp, on the same GGUF file, messages, schemas and threads.
 
-use std::time::Instant;
+mod llama;
+mod requests;
+
+use std::{path::PathBuf, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use crp::{
     Provider,
-    local::{LocalModel, ModelSource},
-    protocol::{Contract, Message, ModelRequest, Role, Usage},
+    local::{LocalModel, MiniLm, ModelSource},
+    protocol::{Embedder, ModelReply, ModelRequest},
 };
-use serde_json::{Value, json};
+use futures::future::try_join_all;
+use serde_json::Value;
 
-use super::Figure;
+use self::{llama::Llama, requests::CALLS};
+use super::{Figure, memory};
 
-const CALLING: &str = "You are an expert in calling functions. Reply only with a call: {\"name\": \"function_name\", \"arguments\": {...}}\n\nYou have access to the following tools:\n";
-/// A tool's name, its description, its arguments with their types, and a request for it.
-const CALLS: [(&str, &str, &str, &str); 6] = [
-    (
-        "tide_times",
-        "Get the times of high and low water at a harbour.",
-        "harbour:string days:integer",
-        "When is high water at Falmouth over the next 3 days?",
-    ),
-    (
-        "book_repair",
-        "Book a bicycle in for a repair.",
-        "customer:string job:string urgent:boolean",
-        "Book an urgent brake bleed for the Harbour Cafe.",
-    ),
-    (
-        "convert_money",
-        "Convert an amount between two currencies.",
-        "amount:number from:string to:string",
-        "How much is 245.50 EUR in NOK?",
-    ),
-    (
-        "read_file",
-        "Read a text file in the working folder.",
-        "path:string",
-        "What does notes/kiln-schedule.md say?",
-    ),
-    (
-        "set_kiln",
-        "Set a kiln's temperature and how long it is held.",
-        "kiln:string celsius:integer minutes:integer",
-        "Hold kiln K-204 at 1240 degrees for 45 minutes.",
-    ),
-    (
-        "find_trains",
-        "Find trains between two stations on a date.",
-        "origin:string destination:string date:string",
-        "Find me a train from Bergen to Oslo on 2027-03-14.",
-    ),
-];
-const TOPICS: [&str; 3] = ["Lighthouses", "Bread", "Glaciers"];
-const PASSAGE: &str = include_str!("../../../LICENSE-APACHE");
-const PASSAGE_WORDS: usize = 250;
 const OUTPUT_TOKENS: usize = 64;
 
 #[derive(Args)]
 #[group(id = "engine")]
 pub struct Options {
-    /// A model that an Ollama on this machine has, whose file both engines then run
-    #[arg(long, value_name = "MODEL")]
-    pub ollama: Option<String>,
-    /// Where that Ollama listens
-    #[arg(long, value_name = "URL", default_value = "http://localhost:11434")]
-    ollama_url: String,
+    /// llama.cpp's server, built for this processor
+    #[arg(long, value_name = "FILE", requires = "gguf")]
+    pub llama_server: Option<PathBuf>,
+    /// The model that both engines run
+    #[arg(long, value_name = "FILE")]
+    gguf: Option<PathBuf>,
 }
 
-enum Engine<'a> {
-    Embedded(Box<LocalModel>),
-    Ollama { url: &'a str, model: &'a str },
+struct Engines {
+    ours: LocalModel,
+    theirs: Llama,
 }
 
-async fn post(url: &str, route: &str, body: &Value) -> Result<Value> {
-    let sent = reqwest::Client::new()
-        .post(format!("{}/api/{route}", url.trim_end_matches('/')))
-        .json(body)
-        .send();
-    let reply: Value = sent.await.context("cannot reach Ollama")?.json().await?;
-    ensure!(reply["error"].is_null(), "Ollama said: {}", reply["error"]);
-    Ok(reply)
-}
-
-impl Engine<'_> {
-    /// The reply, its token counts, and the seconds that it took.
-    async fn time(&self, request: &ModelRequest) -> Result<(String, Usage, f64)> {
+impl Engines {
+    /// Gives one engine all of `requests` at once. Gives its replies, and the seconds for them.
+    async fn time(
+        &self,
+        is_ours: bool,
+        requests: &[ModelRequest],
+    ) -> Result<(Vec<ModelReply>, f64)> {
         let start = Instant::now();
-        let (text, usage) = match self {
-            Self::Embedded(model) => {
-                model.complete(request).await.map(|reply| (reply.text, reply.usage))?
-            }
-            Self::Ollama { url, model } => {
-                let options = json!({"temperature": 0, "repeat_penalty": 1, "num_predict": request.max_tokens, "num_thread": LocalModel::threads()});
-                let body = json!({"model": model, "messages": request.messages, "stream": false, "think": false, "format": request.contract.schema(), "options": options});
-                let reply = post(url, "chat", &body).await?;
-                let count = |key: &str| reply[key].as_u64().unwrap_or_default() as usize;
-                let usage = Usage {
-                    prompt_tokens: count("prompt_eval_count"),
-                    cached_tokens: 0,
-                    completion_tokens: count("eval_count"),
-                };
-                (reply["message"]["content"].as_str().unwrap_or_default().into(), usage)
-            }
+        let reply = async |request| match is_ours {
+            true => Ok(self.ours.complete(request).await?),
+            false => self.theirs.complete(request).await,
         };
-        Ok((text, usage, start.elapsed().as_secs_f64()))
+        Ok((try_join_all(requests.iter().map(reply)).await?, start.elapsed().as_secs_f64()))
+    }
+
+    /// Leaves the prompts of `requests` in both caches.
+    async fn warm(&self, requests: &[ModelRequest]) -> Result<()> {
+        for is_ours in [true, false] {
+            self.time(is_ours, requests).await?;
+        }
+        Ok(())
+    }
+
+    /// The work that each does in a second. They take turns, so that a busy spell on the machine slows both.
+    async fn rates(
+        &self,
+        rounds: &[Vec<ModelRequest>],
+        work: impl Fn(&ModelReply) -> Result<usize>,
+    ) -> Result<[f64; 2]> {
+        let mut tallies = [(0, 0.0); 2];
+        for requests in rounds {
+            for (is_ours, (done, taken)) in [true, false].into_iter().zip(&mut tallies) {
+                let (replies, seconds) = self.time(is_ours, requests).await?;
+                *done += replies.iter().map(&work).sum::<Result<usize>>()?;
+                *taken += seconds;
+            }
+        }
+        Ok(tallies.map(|(done, taken)| done as f64 / taken))
     }
 }
 
-/// Work done and seconds taken, for each engine.
-#[derive(Default)]
-struct Tally([(f64, f64); 2]);
-
-impl Tally {
-    fn add(&mut self, engine: usize, work: usize, seconds: f64) {
-        self.0[engine].0 += work as f64;
-        self.0[engine].1 += seconds;
-    }
-
-    fn rates(&self) -> [f64; 2] {
-        self.0.map(|(work, seconds)| work / seconds)
-    }
+fn compared(what: &str, [ours, theirs]: [f64; 2], target: f64) -> [Figure; 3] {
+    eprintln!("{what}: {ours:.2} against {theirs:.2}");
+    [
+        Figure::new(format!("timed {what}"), ours, "/s"),
+        Figure::new("  timed for llama.cpp", theirs, "/s"),
+        Figure::new("  timed against llama.cpp", ours / theirs, "x").at_least(target),
+    ]
 }
 
 pub async fn measure(options: &Options) -> Result<Vec<Figure>> {
-    let (url, model) =
-        (&options.ollama_url, options.ollama.as_deref().context("name a model with --ollama")?);
-    let shown = post(url, "show", &json!({"model": model})).await?;
-    let file = shown["modelfile"]
-        .as_str()
-        .and_then(|text| text.lines().find_map(|line| line.strip_prefix("FROM ")));
-    let source =
-        ModelSource::Path(file.context("Ollama did not say where the model's file is")?.into());
-    let engines = [
-        Engine::Embedded(LocalModel::load(&source, &crp::folders::hub()).await?.into()),
-        Engine::Ollama { url, model },
-    ];
-    let (mut calls, mut reading, mut writing) =
-        (Tally::default(), Tally::default(), Tally::default());
-
-    // The first call loads the model and caches the standing instructions. The engines then take
-    // turns, so that a busy spell on the machine slows both.
-    eprintln!("calls");
-    for (number, case) in CALLS.iter().enumerate() {
-        for (index, engine) in engines.iter().enumerate() {
-            let (text, _, seconds) = engine.time(&call(case)).await?;
-            ensure!(
-                serde_json::from_str::<Value>(&text).is_ok_and(|call| call["name"] == case.0),
-                "an engine made no call: {text}"
-            );
-            if number > 0 {
-                calls.add(index, 1, seconds);
-            }
-        }
+    let mut figures = vec![Figure::new(
+        format!("threads, on {}", LocalModel::instructions()),
+        LocalModel::threads() as f64,
+        "",
+    )];
+    if let Some((program, file)) = options.llama_server.as_ref().zip(options.gguf.as_ref()) {
+        let ours = LocalModel::load(&ModelSource::Path(file.clone()), &crp::folders::hub()).await?;
+        let engines = Engines { ours, theirs: Llama::start(program, file).await? };
+        figures.extend(race(&engines, file.metadata()?.len()).await?);
     }
-    eprintln!("reading and writing");
-    let words: Vec<_> = PASSAGE.split_whitespace().collect();
-    for (topic, passage) in TOPICS.iter().zip(words.chunks(PASSAGE_WORDS)) {
-        let request = |system: String, user: String, tokens| {
-            ModelRequest::new(
-                vec![Message::new(Role::System, system), Message::new(Role::User, user)],
-                Contract::Text,
-                tokens,
-            )
-        };
-        // A new subject has nothing to copy, so the embedded engine's guesses give it little.
-        let essay = |tokens| {
-            request(format!("{topic} are your subject."), "Write a long essay.".into(), tokens)
-        };
-        for (index, engine) in engines.iter().enumerate() {
-            let (_, usage, seconds) =
-                engine.time(&request(passage.join(" "), "Summarise that.".into(), 1)).await?;
-            reading.add(index, usage.prompt_tokens, seconds);
-            // Once the prompt is cached, the time is all writing.
-            engine.time(&essay(1)).await?;
-            let (_, usage, seconds) = engine.time(&essay(OUTPUT_TOKENS)).await?;
-            writing.add(index, usage.completion_tokens, seconds);
-        }
+    let (embedder, start) = (MiniLm::load(&crp::folders::hub()).await?, Instant::now());
+    for (.., query) in CALLS.iter().cycle().take(600) {
+        embedder.embed(&[query])?;
     }
-
-    let [call, their_call] = calls.rates().map(f64::recip);
-    let ([read, their_read], [written, their_written]) = (reading.rates(), writing.rates());
-    Ok(vec![
-        Figure::new("threads", LocalModel::threads() as f64, ""),
-        Figure::new("time for a constrained call", call, "s"),
-        Figure::new("  time for Ollama's", their_call, "s"),
-        Figure::new("  time against Ollama's", call / their_call, "x").at_most(0.5),
-        Figure::new("prompt tokens a second", read, ""),
-        Figure::new("  Ollama's", their_read, ""),
-        Figure::new("  against Ollama's", read / their_read, "x").at_least(1.5),
-        Figure::new("output tokens a second", written, ""),
-        Figure::new("  Ollama's", their_written, ""),
-        Figure::new("  against Ollama's", written / their_written, "x").at_least(1.0),
-    ])
+    figures.push(
+        Figure::new("time to embed a query", (start.elapsed() / 600).as_secs_f64() * 1e3, "ms")
+            .at_most(3.0),
+    );
+    let file = ModelSource::default().gguf(&crp::folders::hub()).await?.metadata()?.len() as f64;
+    let peak = memory::peak_of(&mut super::child("engine")?)? * f64::from(1 << 20);
+    figures.push(
+        Figure::new(
+            "peak memory with the default model, beyond its file",
+            (peak - file) / 1e6,
+            "MB",
+        )
+        .at_most(600.0),
+    );
+    Ok(figures)
 }
 
-fn call(&(name, description, arguments, request): &(&str, &str, &str, &str)) -> ModelRequest {
-    let closed = |properties: serde_json::Map<String, Value>| json!({"type": "object", "required": properties.keys().collect::<Vec<_>>(), "properties": properties, "additionalProperties": false});
-    let arguments = arguments.split(' ').filter_map(|argument| argument.split_once(':'));
-    let arguments =
-        closed(arguments.map(|(name, kind)| (name.into(), json!({"type": kind}))).collect());
-    let tool =
-        json!({"name": name, "description": description, "parameters": arguments["properties"]});
-    let schema = closed(
-        [("name".into(), json!({"enum": [name]})), ("arguments".into(), arguments)]
-            .into_iter()
-            .collect(),
-    );
-    let messages = vec![
-        Message::new(Role::System, format!("{CALLING}<tools>[{tool}]</tools>")),
-        Message::new(Role::User, request),
-    ];
-    ModelRequest::new(messages, Contract::ToolCall(schema), 200)
+async fn race(engines: &Engines, file_bytes: u64) -> Result<Vec<Figure>> {
+    let singly = |requests: &[ModelRequest]| {
+        Vec::from_iter(requests.iter().map(|request| vec![request.clone()]))
+    };
+    let read = |reply: &ModelReply| Ok(reply.usage.prompt_tokens - reply.usage.cached_tokens);
+    let written = |reply: &ModelReply| Ok(reply.usage.completion_tokens);
+    let is_json = |reply: &ModelReply| {
+        serde_json::from_str::<Value>(&reply.text)
+            .map(|_| 1)
+            .with_context(|| format!("an engine wrote {:?}", reply.text))
+    };
+    let mut figures = Vec::new();
+
+    let calls = CALLS.each_ref().map(requests::call);
+    engines.warm(&calls[..1]).await?;
+    figures.extend(compared(
+        "constrained calls",
+        engines.rates(&singly(&calls[1..]), is_json).await?,
+        3.0,
+    ));
+
+    let target = if LocalModel::instructions().ends_with("vnni") { 3.5 } else { 2.0 };
+    for (tokens, rounds) in [(400, 1..4), (2000, 4..5)] {
+        let prompts = rounds.map(|round| {
+            vec![requests::passage(round, tokens, |text| engines.ours.count_tokens(text))]
+        });
+        let rates = engines.rates(&Vec::from_iter(prompts), read).await?;
+        figures.extend(compared(&format!("prompt tokens, at {tokens}"), rates, target));
+    }
+
+    // Once a prompt is cached, the time is all writing.
+    let topics = ["Lighthouses", "Glaciers", "Orchards", "Railways"];
+    engines.warm(&topics.map(|topic| requests::essay(topic, 1))).await?;
+    let essays = topics.map(|topic| requests::essay(topic, OUTPUT_TOKENS));
+    let rates = engines.rates(&singly(&essays), written).await?;
+    figures.extend(compared("output tokens, free text", rates, 1.1));
+    let bandwidth = bandwidth()?;
+    figures.push(Figure::new("  timed memory bandwidth", bandwidth / 1e9, "GB/s"));
+    figures.push(Figure::new(
+        "  timed share of it: ours, times the file's size",
+        100.0 * rates[0] * file_bytes as f64 / bandwidth,
+        "%",
+    ));
+    figures.extend(compared(
+        "output tokens, four requests at once",
+        engines.rates(&[essays.into()], written).await?,
+        1.5,
+    ));
+
+    let copied = |reply: &ModelReply| {
+        ensure!(reply.text.len() > 400, "an engine did not copy the text: {}", reply.text);
+        Ok(reply.text.len())
+    };
+    figures.extend(compared(
+        "bytes of an edit that mostly copies",
+        engines.rates(&singly(&[0, 1].map(requests::edit)), copied).await?,
+        2.0,
+    ));
+
+    let decisions = requests::decisions();
+    figures.extend(compared(
+        "yes-or-no decisions, 100 with one prefix",
+        engines.rates(&[decisions], is_json).await?,
+        3.0,
+    ));
+    Ok(figures)
+}
+
+/// The most bytes a second that the engines' threads read, in five tries. Comparing is the library's own loop, in any profile.
+fn bandwidth() -> Result<f64> {
+    const BYTES: usize = 1 << 30;
+    let mut memory = memmap2::MmapMut::map_anon(BYTES)?;
+    #[cfg(target_os = "linux")]
+    memory.advise(memmap2::Advice::HugePage).ok();
+    memory.fill(1);
+    let sweep = |_| {
+        let start = Instant::now();
+        std::thread::scope(|scope| {
+            for share in memory.chunks(BYTES.div_ceil(LocalModel::threads())) {
+                let (first, second) = share.split_at(share.len() / 2);
+                scope.spawn(move || std::hint::black_box(first.cmp(second)));
+            }
+        });
+        BYTES as f64 / start.elapsed().as_secs_f64()
+    };
+    Ok((0..5).map(sweep).fold(0.0, f64::max))
+}
+
+/// Has the default model and the embedder in one process, and reads enough frames to fill the prefix cache.
+pub async fn child() -> Result<()> {
+    let (print_peak, hub) = (memory::watch()?, crp::folders::hub());
+    let (model, embedder) =
+        (LocalModel::load(&ModelSource::default(), &hub).await?, MiniLm::load(&hub).await?);
+    for round in 0..6 {
+        let request = requests::passage(round, 900, |text| model.count_tokens(text));
+        embedder.embed(&[&request.messages[0].content])?;
+        model.complete(&request).await?;
+    }
+    print_peak();
+    Ok(())
 }

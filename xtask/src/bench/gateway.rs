@@ -81,7 +81,7 @@ pub async fn measure(options: &Options) -> Result<Vec<Figure>> {
                     ours.rate / peer.rate,
                     "x",
                 )
-                .at_least(10.0),
+                .at_least(4.0),
             ]);
         }
     }

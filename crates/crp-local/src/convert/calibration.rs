@@ -14,12 +14,13 @@ use candle_core::{
 use crp_core::{Message, Role};
 use rayon::prelude::*;
 
-use super::{Description, q4k::BLOCK, rounding, safetensors::Safetensors};
+use super::{Description, Precision, q4k::BLOCK, rounding, safetensors::Safetensors};
 use crate::{
     Progress,
     linear::Linear,
+    sequence::Sequence,
     template::ChatTemplate,
-    transformer::{Sequence, Transformer},
+    transformer::{Reading, Transformer},
     vocabulary::Vocabulary,
     weights::Weights,
 };
@@ -55,6 +56,7 @@ type Tensors = BTreeMap<String, Arc<QTensor>>;
 pub(super) fn quantise(
     folder: &Path,
     description: &Description,
+    precision: Precision,
     progress: &(dyn Fn(Progress<'_>) + Sync),
 ) -> Result<Tensors> {
     let source = Safetensors::open(folder, description)?;
@@ -65,7 +67,8 @@ pub(super) fn quantise(
         .map(|slowing| Tensor::new(&slowing[..], &Device::Cpu))
         .transpose()?;
     let (report, reports) = mpsc::channel();
-    let quantiser = Arc::new(Quantiser { source, slowing, done: Mutex::default(), report });
+    let quantiser =
+        Arc::new(Quantiser { source, slowing, precision, done: Mutex::default(), report });
     std::thread::scope(|scope| {
         scope.spawn(move || {
             let mut done = 0;
@@ -76,9 +79,12 @@ pub(super) fn quantise(
         });
         // Dropping it ends the reports.
         let quantiser = quantiser;
-        let model = Transformer::new(&header.metadata, &quantiser, &Device::Cpu)?;
-        let tokens = conversation(&header, model.vocabulary_size)?;
-        model.read(&mut Sequence::default(), &tokens, &Vec::from_iter(0..tokens.len() as u32))?;
+        let model = Transformer::new(&header.metadata, &quantiser)?;
+        let (sequence, tokens) =
+            (&mut Sequence::default(), conversation(&header, model.vocabulary_size())?);
+        if precision == Precision::Q4K {
+            model.read(&mut [Reading { sequence, scored: tokens.len(), tokens }])?;
+        }
         Ok(std::mem::take(&mut *quantiser.done.lock().unwrap_or_else(PoisonError::into_inner)))
     })
 }
@@ -101,6 +107,7 @@ fn conversation(header: &Content, vocabulary_size: usize) -> Result<Vec<u32>> {
 struct Quantiser {
     source: Safetensors,
     slowing: Option<Tensor>,
+    precision: Precision,
     done: Mutex<Tensors>,
     /// The bytes of each tensor that is done.
     report: mpsc::Sender<u64>,
@@ -132,8 +139,10 @@ impl Weights for Arc<Quantiser> {
             _ => self.source.load(name)?,
         };
         let precision = match *tensor.dims() {
-            // The vocabulary's matrices, which lose the most from rounding.
-            [_, columns] if columns % BLOCK == 0 => GgmlDType::Q6K,
+            // The vocabulary's matrices lose the most from rounding, so they never have fewer bits.
+            [_, columns] if columns % BLOCK == 0 && self.precision != Precision::Q8 => {
+                GgmlDType::Q6K
+            }
             [_, columns] if columns % 32 == 0 => GgmlDType::Q8_0,
             _ => GgmlDType::F32,
         };
@@ -142,11 +151,16 @@ impl Weights for Arc<Quantiser> {
 
     fn linear(&self, name: &str) -> Result<Linear> {
         match self.source.shape(name)[..] {
-            [_, columns] if columns % BLOCK == 0 && name.starts_with("blk.") => {
-                Ok(Linear::Calibrating(Box::new(Unrounded {
-                    quantiser: self.clone(),
-                    name: name.into(),
-                })))
+            [rows, columns]
+                if columns % BLOCK == 0
+                    && name.starts_with("blk.")
+                    && self.precision == Precision::Q4K =>
+            {
+                Ok(Linear::calibrating(
+                    rows,
+                    columns,
+                    Unrounded { quantiser: self.clone(), name: name.into() },
+                ))
             }
             _ => Linear::new(self.tensor(name)?),
         }

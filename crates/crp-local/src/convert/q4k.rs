@@ -6,9 +6,9 @@ use std::array::from_fn;
 use half::f16;
 use multiversion::multiversion;
 
-pub(crate) const BLOCK: usize = 256;
+pub(super) const BLOCK: usize = 256;
 /// `d`, `dmin`, 12 bytes of 6-bit scales and minimums, 128 bytes of nibbles.
-pub(crate) const BLOCK_BYTES: usize = 144;
+pub(super) const BLOCK_BYTES: usize = 144;
 
 /// One value for each sub-block, so that all eight are fitted at once.
 type Lanes = [f32; 8];

@@ -114,6 +114,8 @@ pub(crate) fn render(
     let messages =
         vec![Message::new(Role::System, system), Message::new(Role::User, user.join("\n\n"))];
     let mut request = ModelRequest::new(messages, contract, max_tokens);
+    let shows_tools = matches!(form, Form::Moves(_) | Form::Native(_));
+    request.standing_messages = usize::from(frame.instructions.is_empty() && !shows_tools);
     if let Form::Native(_) = form {
         request.tools =
             tools.iter().map(|tool| signature::native(tool, prose_chars)).chain(moves).collect();
@@ -127,6 +129,9 @@ pub(crate) fn teach(request: &mut ModelRequest, examples: &[(&str, &str)]) {
         [Message::new(Role::User, *shown), Message::new(Role::Assistant, *right)]
     });
     request.messages.splice(1..1, turns);
+    if request.standing_messages > 0 {
+        request.standing_messages += 2 * examples.len();
+    }
 }
 
 pub(crate) fn tokens(request: &ModelRequest, count: &dyn Fn(&str) -> usize) -> usize {

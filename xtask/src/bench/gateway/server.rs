@@ -39,7 +39,7 @@ impl Server {
         Self::start(Command::new(words.next().unwrap_or_default()).args(words), &port).await
     }
 
-    async fn start(command: &mut Command, port: &str) -> Result<Self> {
+    pub async fn start(command: &mut Command, port: &str) -> Result<Self> {
         let home = tempfile::tempdir()?;
         let process = command.env("CRP_HOME", home.path()).stdout(Stdio::null()).spawn();
         let process = process.with_context(|| format!("cannot start {command:?}"))?;

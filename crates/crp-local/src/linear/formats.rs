@@ -1,0 +1,212 @@
+//! GGUF's blocks as the kernel takes them: groups of unsigned weights, each group with a whole-number scale.
+
+use bytemuck::{cast, cast_slice, cast_slice_mut};
+use half::f16;
+
+use crate::simd::Simd;
+
+const NIBBLES: u32 = 0x0f0f_0f0f;
+
+/// One block of as many rows as there are lanes. It has the bytes that GGUF has, with a row in each lane.
+pub(super) struct Tile<'a, S: Simd> {
+    pub simd: S,
+    pub words: &'a [S::Vector],
+    /// The block's 16-bit floats, each for every row in turn.
+    pub factors: &'a [f16],
+}
+
+/// The sizes of a block.
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    pub columns: usize,
+    pub words: usize,
+    pub factors: usize,
+    /// Whether GGUF has the factors before the words.
+    pub has_factors_first: bool,
+    /// The sums that are kept with a token's values.
+    pub sums: usize,
+}
+
+impl Layout {
+    pub(super) const fn bytes(self) -> usize {
+        4 * self.words + 2 * self.factors
+    }
+
+    /// The words of one token's input to a block: its values as bytes, their sums, and their unit.
+    pub(super) const fn input_words(self) -> usize {
+        self.columns / 4 + self.sums + 1
+    }
+}
+
+pub(super) trait Format {
+    const LAYOUT: Layout;
+    /// The words of four weights in a group.
+    const GROUP_WORDS: usize;
+
+    #[inline(always)]
+    fn groups<S: Simd>() -> usize {
+        Self::LAYOUT.columns / 4 / Self::GROUP_WORDS
+    }
+
+    fn weights<S: Simd>(tile: &Tile<'_, S>, group: usize, word: usize) -> S::Vector;
+
+    fn scale<S: Simd>(tile: &Tile<'_, S>, group: usize) -> S::Vector;
+
+    /// Fills in the sums of a token's `values`.
+    fn sum<S: Simd>(values: &[u32], sums: &mut [u32]);
+
+    /// What a group's sum starts from, which makes up for its weights' being unsigned.
+    #[inline(always)]
+    fn start(sums: &[u32], group: usize) -> u32 {
+        sums[group]
+    }
+
+    /// A token's product with the block, from the `total` of its scaled groups.
+    #[inline(always)]
+    fn finish<S: Simd>(tile: &Tile<'_, S>, total: S::Vector, _sums: &[u32]) -> S::Vector {
+        tile.simd.multiply(total, tile.simd.widen(tile.factors))
+    }
+}
+
+/// A weight is `d * scale * nibble - dmin * minimum`. Without VNNI, 16 products of at most 15 × 127 fit in 16 bits.
+pub(super) struct Q4K;
+
+impl Q4K {
+    /// The six-bit scales (0) or minimums (1) of four groups, as bytes.
+    #[inline(always)]
+    fn six_bits<S: Simd>(tile: &Tile<'_, S>, which: usize, is_upper: bool) -> S::Vector {
+        let (simd, words) = (tile.simd, tile.words);
+        match is_upper {
+            false => simd.field(words[which], 0, 0x3f3f_3f3f),
+            true => simd.xor(
+                simd.field(words[2], 4 * which, NIBBLES),
+                simd.field(words[which], 2, 0x3030_3030),
+            ),
+        }
+    }
+}
+
+impl Format for Q4K {
+    const LAYOUT: Layout =
+        Layout { columns: 256, words: 35, factors: 2, has_factors_first: true, sums: 4 };
+    const GROUP_WORDS: usize = 8;
+
+    #[inline(always)]
+    fn weights<S: Simd>(tile: &Tile<'_, S>, group: usize, word: usize) -> S::Vector {
+        tile.simd.field(tile.words[3 + group / 2 * 8 + word], group % 2 * 4, NIBBLES)
+    }
+
+    #[inline(always)]
+    fn scale<S: Simd>(tile: &Tile<'_, S>, group: usize) -> S::Vector {
+        tile.simd.field(Self::six_bits(tile, 0, group >= 4), group % 4 * 8, 0xff)
+    }
+
+    /// Negated, and paired as `finish` takes the minimums.
+    #[inline(always)]
+    fn sum<S: Simd>(values: &[u32], sums: &mut [u32]) {
+        let (groups, sums) = (cast_slice::<_, [i8; 32]>(values), cast_slice_mut::<_, i16>(sums));
+        for (sum, group) in sums.iter_mut().zip([0, 2, 1, 3, 4, 6, 5, 7]) {
+            *sum = -groups[group].iter().map(|&value| i16::from(value)).sum::<i16>();
+        }
+    }
+
+    #[inline(always)]
+    fn start(_: &[u32], _: usize) -> u32 {
+        0
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd>(tile: &Tile<'_, S>, total: S::Vector, sums: &[u32]) -> S::Vector {
+        let (simd, mut offset) = (tile.simd, tile.simd.splat(0));
+        for (pair, &sums) in sums[..4].iter().enumerate() {
+            let minimums =
+                simd.field(Self::six_bits(tile, 1, pair >= 2), pair % 2 * 8, 0x00ff_00ff);
+            offset = simd.add(offset, simd.dot_halves(minimums, simd.splat(sums)));
+        }
+        let offset = simd.multiply(simd.to_floats(offset), simd.widen(&tile.factors[S::LANES..]));
+        simd.multiply_add(total, simd.widen(tile.factors), offset)
+    }
+}
+
+/// A weight is `d * scale * (six bits - 32)`. Without VNNI, 8 products of at most 32 × 127 fit in 16 bits.
+pub(super) struct Q6K;
+
+impl Format for Q6K {
+    const LAYOUT: Layout =
+        Layout { columns: 256, words: 52, factors: 1, has_factors_first: false, sums: 16 };
+    const GROUP_WORDS: usize = 4;
+
+    #[inline(always)]
+    fn weights<S: Simd>(tile: &Tile<'_, S>, group: usize, word: usize) -> S::Vector {
+        let (simd, half, quarter, word) =
+            (tile.simd, group / 8, group / 2 % 4, group % 2 * 4 + word);
+        let low =
+            simd.field(tile.words[16 * half + quarter % 2 * 8 + word], quarter / 2 * 4, NIBBLES);
+        let high = simd.field(tile.words[32 + 8 * half + word], 2 * quarter, 0x0303_0303);
+        simd.xor(low, simd.shift_left(high, 4))
+    }
+
+    #[inline(always)]
+    fn scale<S: Simd>(tile: &Tile<'_, S>, group: usize) -> S::Vector {
+        let (simd, byte) =
+            (tile.simd, tile.simd.field(tile.words[48 + group / 4], group % 4 * 8, 0xff));
+        simd.add(simd.xor(byte, simd.splat(128)), simd.splat(128u32.wrapping_neg()))
+    }
+
+    #[inline(always)]
+    fn sum<S: Simd>(values: &[u32], sums: &mut [u32]) {
+        for (sum, group) in sums.iter_mut().zip(values.as_chunks::<4>().0) {
+            *sum = multiple_of_sum::<S>(-32, group);
+        }
+    }
+}
+
+/// A weight is `d * byte`. Without VNNI that is too much for 16 bits, so its two nibbles are two groups.
+pub(super) struct Q8;
+
+impl Format for Q8 {
+    const LAYOUT: Layout =
+        Layout { columns: 32, words: 8, factors: 1, has_factors_first: true, sums: 1 };
+    const GROUP_WORDS: usize = 8;
+
+    #[inline(always)]
+    fn groups<S: Simd>() -> usize {
+        if S::HAS_VNNI { 1 } else { 2 }
+    }
+
+    #[inline(always)]
+    fn weights<S: Simd>(tile: &Tile<'_, S>, group: usize, word: usize) -> S::Vector {
+        let unsigned = tile.simd.xor(tile.words[word], tile.simd.splat(0x8080_8080));
+        if S::HAS_VNNI { unsigned } else { tile.simd.field(unsigned, 4 - 4 * group, NIBBLES) }
+    }
+
+    #[inline(always)]
+    fn scale<S: Simd>(tile: &Tile<'_, S>, group: usize) -> S::Vector {
+        tile.simd.splat(if S::HAS_VNNI || group == 1 { 1 } else { 16 })
+    }
+
+    #[inline(always)]
+    fn sum<S: Simd>(values: &[u32], sums: &mut [u32]) {
+        sums[0] = multiple_of_sum::<S>(if S::HAS_VNNI { -128 } else { -8 }, values);
+    }
+
+    #[inline(always)]
+    fn start(sums: &[u32], group: usize) -> u32 {
+        if group == 0 { sums[0] } else { 0 }
+    }
+}
+
+/// What [`Simd::dot`] would add up for `values`, if every weight were `factor`.
+#[inline(always)]
+fn multiple_of_sum<S: Simd>(factor: i16, values: &[u32]) -> u32 {
+    let mut halves = [0i16; 2];
+    for &word in values {
+        let bytes: [i8; 4] = cast(word);
+        halves[0] += i16::from(bytes[0]) + i16::from(bytes[1]);
+        halves[1] += i16::from(bytes[2]) + i16::from(bytes[3]);
+    }
+    match S::HAS_VNNI {
+        true => (i32::from(factor) * i32::from(halves[0] + halves[1])).cast_unsigned(),
+        false => cast([factor * halves[0], factor * halves[1]]),
+    }
+}
