@@ -120,6 +120,7 @@ pub async fn ask(arguments: Ask, interrupt: &Interrupt) -> Result<Exit> {
         .terms(terms)
         .until(interrupt.wait())
         .on_event(|signed: &SignedEvent| live.show(&signed.event))
+        .on_text(terminal::draft)
         .await?;
     terminal::clear_bar();
     if display.json {

@@ -181,7 +181,7 @@ impl<'a> Seat<'a> {
         terms.policy = self.client.policy().clone();
         let dispatch =
             dispatch.terms(terms).with_setup(self.setup.clone()).until(self.interrupt.wait());
-        let result = dispatch.on_event(show).await?;
+        let result = dispatch.on_event(show).on_text(terminal::draft).await?;
         let resume = format!("crp resume {}", self.session);
         show::result(
             &result,

@@ -21,6 +21,10 @@ use tracing_subscriber::{
 /// Smaller downloads are over before a bar could be read.
 const BAR_BYTES: u64 = 10_000_000;
 
+/// The most of a draft that is on screen.
+const DRAFT_LINES: usize = 8;
+const DRAFT_BYTES: usize = 600;
+
 /// The one bar or spinner on screen, with the task that it shows.
 static BAR: Mutex<Option<(String, ProgressBar)>> = Mutex::new(None);
 
@@ -118,11 +122,30 @@ pub fn clear_bar() {
 
 /// Shows that something is being waited for, until the next line is printed.
 pub fn spin(task: &str) {
-    let spinner = styled(ProgressBar::new_spinner(), "  {spinner:.dim} {msg:.dim} {elapsed:.dim}")
-        .with_message(task.to_owned());
+    let spinner = styled(
+        ProgressBar::new_spinner(),
+        "{prefix:.dim}  {spinner:.dim} {msg:.dim} {elapsed:.dim}",
+    )
+    .with_message(task.to_owned());
     clear_bar();
     spinner.enable_steady_tick(std::time::Duration::from_millis(250));
     *bar() = Some((task.into(), spinner));
+}
+
+/// Adds to the draft above the spinner, which goes with it.
+pub fn draft(piece: &str) {
+    if let Some((_, spinner)) = bar().as_ref().filter(|(_, bar)| bar.length().is_none()) {
+        let shown = spinner.prefix();
+        let text = format!(
+            "{}{}",
+            shown.strip_suffix('\n').unwrap_or(&shown),
+            inert(piece).replace('\t', " ")
+        );
+        // What scrolls off the screen could not be taken back.
+        let by_lines = text.rmatch_indices('\n').nth(DRAFT_LINES).map_or(0, |(end, _)| end + 1);
+        let by_length = text.ceil_char_boundary(text.len().saturating_sub(DRAFT_BYTES));
+        spinner.set_prefix(format!("{}\n", &text[by_lines.max(by_length)..]));
+    }
 }
 
 /// Shows how much of `task` is done.

@@ -1,6 +1,7 @@
 //! Sessions in one SQLite file, which several processes may share.
 
 mod claims;
+mod commits;
 mod deletion;
 mod write;
 
@@ -13,10 +14,10 @@ use std::{
 };
 
 use crp_core::SessionId;
-use rusqlite::{Connection, OptionalExtension, Params, TransactionBehavior, params};
+use rusqlite::{Connection, OptionalExtension, Params, params};
 use serde::de::DeserializeOwned;
 
-use self::claims::Claims;
+use self::{claims::Claims, commits::Commits};
 use crate::{
     Claim, Durability, Item, Log, Memory, Record, ScratchEntry, SessionError, SessionInfo,
     SessionStore, Slot, erasure,
@@ -41,6 +42,7 @@ const OWNERS_OF_FORMAT_1: &str = "INSERT OR IGNORE INTO slots
 pub struct SqliteSessions {
     connection: Mutex<Connection>,
     claims: Claims,
+    commits: Commits,
 }
 
 impl SqliteSessions {
@@ -79,7 +81,7 @@ impl SqliteSessions {
     fn start(path: &Path, claims: Claims) -> Result<Self, SessionError> {
         let refused = |found| SessionError::Format { found, known: Self::FORMAT };
         let connection = connect(path, Self::FORMAT).map_err(storage)?.map_err(refused)?;
-        Ok(Self { connection: Mutex::new(connection), claims })
+        Ok(Self { connection: Mutex::new(connection), claims, commits: Commits::default() })
     }
 
     fn connection(&self) -> MutexGuard<'_, Connection> {
@@ -181,20 +183,7 @@ impl SessionStore for SqliteSessions {
         records: &[Record],
         durability: Durability,
     ) -> Result<(), SessionError> {
-        let key = self.key(session)?;
-        let mut connection = self.connection();
-        let write = |connection: &mut Connection| {
-            let change = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let writer = write::Writer { connection: &change, session: key };
-            records.iter().try_for_each(|record| writer.write(record))?;
-            change.commit()
-        };
-        if durability == Durability::Process {
-            return write(&mut connection).map_err(storage);
-        }
-        connection.pragma_update(None, "synchronous", "FULL").map_err(storage)?;
-        let written = write(&mut connection);
-        written.and(connection.pragma_update(None, "synchronous", "NORMAL")).map_err(storage)
+        commits::commit(self, self.key(session)?, records, durability)
     }
 
     fn slot(&self, session: &SessionId, slot: Slot) -> Result<Option<String>, SessionError> {

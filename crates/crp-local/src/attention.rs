@@ -50,9 +50,9 @@ impl Attention<'_> {
         scores.resize(N * stride, 0.0);
 
         let rows: [&[f32]; N] = std::array::from_fn(|row| &*queries[row].1);
-        for (number, page) in pages.iter().enumerate() {
+        for number in 0..pages.len() {
             for lane in (0..PAGE).step_by(S::LANES) {
-                let keys = &page[self.layout.keys(self.head)..][..size];
+                let keys = Lines::of(pages, number, self.layout.keys(self.head), size);
                 let sums = add_products(simd, [simd.splat(0); N], rows, 0, keys, lane);
                 for (row, sums) in sums.iter().enumerate() {
                     let scores = &mut scores[row * stride + number * PAGE + lane..][..S::LANES];
@@ -70,8 +70,8 @@ impl Attention<'_> {
         for column in (0..size).step_by(S::LANES) {
             let (mut sums, line) =
                 ([simd.splat(0); N], self.layout.values(self.head) + column / PAGE * PAGE);
-            for (number, page) in pages.iter().enumerate() {
-                let values = &page[line..][..PAGE.min(end - number * PAGE)];
+            for number in 0..pages.len() {
+                let values = Lines::of(pages, number, line, PAGE.min(end - number * PAGE));
                 sums = add_products(simd, sums, rows, number * PAGE, values, column % PAGE);
             }
             for ((_, out), sums) in queries.iter_mut().zip(&sums) {
@@ -80,6 +80,20 @@ impl Attention<'_> {
             }
         }
         N
+    }
+}
+
+/// Some lines of a page, and where the next page has the same, since the processor cannot foresee that.
+struct Lines<'a> {
+    lines: &'a [Line],
+    next: *const Line,
+}
+
+impl<'a> Lines<'a> {
+    #[inline(always)]
+    fn of(pages: &'a [Arc<[Line]>], number: usize, first: usize, count: usize) -> Self {
+        let next = pages.get(number + 1).unwrap_or(&pages[0]);
+        Self { lines: &pages[number][first..][..count], next: next[first..].as_ptr() }
     }
 }
 
@@ -94,13 +108,14 @@ fn add_products<S: Simd, const N: usize>(
     mut sums: [S::Vector; N],
     mut rows: [&[f32]; N],
     start: usize,
-    lines: &[Line],
+    Lines { lines, next }: Lines<'_>,
     lane: usize,
 ) -> [S::Vector; N] {
     for row in 0..N {
         rows[row] = &rows[row][start..][..lines.len()];
     }
     for at in 0..lines.len() {
+        simd.prefetch(next.wrapping_add(at).cast());
         let line = simd.widen(&lines[at][lane..]);
         for row in 0..N {
             sums[row] = simd.multiply_add(line, simd.splat(rows[row][at].to_bits()), sums[row]);

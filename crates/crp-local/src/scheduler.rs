@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Tokens in a pass: enough to reuse each weight well, few enough that no other request waits long.
-const PASS_TOKENS: usize = 192;
+const PASS_TOKENS: usize = 256;
 /// Requests under way at once. Together their prompts must also fit the model's window, which bounds their memory.
 const MAX_ACTIVE: usize = 16;
 /// The tokens of a pass up to which guesses are added, since beyond that they are no longer almost free.
@@ -122,11 +122,13 @@ impl Scheduler {
         }
         self.active.sort_by_cached_key(Generation::unread);
         let most_guessed = (GUESSING_TOKENS / self.active.len()).saturating_sub(1);
-        let (mut readings, mut room) = (Vec::new(), PASS_TOKENS);
+        // Passes of one size, since a short last one would cost more for each token.
+        let unread: usize = self.active.iter().map(Generation::unread).sum();
+        let (mut readings, mut room) = (Vec::new(), unread.div_ceil(unread.div_ceil(PASS_TOKENS)));
         for generation in &mut self.active {
-            let reading = generation.reading(room, most_guessed);
-            room = room.saturating_sub(reading.tokens.len());
-            readings.push(reading);
+            let share = generation.unread().min(room);
+            readings.push(generation.reading(share, most_guessed));
+            room -= share;
             if room == 0 {
                 break;
             }

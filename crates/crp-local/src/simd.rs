@@ -36,6 +36,8 @@ pub(crate) trait Simd: Copy {
     /// Adds the products of each lane's four bytes. Without VNNI a lane is two wrapping sums of 16 bits, one
     /// for each pair of bytes, and a pair's products must fit in 16 bits.
     fn dot(self, sums: Self::Vector, unsigned: Self::Vector, signed: Self::Vector) -> Self::Vector;
+    /// The low 16 bits of the product of each half of a lane.
+    fn multiply_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// The sum of the products of each lane's two signed halves.
     fn dot_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
 
@@ -63,6 +65,9 @@ pub(crate) trait Kernel {
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Instructions {
     Portable,
+    /// The same, with the sums of AVX-512 and VNNI.
+    #[cfg(test)]
+    PortableVnni,
     #[cfg(target_arch = "x86_64")]
     X86(x86::Set),
 }
@@ -89,6 +94,8 @@ impl Instructions {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Portable => "portable",
+            #[cfg(test)]
+            Self::PortableVnni => "portable-vnni",
             #[cfg(target_arch = "x86_64")]
             Self::X86(set) => set.name(),
         }
@@ -96,15 +103,17 @@ impl Instructions {
 
     pub(crate) fn lanes(self) -> usize {
         match self {
-            Self::Portable => Portable::LANES,
             #[cfg(target_arch = "x86_64")]
             Self::X86(set) => set.lanes(),
+            _ => portable::LANES,
         }
     }
 
     pub(crate) fn run(self, kernel: impl Kernel) {
         match self {
-            Self::Portable => kernel.run(Portable),
+            Self::Portable => kernel.run(Portable::<false>),
+            #[cfg(test)]
+            Self::PortableVnni => kernel.run(Portable::<true>),
             #[cfg(target_arch = "x86_64")]
             Self::X86(set) => set.run(kernel),
         }

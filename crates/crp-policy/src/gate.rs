@@ -107,6 +107,11 @@ impl Gate {
         })
     }
 
+    /// Whether an answer may be shown as it is written, since nothing would then have it withheld.
+    pub fn lets_drafts_through(&self, budget: SafetyBudget) -> bool {
+        self.policy().is_empty() && budget.health() < Health::Low
+    }
+
     /// Checks that there is budget left for a run to go on.
     pub fn check_budget(&self, budget: SafetyBudget) -> Result<(), Breach> {
         if budget.circuit() == Circuit::Open {

@@ -5,8 +5,8 @@ mod ending;
 use std::{collections::BTreeMap, future::pending};
 
 use crp_core::{
-    CapabilityDescriptor, Contract, EventData, FinishReason, Halt, Health, Message, ModelRequest,
-    Role, SafetyBudget, SessionId, ToolChoice, ToolSpec, Usage, chain::SignedWindow, text,
+    CapabilityDescriptor, Contract, EventData, FinishReason, Halt, Message, ModelRequest, Role,
+    SafetyBudget, SessionId, ToolChoice, ToolSpec, Usage, chain::SignedWindow, text,
 };
 use crp_dpe::Report;
 use crp_policy::{Allowance, Terms};
@@ -145,8 +145,7 @@ impl<'a> Chat<'a> {
         });
         refusal = refusal.or(barred.filter(|_| tools.is_empty()));
         let specs = offer(&mut request, &tools);
-        let is_live =
-            tools.is_empty() && gate.policy().is_empty() && safety.budget.health() < Health::Low;
+        let is_live = tools.is_empty() && gate.lets_drafts_through(safety.budget);
         let reply = async || match listener.filter(|_| is_live) {
             Some(to) => shared.provider.stream(&request, &|text| to(session.id(), text)).await,
             None => shared.provider.complete(&request).await,

@@ -13,6 +13,8 @@ use crate::{Client, Receipt, Reviewer, agent::Bequest, worker::Start};
 
 pub(crate) type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
+pub(crate) type Listener<'a> = Box<dyn Fn(&str) + Send + Sync + 'a>;
+
 /// A request that runs when awaited.
 #[must_use = "a request does nothing until it is awaited"]
 pub struct PositionedDispatch<'a> {
@@ -20,6 +22,7 @@ pub struct PositionedDispatch<'a> {
     start: Start,
     reviewer: Arc<dyn Reviewer>,
     observer: Box<dyn FnMut(&SignedEvent) + Send + 'a>,
+    listener: Option<Listener<'a>>,
     interruption: Boxed<'a, ()>,
 }
 
@@ -36,6 +39,7 @@ impl<'a> PositionedDispatch<'a> {
             start,
             reviewer,
             observer: Box::new(|_| {}),
+            listener: None,
             interruption: Box::pin(pending()),
         }
     }
@@ -152,6 +156,12 @@ impl<'a> PositionedDispatch<'a> {
     /// Calls `observer` with each event, once it is stored.
     pub fn on_event(self, observer: impl FnMut(&SignedEvent) + Send + 'a) -> Self {
         Self { observer: Box::new(observer), ..self }
+    }
+
+    /// Calls `listener` with the model's words as it writes them. They are a draft, which is not yet checked and may
+    /// be written again: only the result is final. Under a policy, or on a low safety budget, it is not called.
+    pub fn on_text(self, listener: impl Fn(&str) + Send + Sync + 'a) -> Self {
+        Self { listener: Some(Box::new(listener)), ..self }
     }
 
     /// Ends the run as `stopped` when `interruption` completes. It can be resumed.

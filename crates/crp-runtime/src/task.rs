@@ -29,7 +29,7 @@ pub use self::result::{
 };
 use crate::{
     Client, Error,
-    dispatch::Boxed,
+    dispatch::{Boxed, Listener},
     worker::{REQUEST_CHARS, Start, blocking},
 };
 
@@ -40,6 +40,7 @@ pub struct Dispatch<'a> {
     intent: TaskIntent,
     start: Start,
     observer: Box<dyn FnMut(&SignedEvent) + Send + 'a>,
+    listener: Option<Listener<'a>>,
     interruption: Boxed<'a, ()>,
 }
 
@@ -62,6 +63,7 @@ impl Client {
             intent: intent.into(),
             start,
             observer: Box::new(|_| {}),
+            listener: None,
             interruption: Box::pin(pending()),
         }
     }
@@ -114,18 +116,25 @@ impl<'a> Dispatch<'a> {
         Self { observer: Box::new(observer), ..self }
     }
 
+    /// As [`PositionedDispatch::on_text`](crate::PositionedDispatch::on_text).
+    pub fn on_text(self, listener: impl Fn(&str) + Send + Sync + 'a) -> Self {
+        Self { listener: Some(Box::new(listener)), ..self }
+    }
+
     /// Ends as `stopped`, with the text so far, when `interruption` completes.
     pub fn until(self, interruption: impl Future<Output = ()> + Send + 'a) -> Self {
         Self { interruption: Box::pin(interruption), ..self }
     }
 
     async fn drive(self) -> Result<DispatchResult, Error> {
-        let Self { client, intent, start, mut observer, interruption } = self;
+        let Self { client, intent, start, mut observer, listener, interruption } = self;
         intent.validate()?;
         // Dropping this future drops `running`, which stops the job too.
         let ((events, mut stored), (running, stopped)) =
             (mpsc::unbounded_channel(), watch::channel(()));
+        let (drafts, mut written) = mpsc::unbounded_channel::<String>();
         let surroundings = Surroundings {
+            drafts: listener.is_some().then_some(drafts),
             knowledge: client
                 .knowledge
                 .get()
@@ -138,11 +147,21 @@ impl<'a> Dispatch<'a> {
         let job = blocking(move || {
             Job::begin(shared, &start, resources, intent, surroundings, events)?.run()
         });
+        let observe = async {
+            while let Some(event) = stored.recv().await {
+                observer(&event)
+            }
+        };
+        let listen = async {
+            while let Some((listener, text)) = listener.as_ref().zip(written.recv().await) {
+                listener(&text)
+            }
+        };
         let watch = async {
             tokio::select! {
                 biased;
                 () = async { interruption.await; drop(running); pending().await } => {}
-                () = async { while let Some(event) = stored.recv().await { observer(&event) } } => {}
+                _ = futures::future::join(observe, listen) => {}
             }
         };
         let (result, ()) = tokio::join!(job, watch);

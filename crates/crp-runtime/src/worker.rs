@@ -118,6 +118,10 @@ impl Worker {
         &self.seat.gate
     }
 
+    pub(crate) fn may_show_drafts(&self) -> bool {
+        self.seat.gate.lets_drafts_through(self.run.allowance().budget)
+    }
+
     pub(crate) fn users_words(&self) -> Arc<str> {
         self.run.mandate().into()
     }

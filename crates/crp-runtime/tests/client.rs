@@ -79,6 +79,24 @@ async fn events_are_streamed_signed_and_summed_up_in_headers() {
 }
 
 #[tokio::test]
+async fn words_are_heard_as_they_come_but_no_call_and_nothing_under_a_policy() {
+    for (policy, expected) in
+        [(Default::default(), "It is HTTPS.Hello."), ("halt-on CRITICAL".parse().unwrap(), "")]
+    {
+        let client =
+            builder(&[CALL, "It is HTTPS.", "Hello."]).policy(policy).build().await.unwrap();
+        let heard = Mutex::new(String::new());
+        let hear = |text: &str| heard.lock().unwrap().push_str(text);
+        assert_eq!(
+            client.dispatch_positioned("What is on port 443?").on_text(hear).await.unwrap().text,
+            "It is HTTPS."
+        );
+        client.dispatch("Greet me.").on_text(hear).await.unwrap();
+        assert_eq!(*heard.lock().unwrap(), expected);
+    }
+}
+
+#[tokio::test]
 async fn an_interrupted_run_keeps_its_record() {
     let client = builder(&[CALL]).build().await.unwrap();
     let called = tokio::sync::Notify::new();

@@ -1,6 +1,6 @@
 //! GGUF's blocks as the kernel takes them: groups of unsigned weights, each group with a whole-number scale.
 
-use bytemuck::{cast, cast_slice, cast_slice_mut};
+use bytemuck::{Zeroable, cast, cast_slice, cast_slice_mut};
 use half::f16;
 
 use crate::simd::Simd;
@@ -48,6 +48,12 @@ pub(super) trait Format {
         Self::LAYOUT.columns / 4 / Self::GROUP_WORDS
     }
 
+    /// Whether weights are nibbles that are [multiplied by their scales](quarter_of_product) before they are used.
+    #[inline(always)]
+    fn is_scaled<S: Simd>() -> bool {
+        false
+    }
+
     fn weights<S: Simd>(tile: &Tile<'_, S>, group: usize, word: usize) -> S::Vector;
 
     fn scale<S: Simd>(tile: &Tile<'_, S>, group: usize) -> S::Vector;
@@ -61,11 +67,26 @@ pub(super) trait Format {
         sums[group]
     }
 
+    /// What `finish` needs of a tile.
+    #[inline(always)]
+    fn finishing<S: Simd>(tile: &Tile<'_, S>) -> Finishing<S> {
+        Finishing { unit: tile.simd.widen(tile.factors), ..Finishing::zeroed() }
+    }
+
     /// A token's product with the block, from the `total` of its scaled groups.
     #[inline(always)]
-    fn finish<S: Simd>(tile: &Tile<'_, S>, total: S::Vector, _sums: &[u32]) -> S::Vector {
-        tile.simd.multiply(total, tile.simd.widen(tile.factors))
+    fn finish<S: Simd>(simd: S, with: &Finishing<S>, total: S::Vector, _sums: &[u32]) -> S::Vector {
+        simd.multiply(total, with.unit)
     }
+}
+
+#[derive(Clone, Copy, Zeroable)]
+#[zeroable(bound = "")]
+pub(super) struct Finishing<S: Simd> {
+    unit: S::Vector,
+    /// Two groups' in each.
+    minimums: [S::Vector; 4],
+    minimums_unit: S::Vector,
 }
 
 /// A weight is `d * scale * nibble - dmin * minimum`. Without VNNI, 16 products of at most 15 × 127 fit in 16 bits.
@@ -97,6 +118,11 @@ impl Format for Q4K {
     }
 
     #[inline(always)]
+    fn is_scaled<S: Simd>() -> bool {
+        S::HAS_VNNI && S::IS_WIDE
+    }
+
+    #[inline(always)]
     fn scale<S: Simd>(tile: &Tile<'_, S>, group: usize) -> S::Vector {
         tile.simd.field(Self::six_bits(tile, 0, group >= 4), group % 4 * 8, 0xff)
     }
@@ -116,15 +142,34 @@ impl Format for Q4K {
     }
 
     #[inline(always)]
-    fn finish<S: Simd>(tile: &Tile<'_, S>, total: S::Vector, sums: &[u32]) -> S::Vector {
-        let (simd, mut offset) = (tile.simd, tile.simd.splat(0));
-        for (pair, &sums) in sums[..4].iter().enumerate() {
-            let minimums =
-                simd.field(Self::six_bits(tile, 1, pair >= 2), pair % 2 * 8, 0x00ff_00ff);
+    fn finishing<S: Simd>(tile: &Tile<'_, S>) -> Finishing<S> {
+        const EVEN: u32 = 0x00ff_00ff;
+        let (simd, lower, upper) =
+            (tile.simd, Self::six_bits(tile, 1, false), Self::six_bits(tile, 1, true));
+        let times = if Self::is_scaled::<S>() { 4f32 } else { 1f32 };
+        Finishing {
+            unit: simd.multiply(simd.widen(tile.factors), simd.splat(times.to_bits())),
+            minimums: [
+                simd.field(lower, 0, EVEN),
+                simd.field(lower, 8, EVEN),
+                simd.field(upper, 0, EVEN),
+                simd.field(upper, 8, EVEN),
+            ],
+            minimums_unit: simd.widen(&tile.factors[S::LANES..]),
+        }
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd>(simd: S, with: &Finishing<S>, total: S::Vector, sums: &[u32]) -> S::Vector {
+        let mut offset = simd.splat(0);
+        for (&minimums, &sums) in with.minimums.iter().zip(&sums[..4]) {
             offset = simd.add(offset, simd.dot_halves(minimums, simd.splat(sums)));
         }
-        let offset = simd.multiply(simd.to_floats(offset), simd.widen(&tile.factors[S::LANES..]));
-        simd.multiply_add(total, simd.widen(tile.factors), offset)
+        simd.multiply_add(
+            total,
+            with.unit,
+            simd.multiply(simd.to_floats(offset), with.minimums_unit),
+        )
     }
 }
 
@@ -194,6 +239,22 @@ impl Format for Q8 {
     fn start(sums: &[u32], group: usize) -> u32 {
         if group == 0 { sums[0] } else { 0 }
     }
+}
+
+/// The bytes nearest to `nibbles * scale / 4`, for a scale of six bits.
+///
+/// Scaling each group's sum would take a sixth of the multipliers' time. This rounding instead adds about 1% to
+/// the variance of the error that a nibble already has. With AVX2 it would be slower than memory.
+#[inline(always)]
+pub(super) fn quarter_of_product<S: Simd>(
+    simd: S,
+    nibbles: S::Vector,
+    scale: S::Vector,
+) -> S::Vector {
+    // In two parts, so that no product overflows its byte. Ties go up and down in turn.
+    let whole = simd.multiply_halves(nibbles, simd.field(scale, 2, 0x000f_000f));
+    let quarters = simd.multiply_halves(nibbles, simd.field(scale, 0, 0x0003_0003));
+    simd.add(whole, simd.field(simd.add(quarters, simd.splat(0x0102_0102)), 2, NIBBLES))
 }
 
 /// What [`Simd::dot`] would add up for `values`, if every weight were `factor`.

@@ -4,14 +4,24 @@
 
 use std::marker::PhantomData;
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 
-use super::formats::{Format, Tile};
+use super::formats::{Finishing, Format, Tile, quarter_of_product};
 use crate::simd::{Kernel, Simd};
 
 /// Writing is bound by memory, so weights are fetched this many bytes before they are used.
 const PREFETCH_AHEAD: usize = 4096;
 const CACHE_LINE: usize = 64;
+
+/// Repeats `$body` for each index below a constant of at most 8. The compiler does not reliably unroll a loop with a body that large.
+macro_rules! unrolled {
+    ($index:ident < $count:expr, $body:block) => {
+        unrolled!($index < $count, $body, 0 1 2 3 4 5 6 7)
+    };
+    ($index:ident < $count:expr, $body:block, $($number:literal)+) => {
+        $(let $index: usize = $number; if $index < $count $body)+
+    };
+}
 
 /// Rounds one block of columns of every token.
 pub(super) struct Round<'a, F> {
@@ -58,40 +68,18 @@ impl<F: Format> Kernel for Multiply<'_, '_, F> {
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
         let (tokens, input_words) = (self.out.len(), F::LAYOUT.input_words());
-        // As many as have room for their sums in registers.
-        let together = if S::IS_WIDE { 6 } else { 4 };
         let mut tiles = self.tiles.chunks_exact(S::LANES * F::LAYOUT.bytes());
         let mut sums = vec![simd.splat(0); tokens];
-        let mut unpacked =
-            Unpacked::<S> { weights: [simd.splat(0); 64], scales: [simd.splat(0); 16] };
+        let mut unpacked = Unpacked::<S>::zeroed();
         for first_row in (0..self.out[0].len()).step_by(S::LANES) {
-            for (mut inputs, bytes) in
-                self.rounded.chunks_exact(tokens * input_words).zip(&mut tiles)
-            {
+            for (inputs, bytes) in self.rounded.chunks_exact(tokens * input_words).zip(&mut tiles) {
                 let (words, factors) = bytes.split_at(S::LANES * 4 * F::LAYOUT.words);
                 let tile = Tile { simd, words: cast_slice(words), factors: cast_slice(factors) };
-                let (packed, mut sums) = (Packed::<S, F>(&tile, PhantomData), &mut sums[..]);
-                if tokens >= 2 * together {
-                    unpacked.fill::<F>(&packed);
-                    while sums.len() >= together {
-                        match S::IS_WIDE {
-                            true => add_block::<S, F, 6>(&tile, &unpacked, inputs, sums),
-                            false => add_block::<S, F, 4>(&tile, &unpacked, inputs, sums),
-                        }
-                        (inputs, sums) = (&inputs[together * input_words..], &mut sums[together..]);
-                    }
-                }
-                for (inputs, sums) in
-                    inputs.chunks(together * input_words).zip(sums.chunks_mut(together))
-                {
-                    match sums.len() {
-                        1 => add_block::<S, F, 1>(&tile, &packed, inputs, sums),
-                        2 => add_block::<S, F, 2>(&tile, &packed, inputs, sums),
-                        3 => add_block::<S, F, 3>(&tile, &packed, inputs, sums),
-                        5 if S::IS_WIDE => add_block::<S, F, 5>(&tile, &packed, inputs, sums),
-                        6 if S::IS_WIDE => add_block::<S, F, 6>(&tile, &packed, inputs, sums),
-                        _ => add_block::<S, F, 4>(&tile, &packed, inputs, sums),
-                    }
+                if tokens > together::<S>() {
+                    unpacked.fill::<F>(&tile);
+                    add_block::<S, F>(simd, &unpacked, inputs, &mut sums);
+                } else {
+                    add_block::<S, F>(simd, &tile, inputs, &mut sums);
                 }
             }
             for (out, sums) in self.out.iter_mut().zip(&mut sums) {
@@ -106,117 +94,159 @@ impl<F: Format> Kernel for Multiply<'_, '_, F> {
     }
 }
 
-/// Adds a tile's product with each of the first `N` tokens to `out`.
+/// As many tokens as have room for their sums in registers.
+const fn together<S: Simd>() -> usize {
+    if S::IS_WIDE { 6 } else { 4 }
+}
+
+/// Adds a tile's product with each token to `out`.
+#[inline(always)]
+fn add_block<S: Simd, F: Format>(
+    simd: S,
+    groups: &impl Groups<S>,
+    inputs: &[u32],
+    out: &mut [S::Vector],
+) {
+    for (number, out) in out.chunks_mut(together::<S>()).enumerate() {
+        let inputs = &inputs[number * together::<S>() * F::LAYOUT.input_words()..];
+        match out.len() {
+            1 => add_for::<S, F, 1>(simd, groups, inputs, out),
+            2 => add_for::<S, F, 2>(simd, groups, inputs, out),
+            3 => add_for::<S, F, 3>(simd, groups, inputs, out),
+            5 if S::IS_WIDE => add_for::<S, F, 5>(simd, groups, inputs, out),
+            6 if S::IS_WIDE => add_for::<S, F, 6>(simd, groups, inputs, out),
+            _ => add_for::<S, F, 4>(simd, groups, inputs, out),
+        }
+    }
+}
+
+/// The same for `N` tokens.
 #[inline(always)]
 #[allow(
     clippy::needless_range_loop,
     reason = "the loops must unroll, to keep their arrays in registers"
 )]
-fn add_block<S: Simd, F: Format, const N: usize>(
-    tile: &Tile<'_, S>,
+fn add_for<S: Simd, F: Format, const N: usize>(
+    simd: S,
     groups: &impl Groups<S>,
     inputs: &[u32],
     out: &mut [S::Vector],
 ) {
-    let (simd, stride, values) = (tile.simd, F::LAYOUT.input_words(), F::LAYOUT.columns / 4);
+    let (stride, values) = (F::LAYOUT.input_words(), F::LAYOUT.columns / 4);
     let (inputs, out) = (&inputs[..N * stride], &mut out[..N]);
-    let mut totals = [simd.splat(0); N];
+    let (mut totals, is_scaled) = ([simd.splat(0); N], F::is_scaled::<S>());
     for group in 0..F::groups::<S>() {
-        groups.prefetch(group);
+        groups.prefetch::<F>(group);
         let mut sums = [simd.splat(0); N];
         for token in 0..N {
-            sums[token] = simd.splat(F::start(&inputs[token * stride + values..], group));
+            let start = simd.splat(F::start(&inputs[token * stride + values..], group));
+            sums[token] = if is_scaled { totals[token] } else { start };
         }
-        for word in 0..F::GROUP_WORDS {
-            let (weights, at) = (
-                groups.weights(group, word, F::GROUP_WORDS),
-                group * F::GROUP_WORDS % values + word,
-            );
+        let (scale, first) = (groups.scale::<F>(group), group * F::GROUP_WORDS % values);
+        unrolled!(word < F::GROUP_WORDS, {
+            let weights = groups.weights::<F>(group, word, scale);
             for token in 0..N {
-                sums[token] =
-                    simd.dot(sums[token], weights, simd.splat(inputs[token * stride + at]));
+                sums[token] = simd.dot(
+                    sums[token],
+                    weights,
+                    simd.splat(inputs[token * stride + first + word]),
+                );
             }
-        }
-        let scale = groups.scale(group);
+        });
         for token in 0..N {
-            // With VNNI the integer multipliers are the bottleneck, so scaling is left to those for floats.
             totals[token] = match S::HAS_VNNI {
+                true if is_scaled => sums[token],
                 true => simd.multiply_add(simd.to_floats(sums[token]), scale, totals[token]),
                 false => simd.add(totals[token], simd.dot_halves(sums[token], scale)),
             };
         }
     }
-    for token in 0..N {
-        let total = if S::HAS_VNNI { totals[token] } else { simd.to_floats(totals[token]) };
-        let product = F::finish(tile, total, &inputs[token * stride + values..]);
-        out[token] =
-            simd.multiply_add(product, simd.splat(inputs[token * stride + stride - 1]), out[token]);
-    }
+    let finishing = groups.finishing::<F>();
+    unrolled!(token < N, {
+        let (inputs, total) = (&inputs[token * stride..][..stride], totals[token % N]);
+        let total = if S::HAS_VNNI && !is_scaled { total } else { simd.to_floats(total) };
+        let product = F::finish(simd, &finishing, total, &inputs[values..]);
+        out[token] = simd.multiply_add(product, simd.splat(inputs[stride - 1]), out[token]);
+    });
 }
 
 /// A tile's groups as the instructions take them.
 trait Groups<S: Simd> {
-    fn weights(&self, group: usize, word: usize, group_words: usize) -> S::Vector;
-    fn scale(&self, group: usize) -> S::Vector;
-    fn prefetch(&self, _group: usize) {}
+    fn weights<F: Format>(&self, group: usize, word: usize, scale: S::Vector) -> S::Vector;
+    fn scale<F: Format>(&self, group: usize) -> S::Vector;
+    fn finishing<F: Format>(&self) -> Finishing<S>;
+    fn prefetch<F: Format>(&self, _group: usize) {}
 }
 
 /// For a few tokens, weights are unpacked as they are used.
-struct Packed<'a, S: Simd, F>(&'a Tile<'a, S>, PhantomData<F>);
-
-impl<S: Simd, F: Format> Groups<S> for Packed<'_, S, F> {
+impl<S: Simd> Groups<S> for Tile<'_, S> {
     #[inline(always)]
-    fn weights(&self, group: usize, word: usize, _: usize) -> S::Vector {
-        F::weights(self.0, group, word)
+    fn weights<F: Format>(&self, group: usize, word: usize, scale: S::Vector) -> S::Vector {
+        let weights = F::weights(self, group, word);
+        if F::is_scaled::<S>() { quarter_of_product(self.simd, weights, scale) } else { weights }
     }
 
     #[inline(always)]
-    fn scale(&self, group: usize) -> S::Vector {
-        let (simd, scale) = (self.0.simd, F::scale(self.0, group));
-        match S::HAS_VNNI {
+    fn scale<F: Format>(&self, group: usize) -> S::Vector {
+        let (simd, scale) = (self.simd, F::scale(self, group));
+        match S::HAS_VNNI && !F::is_scaled::<S>() {
             true => simd.to_floats(scale),
             false => simd.xor(simd.field(scale, 0, 0xffff), simd.shift_left(scale, 16)),
         }
     }
 
     #[inline(always)]
-    fn prefetch(&self, group: usize) {
+    fn finishing<F: Format>(&self) -> Finishing<S> {
+        F::finishing(self)
+    }
+
+    #[inline(always)]
+    fn prefetch<F: Format>(&self, group: usize) {
         let lines = (S::LANES * F::LAYOUT.bytes()).div_ceil(CACHE_LINE * F::groups::<S>());
-        let ahead = self.0.words.as_ptr().cast::<u8>().wrapping_add(PREFETCH_AHEAD);
+        let ahead = self.words.as_ptr().cast::<u8>().wrapping_add(PREFETCH_AHEAD);
         for line in 0..lines {
-            self.0.simd.prefetch(ahead.wrapping_add((group * lines + line) * CACHE_LINE));
+            self.simd.prefetch(ahead.wrapping_add((group * lines + line) * CACHE_LINE));
         }
     }
 }
 
 /// For many, they are unpacked once, into the first-level cache.
+#[derive(Zeroable)]
+#[zeroable(bound = "")]
 struct Unpacked<S: Simd> {
     weights: [S::Vector; 64],
     scales: [S::Vector; 16],
+    finishing: Finishing<S>,
 }
 
 impl<S: Simd> Unpacked<S> {
     #[inline(always)]
-    fn fill<F: Format>(&mut self, packed: &Packed<'_, S, F>) {
+    fn fill<F: Format>(&mut self, tile: &Tile<'_, S>) {
+        self.finishing = F::finishing(tile);
         for group in 0..F::groups::<S>() {
-            packed.prefetch(group);
-            for word in 0..F::GROUP_WORDS {
-                self.weights[group * F::GROUP_WORDS + word] =
-                    packed.weights(group, word, F::GROUP_WORDS);
-            }
-            self.scales[group] = packed.scale(group);
+            tile.prefetch::<F>(group);
+            let scale = tile.scale::<F>(group);
+            self.scales[group] = scale;
+            unrolled!(word < F::GROUP_WORDS, {
+                self.weights[group * F::GROUP_WORDS + word] = tile.weights::<F>(group, word, scale);
+            });
         }
     }
 }
 
 impl<S: Simd> Groups<S> for Unpacked<S> {
     #[inline(always)]
-    fn weights(&self, group: usize, word: usize, group_words: usize) -> S::Vector {
-        self.weights[group * group_words + word]
+    fn weights<F: Format>(&self, group: usize, word: usize, _: S::Vector) -> S::Vector {
+        self.weights[group * F::GROUP_WORDS + word]
     }
 
     #[inline(always)]
-    fn scale(&self, group: usize) -> S::Vector {
+    fn scale<F: Format>(&self, group: usize) -> S::Vector {
         self.scales[group]
+    }
+
+    #[inline(always)]
+    fn finishing<F: Format>(&self) -> Finishing<S> {
+        self.finishing
     }
 }

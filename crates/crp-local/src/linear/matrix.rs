@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Each thread takes about this many bands of rows, so that all end together.
-const BANDS_PER_THREAD: usize = 8;
+const BANDS_PER_THREAD: usize = 12;
 /// Fewer values than this are rounded sooner than other threads could begin.
 const VALUES_WORTH_SHARING: usize = 1 << 15;
 
@@ -192,11 +192,18 @@ mod tests {
             let weight = QTensor::quantize(weight, kind).unwrap();
             let exact =
                 input.matmul(&weight.dequantize(&Device::Cpu).unwrap().t().unwrap()).unwrap();
-            let portable = product(&repacked(&weight, Instructions::Portable), &flat(input));
-            assert!(distance(&portable, &flat(&exact)) < 0.01, "{kind:?}");
+            let [scaled, plain] = [Instructions::PortableVnni, Instructions::Portable]
+                .map(|portable| product(&repacked(&weight, portable), &flat(input)));
+            assert!(
+                distance(&scaled, &flat(&exact)).max(distance(&plain, &flat(&exact))) < 0.015,
+                "{kind:?}"
+            );
             for set in Instructions::available() {
-                let found = product(&repacked(&weight, set), &flat(input));
-                assert!(distance(&found, &portable) < 1e-5, "{kind:?} on {set:?}");
+                let portable = if set.name() == "avx512-vnni" { &scaled } else { &plain };
+                assert!(
+                    distance(&product(&repacked(&weight, set), &flat(input)), portable) < 1e-5,
+                    "{kind:?} on {set:?}"
+                );
             }
         }
     }

@@ -7,16 +7,16 @@ use half::{f16, slice::HalfFloatSliceExt};
 
 use super::Simd;
 
-const LANES: usize = 16;
+pub(super) const LANES: usize = 16;
 type Vector = [u32; LANES];
 
 #[derive(Clone, Copy)]
-pub(super) struct Portable;
+pub(super) struct Portable<const VNNI: bool>;
 
-impl Simd for Portable {
+impl<const VNNI: bool> Simd for Portable<VNNI> {
     const LANES: usize = LANES;
-    const IS_WIDE: bool = false;
-    const HAS_VNNI: bool = true;
+    const IS_WIDE: bool = VNNI;
+    const HAS_VNNI: bool = VNNI;
     type Vector = Vector;
 
     fn splat(self, bits: u32) -> Vector {
@@ -46,9 +46,20 @@ impl Simd for Portable {
     fn dot(self, sums: Vector, unsigned: Vector, signed: Vector) -> Vector {
         from_fn(|lane| {
             let (a, b): ([u8; 4], [i8; 4]) = (cast(unsigned[lane]), cast(signed[lane]));
-            let products = a.into_iter().zip(b).map(|(a, b)| i32::from(a) * i32::from(b));
-            sums[lane].wrapping_add_signed(products.sum())
+            let pairs = [0, 2].map(|at| {
+                i32::from(a[at]) * i32::from(b[at]) + i32::from(a[at + 1]) * i32::from(b[at + 1])
+            });
+            let halves: [i16; 2] = cast(sums[lane]);
+            match VNNI {
+                true => sums[lane].wrapping_add_signed(pairs[0] + pairs[1]),
+                false => cast([0, 1].map(|half| halves[half].wrapping_add(pairs[half] as i16))),
+            }
         })
+    }
+
+    fn multiply_halves(self, a: Vector, b: Vector) -> Vector {
+        let [a, b]: [[u16; 2 * LANES]; 2] = cast([a, b]);
+        cast::<[u16; 2 * LANES], _>(from_fn(|half| a[half].wrapping_mul(b[half])))
     }
 
     fn dot_halves(self, a: Vector, b: Vector) -> Vector {

@@ -96,7 +96,7 @@ macro_rules! width {
     (
         $name:ident, $pair:ident, $register:ty, $lanes:literal, $feature:literal, $class:ident;
         $splat:ident, $and:ident, $xor:ident, $add:ident, $left:ident, $right:ident,
-        $dot:ident, $dot_bytes:ident, $add_halves:ident, $dot_halves:ident,
+        $dot:ident, $dot_bytes:ident, $add_halves:ident, $multiply_halves:ident, $dot_halves:ident,
         $to_floats:ident, $widen:ident, $multiply:ident, $multiply_add:ident, $as_floats:ident, $as_bits:ident
     ) => {
         #[derive(Clone, Copy)]
@@ -167,6 +167,11 @@ macro_rules! width {
             }
 
             #[inline(always)]
+            fn multiply_halves(self, a: $pair, b: $pair) -> $pair {
+                on_both!($pair, a, b => $multiply_halves(a, b))
+            }
+
+            #[inline(always)]
             fn dot_halves(self, a: $pair, b: $pair) -> $pair {
                 on_both!($pair, a, b => $dot_halves(a, b))
             }
@@ -204,13 +209,13 @@ macro_rules! width {
 width!(
     Avx2, Pair256, __m256i, 16, "avx2", ymm_reg;
     _mm256_set1_epi32, _mm256_and_si256, _mm256_xor_si256, _mm256_add_epi32, _mm256_sllv_epi32, _mm256_srlv_epi32,
-    _mm256_dpbusd_avx_epi32, _mm256_maddubs_epi16, _mm256_add_epi16, _mm256_madd_epi16,
+    _mm256_dpbusd_avx_epi32, _mm256_maddubs_epi16, _mm256_add_epi16, _mm256_mullo_epi16, _mm256_madd_epi16,
     _mm256_cvtepi32_ps, _mm256_cvtph_ps, _mm256_mul_ps, _mm256_fmadd_ps, _mm256_castsi256_ps, _mm256_castps_si256
 );
 
 width!(
     Avx512, Pair512, __m512i, 32, "avx512f", zmm_reg;
     _mm512_set1_epi32, _mm512_and_si512, _mm512_xor_si512, _mm512_add_epi32, _mm512_sllv_epi32, _mm512_srlv_epi32,
-    _mm512_dpbusd_epi32, _mm512_maddubs_epi16, _mm512_add_epi16, _mm512_madd_epi16,
+    _mm512_dpbusd_epi32, _mm512_maddubs_epi16, _mm512_add_epi16, _mm512_mullo_epi16, _mm512_madd_epi16,
     _mm512_cvtepi32_ps, _mm512_cvtph_ps, _mm512_mul_ps, _mm512_fmadd_ps, _mm512_castsi512_ps, _mm512_castps_si512
 );

@@ -1,18 +1,18 @@
 //! The driver: does what a run asks.
 
-use super::{Boxed, PositionedDispatch};
+use super::{Boxed, Listener, PositionedDispatch};
 use crate::{
     Client, Error, Reviewer, RunResult, reviewer,
     worker::{Feed, Worker, blocking},
 };
-use crp_core::ProviderError;
+use crp_core::{Contract, ModelReply, ModelRequest, ProviderError};
 use crp_policy::{AuthorizedCall, Checkpoint, Resolution};
 use crp_stl::{Input, Step};
 use std::sync::Arc;
 
 impl PositionedDispatch<'_> {
     async fn drive(self) -> Result<RunResult, Error> {
-        let Self { client, mut start, reviewer, mut observer, interruption } = self;
+        let Self { client, mut start, reviewer, mut observer, listener, interruption } = self;
         start.approves_in_advance = reviewer.approves_in_advance();
         #[cfg(feature = "mcp")]
         {
@@ -62,7 +62,7 @@ impl PositionedDispatch<'_> {
                 }
                 (step, _) => tokio::select! {
                     biased;
-                    fed = client.perform(step, &worker, &reviewer) => fed,
+                    fed = client.perform(step, &worker, &reviewer, listener.as_ref()) => fed,
                     input = &mut cut => {
                         is_cut = true;
                         vec![input.into()]
@@ -111,14 +111,15 @@ impl Client {
         step: Step,
         worker: &Worker,
         reviewer: &Arc<dyn Reviewer>,
+        listener: Option<&Listener<'_>>,
     ) -> Vec<Feed> {
-        let toolbox = self.toolbox();
+        let (toolbox, listener) = (self.toolbox(), listener.filter(|_| worker.may_show_drafts()));
         let input = match step {
             Step::Select(query) => {
                 let selected = self.shared.catalogue.clone().select(query, worker.gate().clone());
                 Some(selected.await.map_or_else(failure, Input::Selection))
             }
-            Step::Generate(request) => Some(match self.shared.provider.complete(&request).await {
+            Step::Generate(request) => Some(match self.generate(&request, listener).await {
                 Ok(reply) => Input::Reply(reply),
                 Err(ProviderError::BadReply { fault, reply }) => Input::BadReply(*reply, fault),
                 Err(error) => failure(error),
@@ -139,6 +140,17 @@ impl Client {
             Step::Consult(_) | Step::Finish => None,
         };
         input.into_iter().map(Feed::from).collect()
+    }
+
+    async fn generate(
+        &self,
+        request: &ModelRequest,
+        listener: Option<&Listener<'_>>,
+    ) -> Result<ModelReply, ProviderError> {
+        match listener.filter(|_| request.contract == Contract::Text && request.tools.is_empty()) {
+            Some(listener) => self.shared.provider.stream(request, listener).await,
+            None => self.shared.provider.complete(request).await,
+        }
     }
 
     /// The tools are common to all tenants, so none may say what they do.

@@ -29,6 +29,8 @@ pub(super) struct Surroundings {
     pub knowledge: Option<Knowledge>,
     pub reviewer: Arc<dyn Reviewer>,
     pub waiter: Waiter,
+    /// Where the model's words go as they come, if anybody listens.
+    pub drafts: Option<UnboundedSender<String>>,
 }
 
 #[derive(Clone)]

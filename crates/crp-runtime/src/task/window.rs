@@ -53,7 +53,19 @@ impl Job {
         let clause = text::one_line(cue.section.as_deref().unwrap_or(task), 200);
         self.trail.record([EventData::OperationPositioned { clause }, output.event()])?;
         let (provider, asked) = (self.trail.seat.shared.provider.clone(), Instant::now());
-        let reply = self.around.waiter.on(provider.complete(&request)).ok_or(Cut::Interrupted)?;
+        let (seat, waiter) = (&self.trail.seat, &self.around.waiter);
+        let reply = match self
+            .around
+            .drafts
+            .as_ref()
+            .filter(|_| seat.gate.lets_drafts_through(seat.safety.budget))
+        {
+            Some(drafts) => {
+                waiter.on(provider.stream(&request, &|text| drop(drafts.send(text.into()))))
+            }
+            None => waiter.on(provider.complete(&request)),
+        };
+        let reply = reply.ok_or(Cut::Interrupted)?;
         let reply = reply.map_err(|error| Cut::Failed(error.to_string()))?;
         self.telemetry
             .runtime_seconds
