@@ -15,7 +15,7 @@ pub(crate) struct Attention<'a> {
     pub pages: &'a [Arc<[Line]>],
     pub layout: PageLayout,
     pub head: usize,
-    /// Each query's position, which never falls, and the query itself, already scaled. Its result replaces it.
+    /// Each query's position, which never falls, and the query itself. Its result replaces it.
     pub queries: Vec<(usize, &'a mut [f32])>,
 }
 
@@ -48,6 +48,10 @@ impl Attention<'_> {
         // An odd number of cache lines, so that the rows do not compete for one set of the cache.
         let (pages, stride) = (&self.pages[..end.div_ceil(PAGE)], end.next_multiple_of(PAGE) + 16);
         scores.resize(N * stride, 0.0);
+        let scale = (size as f32).sqrt().recip();
+        queries
+            .iter_mut()
+            .for_each(|(_, query)| query.iter_mut().for_each(|value| *value *= scale));
 
         let rows: [&[f32]; N] = std::array::from_fn(|row| &*queries[row].1);
         for number in 0..pages.len() {
@@ -145,7 +149,12 @@ mod tests {
         let expected = Vec::from_iter((0..15).flat_map(|row| {
             let [keys, values] = [&keys, &values].map(|all| all.narrow(0, 0, 55 + row).unwrap());
             let scores = queries.narrow(0, row, 1).unwrap().matmul(&keys.t().unwrap()).unwrap();
-            flat(&candle_nn::ops::softmax_last_dim(&scores).unwrap().matmul(&values).unwrap())
+            flat(
+                &candle_nn::ops::softmax_last_dim(&(scores / 40f64.sqrt()).unwrap())
+                    .unwrap()
+                    .matmul(&values)
+                    .unwrap(),
+            )
         }));
         for set in Instructions::available() {
             let mut found = flat(&queries);

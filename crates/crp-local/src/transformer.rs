@@ -18,8 +18,8 @@ use crate::{
 
 /// The tokens whose attention a thread takes at once.
 const TOKENS_ATTENDED: usize = 8;
-/// The same for the values of the feed-forward gate.
-const VALUES_GATED: usize = 16_384;
+/// The same for the values of any other step between products.
+const VALUES_AT_ONCE: usize = 16_384;
 
 pub(crate) struct Transformer {
     pub architecture: Architecture,
@@ -140,65 +140,77 @@ impl Transformer {
         let tokens = Vec::from_iter(readings.iter().flat_map(|reading| &reading.tokens).copied());
         let mut hidden = self.embedding.embed(&tokens)?;
 
-        let ([mut normed, mut change, mut gate, mut up], mut projected): ([_; 4], [_; 3]) =
-            Default::default();
+        let mut change = vec![0.0; hidden.len()];
+        let ([mut gate, mut up], mut projected): ([_; 2], [_; 3]) = Default::default();
         for (index, layer) in self.layers.iter().enumerate() {
-            self.normalise(&hidden, &layer.attention_norm, &mut normed);
+            self.add_and_normalise(&mut hidden, &mut change, &layer.attention_norm);
             for (heads, out) in layer.query_key_value.iter().zip(&mut projected) {
-                heads.apply(&normed, out, self.architecture.epsilon)?;
+                heads.apply(&change, out, self.architecture.epsilon)?;
             }
             if layer.has_positions {
                 projected[..2].iter_mut().for_each(|heads| self.rotate(heads, &rotations));
             }
             self.attend(index, readings, &mut projected);
             layer.attention_output.apply(&projected[0], &mut change)?;
-            add(&mut hidden, &change);
             // The rest of the last layer feeds nothing but the logits.
             if index + 1 == self.layers.len() {
-                hidden = scored_rows(readings, &hidden, self.embedding.columns);
+                [hidden, change] = [hidden, change]
+                    .map(|rows| scored_rows(readings, &rows, self.embedding.columns));
             }
-            self.normalise(&hidden, &layer.feed_forward_norm, &mut normed);
-            layer.gate.apply(&normed, &mut gate)?;
-            layer.up.apply(&normed, &mut up)?;
-            for_each_chunk(&mut gate, VALUES_GATED, |number, gate| {
-                silu_times(gate, &up[number * VALUES_GATED..])
+            self.add_and_normalise(&mut hidden, &mut change, &layer.feed_forward_norm);
+            layer.gate.apply(&change, &mut gate)?;
+            layer.up.apply(&change, &mut up)?;
+            for_each_chunk(&mut gate, VALUES_AT_ONCE, |number, gate| {
+                silu_times(gate, &up[number * VALUES_AT_ONCE..])
             });
             layer.down.apply(&gate, &mut change)?;
-            add(&mut hidden, &change);
         }
-        self.normalise(&hidden, &self.output_norm, &mut normed);
-        self.output.apply(&normed, &mut change)?;
+        let mut logits = Vec::new();
+        self.add_and_normalise(&mut hidden, &mut change, &self.output_norm);
+        self.output.apply(&change, &mut logits)?;
         readings.iter_mut().for_each(|reading| reading.sequence.tokens.extend(&reading.tokens));
-        Ok(change)
+        Ok(logits)
     }
 
-    fn normalise(&self, rows: &[f32], weights: &[f32], out: &mut Vec<f32>) {
-        rows.clone_into(out);
-        normalise(out, weights, self.architecture.epsilon);
+    /// Adds `change` to `hidden`, and replaces it by the normalised sum.
+    fn add_and_normalise(&self, hidden: &mut [f32], change: &mut [f32], weights: &[f32]) {
+        let size = VALUES_AT_ONCE.next_multiple_of(weights.len());
+        let mut parts = Vec::from_iter(hidden.chunks_mut(size).zip(change.chunks_mut(size)));
+        for_each_chunk(&mut parts, 1, |_, part| {
+            let (hidden, change) = &mut part[0];
+            add(hidden, change);
+            change.copy_from_slice(hidden);
+            normalise(change, weights, self.architecture.epsilon);
+        });
     }
 
     /// `rotations` has a sine and a cosine for each pair of a head, for each token.
     fn rotate(&self, heads: &mut [f32], rotations: &[(f32, f32)]) {
-        let (size, tokens) =
-            (self.architecture.head_size, rotations.chunks(self.frequencies.len()));
-        for (token, rotations) in heads.chunks_mut(heads.len() / tokens.len()).zip(tokens) {
+        let (size, pairs) = (self.architecture.head_size, self.frequencies.len());
+        let width = heads.len() / (rotations.len() / pairs);
+        let tokens = VALUES_AT_ONCE.div_ceil(width);
+        for_each_chunk(heads, tokens * width, |number, heads| {
             let turn = |((a, b), (sin, cos)): ((&mut f32, &mut f32), &(f32, f32))| {
                 (*a, *b) = (*a * cos - *b * sin, *a * sin + *b * cos)
             };
-            for head in token.chunks_mut(size) {
-                if self.architecture.rotates_neighbours {
-                    head.as_chunks_mut()
-                        .0
-                        .iter_mut()
-                        .map(|[a, b]| (a, b))
-                        .zip(rotations)
-                        .for_each(turn);
-                } else {
-                    let (first, second) = head.split_at_mut(size / 2);
-                    first.iter_mut().zip(second).zip(rotations).for_each(turn);
+            for (token, rotations) in
+                heads.chunks_mut(width).zip(rotations.chunks(pairs).skip(number * tokens))
+            {
+                for head in token.chunks_mut(size) {
+                    if self.architecture.rotates_neighbours {
+                        head.as_chunks_mut()
+                            .0
+                            .iter_mut()
+                            .map(|[a, b]| (a, b))
+                            .zip(rotations)
+                            .for_each(turn);
+                    } else {
+                        let (first, second) = head.split_at_mut(size / 2);
+                        first.iter_mut().zip(second).zip(rotations).for_each(turn);
+                    }
                 }
             }
-        }
+        });
     }
 
     /// Stores the keys and values, and replaces each query by what it attends to.
@@ -210,9 +222,7 @@ impl Transformer {
     ) {
         let (Architecture { heads, kv_heads, head_size, .. }, layout) =
             (&self.architecture, self.page_layout());
-        let (own_heads, scale) =
-            (layer * kv_heads..(layer + 1) * kv_heads, (*head_size as f32).sqrt().recip());
-        queries.iter_mut().for_each(|value| *value *= scale);
+        let own_heads = layer * kv_heads..(layer + 1) * kv_heads;
         let mut entries = keys.chunks(*head_size).zip(values.chunks(*head_size));
         let (mut queries, mut parts) = (queries.chunks_mut(*head_size), Vec::new());
         for Reading { sequence, tokens, .. } in readings {

@@ -159,7 +159,8 @@ impl<'a> PositionedDispatch<'a> {
     }
 
     /// Calls `listener` with the model's words as it writes them. They are a draft, which is not yet checked and may
-    /// be written again: only the result is final. Under a policy, or on a low safety budget, it is not called.
+    /// be written again: only the result is final. It is not called under a policy, on a low safety budget, or for a
+    /// reply that could be a call.
     pub fn on_text(self, listener: impl Fn(&str) + Send + Sync + 'a) -> Self {
         Self { listener: Some(Box::new(listener)), ..self }
     }

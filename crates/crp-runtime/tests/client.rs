@@ -83,8 +83,12 @@ async fn words_are_heard_as_they_come_but_no_call_and_nothing_under_a_policy() {
     for (policy, expected) in
         [(Default::default(), "It is HTTPS.Hello."), ("halt-on CRITICAL".parse().unwrap(), "")]
     {
-        let client =
-            builder(&[CALL, "It is HTTPS.", "Hello."]).policy(policy).build().await.unwrap();
+        let client = builder(&[CALL, "It is HTTPS.", "Hello."])
+            .policy(policy)
+            .profile(crp::protocol::CapabilityProfile::SmallLocal)
+            .build()
+            .await
+            .unwrap();
         let heard = Mutex::new(String::new());
         let hear = |text: &str| heard.lock().unwrap().push_str(text);
         assert_eq!(

@@ -3,7 +3,7 @@
 mod llama;
 mod requests;
 
-use std::{path::PathBuf, time::Instant};
+use std::{hint::black_box, path::PathBuf, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -186,23 +186,24 @@ async fn race(engines: &Engines, file_bytes: u64) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
-/// The bytes a second that the engines' threads read, as a mean of twenty sweeps. Comparing is the library's own loop, in any profile.
+/// The bytes a second that the engines' threads read. Comparing is the library's own loop, in any profile.
 fn bandwidth() -> Result<f64> {
     const BYTES: usize = 1 << 30;
+    const SWEEPS: u32 = 100;
     let mut memory = memmap2::MmapMut::map_anon(BYTES)?;
     #[cfg(target_os = "linux")]
     memory.advise(memmap2::Advice::HugePage).ok();
     memory.fill(1);
     let start = Instant::now();
-    for _ in 0..20 {
-        std::thread::scope(|scope| {
-            for share in memory.chunks(BYTES.div_ceil(LocalModel::threads())) {
-                let (first, second) = share.split_at(share.len() / 2);
-                scope.spawn(move || std::hint::black_box(first.cmp(second)));
-            }
-        });
-    }
-    Ok(20.0 * BYTES as f64 / start.elapsed().as_secs_f64())
+    std::thread::scope(|scope| {
+        for share in memory.chunks(BYTES.div_ceil(LocalModel::threads())) {
+            let (first, second) = share.split_at(share.len() / 2);
+            scope.spawn(move || {
+                (0..SWEEPS).for_each(|_| _ = black_box(black_box(first).cmp(second)))
+            });
+        }
+    });
+    Ok(f64::from(SWEEPS) * BYTES as f64 / start.elapsed().as_secs_f64())
 }
 
 /// Has the default model and the embedder in one process, and reads enough frames to fill the prefix cache.

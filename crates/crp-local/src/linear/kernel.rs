@@ -4,7 +4,7 @@
 
 use std::marker::PhantomData;
 
-use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
+use bytemuck::{Zeroable, bytes_of, cast_slice, cast_slice_mut};
 
 use super::formats::{Finishing, Format, Tile, quarter_of_product};
 use crate::simd::{Kernel, Simd};
@@ -71,10 +71,18 @@ impl<F: Format> Kernel for Multiply<'_, '_, F> {
         let mut tiles = self.tiles.chunks_exact(S::LANES * F::LAYOUT.bytes());
         let mut sums = vec![simd.splat(0); tokens];
         let mut unpacked = Unpacked::<S>::zeroed();
+        let tokens_a_block = tokens.div_ceil(self.rounded.len() / (tokens * input_words));
         for first_row in (0..self.out[0].len()).step_by(S::LANES) {
+            let mut unfetched = self.out.iter();
             for (inputs, bytes) in self.rounded.chunks_exact(tokens * input_words).zip(&mut tiles) {
                 let (words, factors) = bytes.split_at(S::LANES * 4 * F::LAYOUT.words);
                 let tile = Tile { simd, words: cast_slice(words), factors: cast_slice(factors) };
+                // Each token's outputs are far from the next one's, and would all be waited for at the end.
+                for out in unfetched.by_ref().take(tokens_a_block) {
+                    for lane in (0..=S::LANES).step_by(CACHE_LINE / size_of::<f32>()) {
+                        simd.prefetch(out.as_ptr().wrapping_add(first_row + lane).cast());
+                    }
+                }
                 if tokens > together::<S>() {
                     unpacked.fill::<F>(&tile);
                     add_block::<S, F>(simd, &unpacked, inputs, &mut sums);
@@ -83,8 +91,9 @@ impl<F: Format> Kernel for Multiply<'_, '_, F> {
                 }
             }
             for (out, sums) in self.out.iter_mut().zip(&mut sums) {
-                let (out, floats) = (&mut out[first_row..], cast_slice(std::slice::from_ref(sums)));
-                match out.get_mut(..S::LANES) {
+                let (out, floats): (&mut [u8], _) =
+                    (cast_slice_mut(&mut out[first_row..]), bytes_of(sums));
+                match out.get_mut(..size_of::<S::Vector>()) {
                     Some(whole) => whole.copy_from_slice(floats),
                     None => out.copy_from_slice(&floats[..out.len()]),
                 }

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Each thread takes about this many bands of rows, so that all end together.
-const BANDS_PER_THREAD: usize = 12;
+const BANDS_PER_THREAD: usize = 16;
 /// Fewer values than this are rounded sooner than other threads could begin.
 const VALUES_WORTH_SHARING: usize = 1 << 15;
 
@@ -150,8 +150,11 @@ impl Matrix {
             return;
         }
         let mut rounded = vec![0; blocks * block_words];
-        let together =
-            if input.len() < VALUES_WORTH_SHARING { blocks } else { blocks.div_ceil(threads()) };
+        let together = if input.len() < VALUES_WORTH_SHARING {
+            blocks
+        } else {
+            blocks.div_ceil(4 * threads())
+        };
         for_each_chunk(&mut rounded, together * block_words, |chunk, rounded| {
             for (block, rounded) in (chunk * together..).zip(rounded.chunks_mut(block_words)) {
                 let input = &input[block * layout.columns..];
