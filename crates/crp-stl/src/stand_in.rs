@@ -43,7 +43,7 @@ pub fn stand_in(request: &ModelRequest, next: &str) -> Option<ModelReply> {
         "mandate" => either(!changes(asked.split("\nTool:").next()?)),
         "effect" => either(changes(subject.split(':').next()?)),
         "needs" => either(!has_more_to_do),
-        "answer" if allowed["maxLength"] == 24 => json!((!has_more_to_do).then_some("it")),
+        "answer" if allowed["type"][1] == "null" => json!((!has_more_to_do).then_some("it")),
         "look_up" => call.as_deref().unwrap_or(asked).into(),
         "result" => either(subject.to_lowercase().contains("error")),
         "rest" | "check" => either(has_more_to_do),

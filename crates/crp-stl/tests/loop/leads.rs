@@ -276,3 +276,29 @@ fn counts_that_a_query_gave_for_groups_are_not_sent_back() {
     let trace = world.run("Break down our late loaves by baker, biggest first.", script);
     assert_eq!(trace.assert_status(Status::Complete).outcome.text, answer, "{}", trace.prompt(3));
 }
+
+#[test]
+fn what_a_provider_may_keep_on_disk_has_no_word_of_a_user_or_a_tool() {
+    let tools = vec![tool("zq.find_zq", "Find a zq.", SafetyClass::ReadOnly, &["zq"])];
+    let mut server = ServerInfo::new("zq");
+    server.instructions = Some("Mind the zq.".into());
+    for profile in [SmallLocal, CapableLocal, Frontier] {
+        let world = World {
+            profile,
+            servers: vec![server.clone()],
+            ..World::new(tools.clone(), "zq is here")
+        };
+        let trace = world.run(
+            "where is my zq",
+            [call("find_zq", json!({"zq": "zq"})), finish("done"), say("Here.")],
+        );
+        let mut standing = Vec::new();
+        for act in &trace.acts {
+            if let Act::Prompted(request) | Act::Decided(request) = act {
+                standing.extend(&request.messages[..request.standing_messages]);
+            }
+        }
+        assert!(standing.iter().all(|message| !message.content.contains("zq")), "{standing:?}");
+        assert!(profile != SmallLocal || standing.len() > 20);
+    }
+}

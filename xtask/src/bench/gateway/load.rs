@@ -145,7 +145,7 @@ impl Traffic {
             let request = Request { model: "mock", messages, tools: self.tools.as_deref() };
             let text =
                 self.http.post(url).bearer_auth(&*KEY).json(&request).send().await?.text().await?;
-            let message = text.parse::<Value>()?["choices"][0].get_mut("message").map(Value::take);
+            let message = text.parse::<Value>()?.pointer_mut("/choices/0/message").map(Value::take);
             let message = message.with_context(|| text.clone())?;
             tally.mixed += u64::from(MARKER.captures_iter(&text).any(|marker| marker[1] != own));
             ensure!(text.contains(expected), "{expected} is not in {text}");

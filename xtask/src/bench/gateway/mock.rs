@@ -12,6 +12,7 @@ use axum::{
     routing::{get, post},
     serve::ListenerExt,
 };
+use crp::protocol::{Contract, Message, ModelRequest, Role};
 use regex::Regex;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -67,7 +68,7 @@ async fn complete(State(latest): State<Latest>, Json(request): Json<Value>) -> J
     }))
 }
 
-/// A call of the first tool, whether that is offered natively or by a schema, or else words.
+/// A call of the first tool, whether that is offered natively or by a schema, or else the loop's small decision, or words.
 fn reply(request: &Value) -> Value {
     let markers = contents(request).flat_map(|text| MARKER.find_iter(text));
     let markers = Vec::from_iter(markers.map(|marker| marker.as_str()));
@@ -82,9 +83,23 @@ fn reply(request: &Value) -> Value {
         let call = json!({"id": "call_0", "type": "function", "function": function});
         return json!({"role": "assistant", "content": null, "tool_calls": [call]});
     }
+    let (call, words) = (
+        |name| json!({"name": name, "arguments": arguments}).to_string(),
+        format!("{}.", markers.join(", ")),
+    );
     let content = match offered.is_string() {
-        true => json!({"name": offered, "arguments": arguments}).to_string(),
-        false => format!("{}.", markers.join(", ")),
+        true => call(offered.clone()),
+        false if schema.is_object() => {
+            let asks = |key: &str| schema["properties"].get(key).is_some();
+            let shelf = markers.last().map(|parcel| parcel.replace('P', "S")).unwrap_or_default();
+            let needs_a_call = ["needs", "app", "tool"].into_iter().any(asks)
+                || asks("answer") && !markers.contains(&&*shelf);
+            let next = if needs_a_call { call("get_shelf".into()) } else { words.clone() };
+            let subject = Message::new(Role::User, contents(request).last().unwrap_or_default());
+            let decision = ModelRequest::new(vec![subject], Contract::Json(schema.clone()), 0);
+            crp::stl::stand_in(&decision, &next).map_or(words, |reply| reply.text)
+        }
+        false => words,
     };
     json!({"role": "assistant", "content": content})
 }
