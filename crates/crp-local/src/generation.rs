@@ -151,6 +151,10 @@ impl Generation {
         reply
     }
 
+    pub(crate) fn is_writing(&self) -> bool {
+        self.sequence.tokens.len() >= self.job.prompt.len()
+    }
+
     /// How many tokens must be read before the next can be chosen.
     pub(crate) fn unread(&self) -> usize {
         self.text.len() - shared(&self.sequence.tokens, &self.text[..self.text.len() - 1])

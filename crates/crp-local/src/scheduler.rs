@@ -115,12 +115,12 @@ impl Scheduler {
         ending.into_iter().for_each(|ending| generation.job.end(ending));
     }
 
-    /// Those with least to read go first, so a long prompt holds up no reply that is being written.
+    /// Replies that are being written go first, so a long prompt stops none. Prompts are read in the order that they came.
     fn pass(&mut self) -> Result<()> {
         if self.active.is_empty() {
             return Ok(());
         }
-        self.active.sort_by_cached_key(Generation::unread);
+        self.active.sort_by_cached_key(|generation| !generation.is_writing());
         let most_guessed = (GUESSING_TOKENS / self.active.len()).saturating_sub(1);
         // Passes of one size, since a short last one would cost more for each token.
         let unread: usize = self.active.iter().map(Generation::unread).sum();

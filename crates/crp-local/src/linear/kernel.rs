@@ -10,7 +10,7 @@ use super::formats::{Finishing, Format, Tile, quarter_of_product};
 use crate::simd::{Kernel, Simd};
 
 /// Writing is bound by memory, so weights are fetched this many bytes before they are used.
-const PREFETCH_AHEAD: usize = 4096;
+const PREFETCH_AHEAD: usize = 12_288;
 const CACHE_LINE: usize = 64;
 
 /// Repeats `$body` for each index below a constant of at most 8. The compiler does not reliably unroll a loop with a body that large.
@@ -69,6 +69,9 @@ impl<F: Format> Kernel for Multiply<'_, '_, F> {
     fn run<S: Simd>(self, simd: S) {
         let (tokens, input_words) = (self.out.len(), F::LAYOUT.input_words());
         let mut tiles = self.tiles.chunks_exact(S::LANES * F::LAYOUT.bytes());
+        for line in (0..PREFETCH_AHEAD).step_by(CACHE_LINE) {
+            simd.prefetch(self.tiles.as_ptr().wrapping_add(line));
+        }
         let mut sums = vec![simd.splat(0); tokens];
         let mut unpacked = Unpacked::<S>::zeroed();
         let tokens_a_block = tokens.div_ceil(self.rounded.len() / (tokens * input_words));

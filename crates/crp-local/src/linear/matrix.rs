@@ -16,6 +16,9 @@ use crate::{
 
 /// Each thread takes about this many bands of rows, so that all end together.
 const BANDS_PER_THREAD: usize = 16;
+/// Up to this many tokens the wait is for memory, which is read faster in a few long runs.
+const FEW_TOKENS: usize = 12;
+const LONG_BANDS_PER_THREAD: usize = 2;
 /// Fewer values than this are rounded sooner than other threads could begin.
 const VALUES_WORTH_SHARING: usize = 1 << 15;
 
@@ -161,8 +164,12 @@ impl Matrix {
                 instructions.run(Round::<F> { format: PhantomData, input, width, rounded });
             }
         });
-        let band =
-            rows.div_ceil(BANDS_PER_THREAD * threads()).next_multiple_of(instructions.lanes());
+        let bands = if input.len() / width <= FEW_TOKENS {
+            LONG_BANDS_PER_THREAD
+        } else {
+            BANDS_PER_THREAD
+        };
+        let band = rows.div_ceil(bands * threads()).next_multiple_of(instructions.lanes());
         for_each_band(out, rows, band, |number, out| {
             let tiles = &self.memory[self.start + number * band * self.packing.row_bytes()..];
             instructions.run(Multiply::<F> { format: PhantomData, tiles, rounded: &rounded, out });
