@@ -37,10 +37,8 @@ impl From<reqwest::Error> for Failure {
 impl Transfer<'_> {
     pub(super) async fn run(&self) -> Result<(), LocalError> {
         if self.hub.settings.is_offline {
-            let problem = format!(
-                "no cache has {}, and HF_HUB_OFFLINE is set; unset it to download that",
-                self.name()
-            );
+            let problem =
+                "no cache has all of it, and HF_HUB_OFFLINE is set; unset that to download it";
             return Err(LocalError::unusable(self.repo, problem));
         }
         let patience = ExponentialBuilder::new().with_min_delay(FIRST_WAIT).with_max_times(RETRIES);
@@ -72,10 +70,6 @@ impl Transfer<'_> {
         }
     }
 
-    fn name(&self) -> std::ffi::os_str::Display<'_> {
-        self.partial.file_stem().unwrap_or_default().display()
-    }
-
     async fn length(&self) -> u64 {
         fs::metadata(self.partial).await.map_or(0, |file| file.len())
     }
@@ -105,7 +99,11 @@ impl Transfer<'_> {
         let mut options = fs::OpenOptions::new();
         options.create(true).write(true).append(done > 0).truncate(done == 0);
         let mut file = options.open(self.partial).await.map_err(disk)?;
-        let task = &format!("Downloading {} ({})", self.repo, self.name());
+        let task = &format!(
+            "Downloading {} ({})",
+            self.repo,
+            self.partial.file_stem().unwrap_or_default().display()
+        );
         while done < self.enough
             && let Some(chunk) = response.chunk().await?
         {

@@ -149,8 +149,9 @@ impl Rig {
     async fn send(&self, messages: Vec<Value>, tools: &[Value]) -> Result<Option<usize>> {
         let request = reqwest::Client::builder().no_proxy().build()?.post(&self.url);
         let reply = request.json(&json!({"messages": messages, "tools": tools})).send().await?;
-        // The mock knows no arguments but its own, so a run may halt once it has been asked again.
-        ensure!(matches!(reply.status().as_u16(), 200 | 451), "{}", reply.text().await?);
+        // The mock's replies fit only its own tool, so a run may halt or fail once it has been asked again.
+        let (status, body) = (reply.status().as_u16(), reply.json::<Value>().await?);
+        ensure!(matches!(status, 200 | 451) || body["error"]["code"] == "model_error", "{body}");
         let tokens =
             |sent: &Value| contents(sent).map(|text| self.tokenizer.count_tokens(text)).sum();
         Ok(self.mock.take_requests().iter().map(tokens).max())
