@@ -12,7 +12,6 @@ use std::{
 };
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use half::f16;
 use tempfile::NamedTempFile;
 
 use crate::sequence::{Line, PAGE, PageLayout, Sequence};
@@ -61,8 +60,7 @@ impl PrefixFiles {
     fn read(&self, path: &Path, pages: usize) -> io::Result<Vec<Arc<[Line]>>> {
         let (mut file, mut hasher) = (File::open(path)?, blake3::Hasher::new());
         let mut read_page = || {
-            let mut page: Arc<[Line]> =
-                std::iter::repeat_n([f16::ZERO; PAGE], self.layout.lines()).collect();
+            let mut page = self.layout.blank_page();
             file.read_exact(cast_slice_mut(Arc::make_mut(&mut page)))?;
             hasher.update(cast_slice(&page));
             Ok(page)

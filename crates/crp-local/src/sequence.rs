@@ -23,8 +23,8 @@ pub(crate) struct PageLayout {
 }
 
 impl PageLayout {
-    pub(crate) fn lines(self) -> usize {
-        self.keys(self.heads)
+    pub(crate) fn blank_page(self) -> Arc<[Line]> {
+        std::iter::repeat_n([f16::ZERO; PAGE], self.keys(self.heads)).collect()
     }
 
     /// The first line of a head's keys.
@@ -74,7 +74,7 @@ impl Sequence {
         value: &[f32],
     ) {
         while self.pages.len() <= position / PAGE {
-            self.pages.push(std::iter::repeat_n([f16::ZERO; PAGE], layout.lines()).collect());
+            self.pages.push(layout.blank_page());
         }
         let (page, slot) = (Arc::make_mut(&mut self.pages[position / PAGE]), position % PAGE);
         let mut halves = [f16::ZERO; PAGE];
