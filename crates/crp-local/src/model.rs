@@ -75,6 +75,7 @@ impl LocalModel {
 pub(crate) fn open(path: &Path, prefixes: &Path) -> candle_core::Result<(Scheduler, Prompter)> {
     let gguf = Gguf::open(path)?;
     let header = gguf.header();
+    // What cannot run is refused before gigabytes are repacked.
     Architecture::of(&header.metadata)?;
     let load_words = || {
         let vocabulary =
@@ -95,7 +96,9 @@ pub(crate) fn open(path: &Path, prefixes: &Path) -> candle_core::Result<(Schedul
     });
     let (model, (template, grammars, vocabulary)) =
         (model?, words.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-    let cache = PrefixCache::new(PrefixFiles::new(prefixes, &gguf.stamp, model.page_layout()));
+    // Kernels round differently, so one does not use the prefixes of another.
+    let stamp = format!("{} {}", gguf.stamp, Instructions::chosen().name());
+    let cache = PrefixCache::new(PrefixFiles::new(prefixes, &stamp, model.page_layout()));
     let prompter = Prompter {
         window: model.architecture.context_length,
         template,
