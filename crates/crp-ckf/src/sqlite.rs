@@ -73,7 +73,7 @@ impl SqliteKnowledge {
             Migration::up_with_hook("", |store| Ok(write::stem_again(store)?)),
         ];
         let settings = "PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -32768";
-        let layout = Layout { migrations: &migrations, full_text_table: WORDS, settings };
+        let layout = Layout { migrations: &migrations, full_text_table: Some(WORDS), settings };
         let connection = open(layout).map_err(|error| match error {
             OpenError::Newer(found) => KnowledgeError::Format { found, known: Self::FORMAT },
             OpenError::Failed(problem) => KnowledgeError::Storage(problem),

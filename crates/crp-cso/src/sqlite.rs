@@ -74,7 +74,8 @@ impl SqliteSessions {
             // A run of format 1 is converted when it is read.
             Migration::up_with_hook(OWNERS_OF_FORMAT_1, |store| Ok(write::stem_again(store)?)),
         ];
-        let layout = Layout { migrations: &migrations, full_text_table: INDEX, settings: SETTINGS };
+        let layout =
+            Layout { migrations: &migrations, full_text_table: Some(INDEX), settings: SETTINGS };
         let connection = open(layout).map_err(|error| match error {
             OpenError::Newer(found) => SessionError::Format { found, known: Self::FORMAT },
             OpenError::Failed(problem) => SessionError::Storage(problem),

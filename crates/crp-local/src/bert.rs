@@ -2,15 +2,15 @@
 //! cannot run texts of different lengths together without padding.
 
 use candle_core::{
-    Device, Result, Shape, Tensor,
+    Device, Result, Tensor,
     quantized::{GgmlDType, QTensor},
 };
-use candle_nn::VarBuilder;
 use serde::Deserialize;
 
 use crate::{
     linear::{self, Matrix},
     maths::{add, centre, gelu, multiply, normalise, softmax},
+    tensors::Tensors,
 };
 
 #[derive(Deserialize)]
@@ -52,10 +52,10 @@ pub(crate) struct Affine {
 }
 
 impl Affine {
-    pub(crate) fn load(weights: &VarBuilder<'_>, name: &str, shape: &[usize]) -> Result<Self> {
+    pub(crate) fn load(weights: &Tensors, name: &str, shape: &[usize]) -> Result<Self> {
         Ok(Self {
-            weight: floats(weights, &format!("{name}.weight"), shape)?,
-            bias: floats(weights, &format!("{name}.bias"), &shape[..1])?,
+            weight: weights.floats(&format!("{name}.weight"), shape)?,
+            bias: weights.floats(&format!("{name}.bias"), &shape[..1])?,
             quantised: None,
         })
     }
@@ -95,16 +95,12 @@ impl Affine {
     }
 }
 
-fn floats(weights: &VarBuilder<'_>, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
-    weights.get(Shape::from(shape), name)?.flatten_all()?.to_vec1()
-}
-
 impl Bert {
-    pub(crate) fn load(config: Config, weights: &VarBuilder<'_>) -> Result<Self> {
+    pub(crate) fn load(config: Config, weights: &Tensors) -> Result<Self> {
         let (width, inner) = (config.hidden_size, config.intermediate_size);
         let affine = |name: String, shape: &[usize]| Affine::load(weights, &name, shape);
         let table = |name: &str, rows| {
-            floats(weights, &format!("embeddings.{name}_embeddings.weight"), &[rows, width])
+            weights.floats(&format!("embeddings.{name}_embeddings.weight"), &[rows, width])
         };
         let layer = |index| {
             let part = |name: &str, shape: &[usize]| {
@@ -228,7 +224,7 @@ impl Bert {
 #[cfg(test)]
 mod tests {
     use candle_core::DType;
-    use candle_nn::VarMap;
+    use candle_nn::{VarBuilder, VarMap};
     use candle_transformers::models::bert::BertModel;
     use serde_json::{from_value, json};
 
@@ -244,8 +240,7 @@ mod tests {
         });
         let variables = VarMap::new();
         let weights = VarBuilder::from_varmap(&variables, DType::F32, &Device::Cpu);
-        let reference =
-            BertModel::load(weights.clone(), &from_value(config.clone()).unwrap()).unwrap();
+        let reference = BertModel::load(weights, &from_value(config.clone()).unwrap()).unwrap();
         for (name, variable) in variables.data().lock().unwrap().iter() {
             let seed = name.bytes().map(usize::from).sum();
             variable
@@ -253,7 +248,9 @@ mod tests {
                 .unwrap();
         }
         let texts = [vec![1, 7, 19, 3, 2], vec![1, 2]];
-        let model = Bert::load(from_value(config).unwrap(), &weights).unwrap();
+        let named = variables.data().lock().unwrap().clone().into_iter();
+        let weights = named.map(|(name, variable)| (name, variable.into_inner())).collect();
+        let model = Bert::load(from_value(config).unwrap(), &Tensors::new(weights)).unwrap();
         let found = model.means(&texts);
         assert!(
             distance(&model.quantised().unwrap().means(&texts).concat(), &found.concat()) < 0.05

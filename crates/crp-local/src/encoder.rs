@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use candle_core::{DType, Device, Error, Result};
-use candle_nn::VarBuilder;
+use candle_core::{Device, Error, Result, safetensors};
 use tokenizers::{Tokenizer, TruncationParams};
 
-use crate::{Hub, LocalError, bert::Config, error::blocking, hub::Revision};
+use crate::{Hub, LocalError, bert::Config, error::blocking, hub::Revision, tensors::Tensors};
 
 pub(crate) struct Pinned {
     pub repo: &'static str,
@@ -45,17 +44,14 @@ impl Pinned {
     }
 }
 
-pub(crate) fn weights(folder: &Path) -> Result<(Config, VarBuilder<'static>)> {
+pub(crate) fn weights(folder: &Path) -> Result<(Config, Tensors)> {
     let config =
         serde_json::from_slice(&std::fs::read(folder.join("config.json"))?).map_err(Error::msg)?;
-    let weights = std::fs::read(folder.join("model.safetensors"))?;
-    Ok((config, VarBuilder::from_buffered_safetensors(weights, DType::F32, &Device::Cpu)?))
+    let weights = safetensors::load(folder.join("model.safetensors"), &Device::Cpu)?;
+    Ok((config, Tensors::new(weights)))
 }
 
-pub(crate) fn open(
-    folder: &Path,
-    max_tokens: usize,
-) -> Result<(Config, VarBuilder<'static>, Tokenizer)> {
+pub(crate) fn open(folder: &Path, max_tokens: usize) -> Result<(Config, Tensors, Tokenizer)> {
     let mut tokenizer = Tokenizer::from_file(folder.join("tokenizer.json")).map_err(Error::msg)?;
     // The file may pad every text, and the model has no mask to hide that with.
     let truncation = TruncationParams { max_length: max_tokens, ..TruncationParams::default() };

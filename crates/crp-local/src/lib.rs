@@ -33,6 +33,7 @@ mod sequence;
 mod simd;
 mod source;
 mod template;
+mod tensors;
 mod text_stream;
 #[cfg(test)]
 mod tiny_model;

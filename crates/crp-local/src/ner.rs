@@ -56,7 +56,7 @@ impl Ner {
         tokenizer.with_pre_tokenizer(Some(BertPreTokenizer));
         let (config, weights) = weights(folder)?;
         Ok(Self {
-            model: Bert::load(config, &weights.pp("bert"))?,
+            model: Bert::load(config, &weights.of_module("bert"))?,
             labels: Affine::load(&weights, "classifier", &[LABELS.len(), WIDTH])?,
             tokenizer,
         })

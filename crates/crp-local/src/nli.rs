@@ -48,7 +48,7 @@ impl Nli {
         let (config, weights, tokenizer) = open(folder, MAX_TOKENS)?;
         Ok(Self {
             id: MODEL.id(),
-            model: Bert::load(config, &weights.pp("roberta"))?.counting_from(FIRST_POSITION),
+            model: Bert::load(config, &weights.of_module("roberta"))?.counting_from(FIRST_POSITION),
             dense: Affine::load(&weights, "classifier.dense", &[WIDTH, WIDTH])?,
             labels: Affine::load(&weights, "classifier.out_proj", &[3, WIDTH])?,
             tokenizer,

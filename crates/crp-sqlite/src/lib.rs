@@ -15,8 +15,8 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Layout<'a> {
     /// The first makes format 1, and each of the others makes the next format.
     pub migrations: &'a [Migration<'a>],
-    /// The FTS5 table, which keeps deleted words until an [`erasure`].
-    pub full_text_table: &'a str,
+    /// The FTS5 table, which keeps deleted words until an [`erasure`]. A file with none has no erasures.
+    pub full_text_table: Option<&'a str>,
     /// SQL to run on each new connection, after any migration.
     pub settings: &'a str,
 }
@@ -58,7 +58,9 @@ impl Layout<'_> {
         Migrations::from_slice(self.migrations).to_latest(&mut connection)?;
         connection.pragma_update(None, "synchronous", "NORMAL")?;
         connection.execute_batch(self.settings)?;
-        erasure::prepare(&connection, self.full_text_table, format == 0)?;
+        if let Some(table) = self.full_text_table {
+            erasure::prepare(&connection, table, format == 0)?;
+        }
         Ok(Ok(connection))
     }
 }

@@ -1,12 +1,8 @@
 //! The built-in store: keywords and embeddings together.
 
-use std::{
-    collections::{HashMap, HashSet},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::collections::{HashMap, HashSet};
 
-use crp_core::{CapabilityDescriptor, CapabilityId, Embedder};
+use crp_core::{CapabilityDescriptor, CapabilityId};
 
 use crate::{
     CapabilityStore, Match, Search, StoreError, clauses,
@@ -56,7 +52,12 @@ type Part = (Request, Option<Vec<f32>>);
 impl Fabric {
     /// A catalogue that also searches by meaning. With an `index` folder, a tool is embedded only
     /// the first time that it is seen.
-    pub fn with_embedder(embedder: Arc<dyn Embedder>, index: Option<PathBuf>) -> Self {
+    #[cfg(feature = "embeddings")]
+    pub fn with_embedder(
+        embedder: std::sync::Arc<dyn crp_core::Embedder>,
+        index: Option<std::path::PathBuf>,
+    ) -> Self {
+        let index = index.map(|folder| crate::index::Index { folder });
         Self { vectors: Some(Vectors { embedder, index }), ..Self::default() }
     }
 
@@ -145,7 +146,8 @@ impl CapabilityStore for Fabric {
             };
             let lacking =
                 descriptors.iter().zip(&wordings).filter(|(tool, _)| supplied(tool).is_none());
-            let texts: Vec<_> = lacking.flat_map(|(_, wording)| wording.texts.clone()).collect();
+            let texts: Vec<_> =
+                lacking.flat_map(|(_, wording)| &wording.texts).map(String::as_str).collect();
             let made = vectors.of_tools(&texts)?;
             let mut made = made.chunks(TEXT_WEIGHTS.len()).map(|parts| blend(parts, &TEXT_WEIGHTS));
             for tool in &descriptors {

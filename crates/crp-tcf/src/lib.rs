@@ -7,6 +7,8 @@
 
 mod clauses;
 mod fabric;
+#[cfg(feature = "embeddings")]
+mod index;
 mod keywords;
 mod select;
 mod space;
@@ -16,9 +18,10 @@ mod wording;
 
 pub use crp_core as protocol;
 pub use fabric::Fabric;
+#[cfg(feature = "embeddings")]
+pub use index::prune_index;
 pub use select::{Query, Selection, search, select};
 pub use store::{CapabilityStore, Match, Search, StoreError};
-pub use vectors::prune_index;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -225,3 +225,23 @@ fn a_large_catalogue_is_searched_by_keyword_meaning_clause_and_policy() {
     assert_eq!(best("Fire kiln k2718, then order red clay", 2, None), ["order_clay", "t2718"]);
     assert_eq!(best("fire kiln k2718", 1, Some("order_clay")), ["order_clay"]);
 }
+
+#[test]
+fn catalogues_share_an_index_at_once_and_a_damaged_one_fails_nothing() {
+    let index = tempfile::tempdir().unwrap();
+    let embedded = |number: usize| {
+        let embedder = Arc::new(Synonyms::default());
+        let tools = [tool(&format!("kennel_{number}"), &format!("Bed {number} for a hound."))];
+        let fabric = Fabric::with_embedder(embedder.clone(), Some(index.path().into()));
+        assert!(pick_from(fabric, &tools, &Query::new("dog", 1)).starts_with("kennel"));
+        embedder.0.lock().unwrap().len() - 1
+    };
+    std::thread::scope(|threads| {
+        for number in 0..8 {
+            threads.spawn(move || embedded(number));
+        }
+    });
+    assert_eq!((0..8).map(embedded).sum::<usize>(), 0);
+    std::fs::write(index.path().join("vectors.db"), "not a database".repeat(100)).unwrap();
+    assert_eq!(embedded(0), 3);
+}
