@@ -1,4 +1,4 @@
-//! Holds the examples in the manual and in `--help` to what the command takes.
+//! Holds the examples in the manual, in the released manual and in `--help` to what the command takes.
 
 use std::{
     fs,
@@ -14,8 +14,8 @@ use crate::{arguments::Cli, config::Config};
 fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let pages = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages =
-        pages.chain([root.join("README.md")]).filter(|path| path.extension().unwrap() == "md");
+    let others = ["README.md", "compatibility/released-manual.md"].map(|page| root.join(page));
+    let pages = pages.chain(others).filter(|path| path.extension().unwrap() == "md");
     pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 
