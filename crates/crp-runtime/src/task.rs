@@ -3,6 +3,7 @@
 //! A `Job` is a coroutine of the driver. `material` finds what a window could hold, `window` compiles and sends one,
 //! `map_reduce` reads a long input in parts, and `verdict` puts the text through the gate.
 
+mod documents;
 mod job;
 mod map_reduce;
 mod material;
@@ -82,8 +83,8 @@ impl Client {
         .await
     }
 
-    /// Answers from the knowledge base, with sources. If nothing there bears on the question, the
-    /// model is not asked.
+    /// Answers from the knowledge base, with sources. If nothing there bears on the question, it
+    /// fails, and the model is not asked for an answer.
     pub fn ask(&self, question: impl Into<String>) -> Dispatch<'_> {
         let mut intent = TaskIntent::from(question.into());
         intent.grounding = GroundingMode::ContextStrict;

@@ -23,6 +23,8 @@ type Rule = dyn Fn(&str, usize) -> String + Send + Sync;
 struct Model {
     rule: Box<Rule>,
     prompts: Mutex<Vec<String>>,
+    /// What a small choice is about, and the reply to it.
+    choices: &'static [(&'static str, &'static str)],
 }
 
 #[async_trait]
@@ -43,6 +45,10 @@ impl Provider for Model {
         );
         let has_called =
             request.messages.last().unwrap().content.contains("412") || prompt.contains("Calls:");
+        let asked = &request.messages.last().unwrap().content;
+        if let Some((_, choice)) = self.choices.iter().find(|(subject, _)| subject == asked) {
+            return Ok(ModelReply::new(*choice));
+        }
         if let Some(decision) = stl::stand_in(request, if has_called { "" } else { "{}" }) {
             return Ok(decision);
         }
@@ -61,7 +67,7 @@ impl Provider for Model {
 }
 
 fn model(rule: impl Fn(&str, usize) -> String + Send + Sync + 'static) -> Arc<Model> {
-    Arc::new(Model { rule: Box::new(rule), prompts: Mutex::default() })
+    Arc::new(Model { rule: Box::new(rule), prompts: Mutex::default(), choices: &[] })
 }
 
 fn script(replies: &'static [&str]) -> Arc<Model> {
@@ -121,6 +127,33 @@ async fn a_later_question_may_lean_on_the_one_before() {
         "wheel.txt"
     );
     assert!(model.prompts.lock().unwrap()[1].contains("you said: In May."));
+}
+
+#[tokio::test]
+async fn the_model_and_not_the_wording_decides_what_is_read() {
+    let choices = &[
+        ("总结wheel.txt的内容", r#"{"scope": "whole"}"#),
+        ("Summarise what wheel.txt says of the gas kiln", r#"{"scope": "passages"}"#),
+        ("Earlier: When is the wheel oiled?\nNow: Und wer macht das?", r#"{"subject": "same"}"#),
+        ("Earlier: When is the wheel oiled?\nNow: Is it snowing?", r#"{"subject": "new"}"#),
+    ];
+    let model = Model { rule: Box::new(|_, _| "Yes.".into()), prompts: Mutex::default(), choices };
+    let client = builder(&model.into()).build().await.unwrap();
+    for (session, (task, first_source)) in [
+        ("总结wheel.txt的内容", Some("wheel.txt")),
+        ("Summarise what wheel.txt says of the gas kiln", Some("kiln.txt")),
+        ("Und wer macht das?", Some("wheel.txt")),
+        ("Is it snowing?", None),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let session = format!("s{session}");
+        client.ask("When is the wheel oiled?").in_session(&session).await.unwrap();
+        let result = client.ask(task).in_session(&session).await.unwrap();
+        assert_eq!(result.sources.first().map(|shown| &*shown.source), first_source, "{task}");
+        client.audit(&session).unwrap().verify().unwrap().unwrap();
+    }
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@
 mod examples;
 mod topics;
 
-use crp_core::{Contract, Message, ModelRequest, Role};
+use crp_core::{Contract, EventData, Message, ModelRequest, Role};
 use crp_output::schema::closed;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -70,6 +70,10 @@ pub(crate) enum Topic {
     Date,
     /// Whether a reply says that what was asked for was not found.
     Told,
+    /// Whether a dispatch needs all of a document, and not only what a search finds.
+    Scope,
+    /// Whether a question goes on with the subject of the one before.
+    Subject,
 }
 
 impl Topic {
@@ -97,6 +101,8 @@ impl Topic {
             Self::Result => ["worked", "failed"],
             Self::Date => ["other", "today"],
             Self::Told => ["answered", "unknown"],
+            Self::Scope => ["passages", "whole"],
+            Self::Subject => ["new", "same"],
         }
     }
 
@@ -121,6 +127,16 @@ impl Topic {
             return Some(!reply.get(self.to_string())?.is_null());
         }
         self.labels().iter().position(|label| reply[self.to_string()] == *label).map(|at| at == 1)
+    }
+
+    pub(crate) fn decided(self, is_second: bool) -> EventData {
+        let choice = self.labels()[usize::from(is_second)].into();
+        EventData::Decided { topic: self.to_string(), choice }
+    }
+
+    /// How many worked examples there are.
+    pub(crate) fn examples(self) -> usize {
+        topics::of(self).examples.len()
     }
 
     /// The prompt for `subject`, with at most `examples` worked examples.

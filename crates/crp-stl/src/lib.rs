@@ -16,6 +16,7 @@ mod agenda;
 mod batch;
 mod bearings;
 mod changes;
+mod dispatch_choice;
 mod edit;
 mod few_shot;
 mod findings;
@@ -37,6 +38,7 @@ mod stand_in;
 mod transcript;
 
 pub use crp_core as protocol;
+pub use dispatch_choice::DispatchChoice;
 pub use frame::{
     FrameCapability, FrameConstraints, GoalCompass, OperationFrame, ToolPositioningFrame,
 };

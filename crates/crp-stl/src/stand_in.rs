@@ -49,6 +49,10 @@ pub fn stand_in(request: &ModelRequest, next: &str) -> Option<ModelReply> {
         "look_up" => call.as_deref().unwrap_or(asked).into(),
         "result" => either(subject.to_lowercase().contains("error")),
         "rest" | "check" => either(has_more_to_do),
+        "scope" if allowed["enum"][1] == "whole" => either(asked.starts_with("Summari")),
+        "subject" if allowed["enum"][1] == "same" => {
+            either(text::says(asked.rsplit("Now:").next()?, "it that they"))
+        }
         "request" => either(asked.contains("clarify")),
         "reply" | "method" | "match" | "choose" | "extent" | "step" | "outcome" | "told" => {
             either(false)

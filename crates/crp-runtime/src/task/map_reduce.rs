@@ -35,9 +35,13 @@ impl Job {
         // Reserve room for the text so far, which a continuation window must also hold.
         let room =
             envelope::room(self.limit, self.system(true).tokens, task, (self.limit / 3).min(600));
+        let stored = match self.intent.task_input.trim() {
+            "" => self.documents_to_read().await?,
+            _ => Vec::new(),
+        };
         let input = &self.intent.task_input;
         let parts = match input.trim() {
-            "" => self.parts(self.named_documents()?, room)?,
+            "" => self.parts(stored, room)?,
             _ if input.len() <= 8 * room && self.count(input) <= room => {
                 vec![Fact::new("", "", input.trim())]
             }
@@ -55,40 +59,6 @@ impl Job {
         let notes =
             self.spread(&parts, 0, &[], &Layout { width, note_tokens, total: parts.len() }).await?;
         Ok((self.as_passages(&notes, room), notes.iter().map(|note| note.node).collect()))
-    }
-
-    /// The facts of the stored documents that the task asks to have summed up.
-    fn named_documents(&self) -> Result<Vec<Fact>, JobError> {
-        let task = self.intent.description.to_lowercase();
-        let sums_up = text::says(&task, "summarise summarize summary overview outline gist");
-        let Some(store) =
-            self.knowledge.as_ref().filter(|_| sums_up).map(|knowledge| knowledge.store())
-        else {
-            return Ok(Vec::new());
-        };
-        let sources = store.sources("")?;
-        if let [only] = &sources[..]
-            && text::says(&task, "this it document")
-        {
-            return Ok(store.facts_of(&only.source)?);
-        }
-        let mut named: Vec<_> = sources
-            .iter()
-            .filter_map(|known| Some((mention(&task, &known.source)?, &known.source)))
-            .collect();
-        named.sort_by_key(|(span, _)| (span.end, span.start));
-        let mut facts = Vec::new();
-        for rivals in named.chunk_by(|a, b| a.0.end == b.0.end) {
-            if let [(span, first), (same, second), ..] = rivals
-                && span == same
-            {
-                return Err(JobError::Failed(format!(
-                    "That could be {first} or {second}; give more of its path."
-                )));
-            }
-            facts.extend(store.facts_of(rivals[0].1)?);
-        }
-        Ok(facts)
     }
 
     /// Merges passages into as few parts of at most `room` tokens as possible.
@@ -189,18 +159,4 @@ impl Job {
         };
         notes.iter().zip(1..).map(passage).collect()
     }
-}
-
-/// Where `task`, which is in lower case, names the file `source`, by as much of its path as it gives.
-fn mention(task: &str, source: &str) -> Option<std::ops::Range<usize>> {
-    let source = format!("/{}", source.to_lowercase().replace('\\', "/"));
-    let is_in_a_name = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
-    let paths = source.match_indices('/').map(|(at, _)| &source[at + 1..]);
-    paths.filter(|path| path.contains('.')).find_map(|path| {
-        let mut spans = task.match_indices(path).map(|(at, _)| at..at + path.len());
-        spans.find(|span| {
-            !task[..span.start].ends_with(is_in_a_name)
-                && !task[span.end..].starts_with(is_in_a_name)
-        })
-    })
 }

@@ -5,10 +5,11 @@ use crp_context::{Unit, envelope::quoted, rank::Candidate};
 use crp_core::CapabilityProfile;
 use crp_cso::{Log, Memory, Turn};
 use crp_dpe::injection;
+use crp_stl::DispatchChoice;
 use crp_text as text;
 
 use super::{
-    job::Job,
+    job::{Job, JobError},
     passage::{Material, Passage},
 };
 use crate::{Error, builtin::if_relevant};
@@ -41,23 +42,27 @@ impl Job {
     }
 
     /// The warm tier: the session's last turns, and what earlier answers said on this task.
-    pub(super) fn recall(&self) -> Result<Material, Error> {
-        let (session, task) = (&self.turn.claimed.session, &self.intent.description);
-        let mut turns: Vec<Turn> = session.latest(Log::Turns, RECENT_TURNS + 1)?;
+    pub(super) async fn recall(&mut self, will_search: bool) -> Result<Material, JobError> {
+        let mut turns: Vec<Turn> =
+            self.turn.claimed.session.latest(Log::Turns, RECENT_TURNS + 1)?;
         turns.retain(|turn| turn.status.as_deref() == Some("complete"));
-        let leans = text::words(task).any(|word| {
-            text::listed("it its they them their he she his her that those these", &word)
-        }) || text::terms(task).count() < 3;
+        // The last exchange is always shown. A search takes in its words only if they are on the same subject.
+        let mut antecedent = String::new();
+        if let Some(last) = turns.last().filter(|_| will_search)
+            && self.decide(DispatchChoice::follows(&self.intent.description, &last.request)).await?
+        {
+            antecedent = text::one_line(&last.request, 200);
+        }
+        let (session, task) = (&self.turn.claimed.session, &self.intent.description);
         let unit = |id: String, text: String, relevance| {
             Unit::new(id, &text, self.count(&text), relevance)
         };
         let exchange = |turn: &Turn| {
             let [asked, said] = [&turn.request, &turn.text].map(|text| text::one_line(text, 400));
-            let is_meant = leans && turns.last() == Some(turn);
             unit(
                 format!("turn-{}", turn.number),
                 format!("Earlier I asked \"{asked}\" and you said: {said}\n\n"),
-                if is_meant { 0.9 } else { 0.2 },
+                if turns.last() == Some(turn) { 0.9 } else { 0.2 },
             )
         };
         let found =
@@ -71,11 +76,7 @@ impl Job {
         Ok(Material {
             turns: turns.iter().map(exchange).collect(),
             memories: found.into_iter().filter_map(memory).collect(),
-            antecedent: turns
-                .last()
-                .filter(|_| leans)
-                .map(|turn| text::one_line(&turn.request, 200))
-                .unwrap_or_default(),
+            antecedent,
             ..Material::default()
         })
     }

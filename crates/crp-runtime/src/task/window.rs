@@ -1,9 +1,10 @@
-//! One window: compiled, sent and recorded.
+//! One exchange with the model, which is a window or a small choice: compiled, sent and recorded.
 
 use std::time::Instant;
 
 use crp_context::{Budget, Cue, Input, IntentError, Part, Unit, compile, envelope};
-use crp_core::{EventData, LedgerState, ModelReply};
+use crp_core::{EventData, LedgerState, ModelReply, ModelRequest, SessionId};
+use crp_stl::DispatchChoice;
 use crp_text as text;
 
 use super::{
@@ -13,6 +14,8 @@ use super::{
 
 /// The most passages that a small model is given to choose among.
 const FEW: usize = 8;
+/// About what a chat template adds to each message.
+const MESSAGE_TOKENS: usize = 6;
 
 impl Job {
     /// The standing instructions, and what they and the chat template cost.
@@ -56,10 +59,8 @@ impl Job {
         self.turn.commit()?;
         let (claimed, asked) = (&self.turn.claimed, Instant::now());
         let may_stream = claimed.gate.lets_drafts_through(claimed.safety.budget);
-        let reply =
-            self.port.generate(request, may_stream.then(|| claimed.session.id().clone())).await;
-        let reply = reply.ok_or(JobError::Interrupted)?;
-        let reply = reply.map_err(|error| JobError::Failed(error.to_string()))?;
+        let streams_as = may_stream.then(|| claimed.session.id().clone());
+        let reply = self.generate(request, streams_as).await?;
         self.telemetry
             .runtime_seconds
             .push((asked - std::mem::replace(&mut self.lap, Instant::now())).as_secs_f64());
@@ -76,6 +77,33 @@ impl Job {
         self.offered = self.offered.max(material.passages.len()).max(self.shown.len());
         self.contexts.push(output);
         Ok((reply, node))
+    }
+
+    /// Whether the model says that it is so. It is not asked if its window has no room for the question.
+    pub(super) async fn decide(&mut self, choice: DispatchChoice) -> Result<bool, JobError> {
+        let size = |request: &ModelRequest| -> usize {
+            let texts = request.messages.iter().map(|message| self.count(&message.content));
+            texts.map(|tokens| tokens + MESSAGE_TOKENS).sum::<usize>() + envelope::TEMPLATE_TOKENS
+        };
+        let fits = |request: &ModelRequest| size(request) + request.max_tokens <= self.limit;
+        let Some(request) = choice.request(fits) else { return Ok(false) };
+        let (tokens, asked) = (size(&request), Instant::now());
+        let reply = self.generate(request, None).await?;
+        // The telemetry has an entry for each window, so this wait is left out of it.
+        self.lap += asked.elapsed();
+        let (is_so, decided) = choice.read(&reply);
+        self.turn.record_reply(&reply, tokens)?;
+        self.turn.record([decided])?;
+        Ok(is_so)
+    }
+
+    async fn generate(
+        &mut self,
+        request: ModelRequest,
+        streams_as: Option<SessionId>,
+    ) -> Result<ModelReply, JobError> {
+        let reply = self.port.generate(request, streams_as).await.ok_or(JobError::Interrupted)?;
+        reply.map_err(|error| JobError::Failed(error.to_string()))
     }
 
     fn offer(&self, material: &Material, task: &str, cue: &Cue) -> Input {

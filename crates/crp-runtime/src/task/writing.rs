@@ -40,8 +40,8 @@ impl Job {
 
     async fn write(&mut self, text: &mut Continuation) -> Result<Stop, JobError> {
         let (given, mut parents) = self.read_input().await?;
-        let mut material = Material { passages: given, ..self.recall()? };
-        let (searches, mut section) = (material.passages.is_empty(), None);
+        let (searches, mut section) = (given.is_empty() && self.knowledge.is_some(), None);
+        let mut material = Material { passages: given, ..self.recall(searches).await? };
         let given: usize = material.passages.iter().map(|passage| passage.unit.tokens).sum();
         let taken = self.system(true).tokens + self.count(&self.intent.description) + given;
         // Budgeting only two bytes per free token leaves room for the prompt around the tail.

@@ -363,6 +363,42 @@ pub(super) fn of(topic: Topic) -> FewShot {
                 ),
             ],
         ),
+        Topic::Scope => (
+            "Does the request need a whole document to be read from start to end, or only the passages on one subject, \
+             which a search can find? Reply passages or whole.",
+            &[
+                ("when does the ferry go? see trip.md", "passages"),
+                ("summarise talk.md", "whole"),
+                ("sum up what rules.pdf says about dogs", "passages"),
+                ("worum geht es in dem Text?", "whole"),
+                ("how do i light the stove", "passages"),
+                ("give me the key points", "whole"),
+                ("Explique-moi la section sur les marées dans guide.pdf", "passages"),
+                ("no time to read camp.docx, what do i need to know", "whole"),
+                ("what is this error about: E41", "passages"),
+                ("hazme un resumen de viaje.pdf", "whole"),
+                ("list the tents that are for hire", "passages"),
+            ],
+        ),
+        Topic::Subject => (
+            "Does the new question bring up a subject of its own, or continue with the earlier one? Reply new or same.",
+            &[
+                ("Earlier: when does the ferry go\nNow: and on sundays?", "same"),
+                ("Earlier: when does the ferry go\nNow: what does a tent cost", "new"),
+                (
+                    "Earlier: Wer hat den Schlüssel zum Schuppen?\nNow: Wie erreiche ich ihn?",
+                    "same",
+                ),
+                ("Earlier: who cooks on friday\nNow: is the pool open, and how warm is it", "new"),
+                ("Earlier: comment allumer le poêle\nNow: combien de temps ça prend", "same"),
+                (
+                    "Earlier: how much is a kayak for a day\nNow: ¿Hay que reservar los kayaks?",
+                    "new",
+                ),
+                ("Earlier: are dogs allowed in the huts\nNow: why not", "same"),
+                ("Earlier: where do we park\nNow: wifi password", "new"),
+            ],
+        ),
     };
     FewShot { instruction, examples }
 }

@@ -1,6 +1,6 @@
 //! Asks for one small decision after its worked examples, and remembers the labels that the model chose.
 
-use crp_core::{EventData, ModelRequest, chain::sha256_hex};
+use crp_core::{ModelRequest, chain::sha256_hex};
 use serde_json::Value;
 
 use super::{
@@ -60,10 +60,7 @@ impl Run {
             self.progress().lead = Some(answer.into());
         }
         self.judgements.add(topic, subject, choice);
-        self.journal.note(EventData::Decided {
-            topic: topic.to_string(),
-            choice: topic.labels()[usize::from(choice)].into(),
-        });
+        self.journal.note(topic.decided(choice));
         Ok(())
     }
 
