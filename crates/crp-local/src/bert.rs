@@ -248,9 +248,10 @@ mod tests {
                 .unwrap();
         }
         let texts = [vec![1, 7, 19, 3, 2], vec![1, 2]];
-        let named = variables.data().lock().unwrap().clone().into_iter();
-        let weights = named.map(|(name, variable)| (name, variable.into_inner())).collect();
-        let model = Bert::load(from_value(config).unwrap(), &Tensors::new(weights)).unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        variables.save(file.path()).unwrap();
+        let weights = Tensors::open(file.path()).unwrap();
+        let model = Bert::load(from_value(config).unwrap(), &weights).unwrap();
         let found = model.means(&texts);
         assert!(
             distance(&model.quantised().unwrap().means(&texts).concat(), &found.concat()) < 0.05

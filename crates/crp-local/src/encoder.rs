@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use candle_core::{Device, Error, Result, safetensors};
+use candle_core::{Error, Result};
 use tokenizers::{Tokenizer, TruncationParams};
 
 use crate::{Hub, LocalError, bert::Config, error::blocking, hub::Revision, tensors::Tensors};
@@ -47,8 +47,7 @@ impl Pinned {
 pub(crate) fn weights(folder: &Path) -> Result<(Config, Tensors)> {
     let config =
         serde_json::from_slice(&std::fs::read(folder.join("config.json"))?).map_err(Error::msg)?;
-    let weights = safetensors::load(folder.join("model.safetensors"), &Device::Cpu)?;
-    Ok((config, Tensors::new(weights)))
+    Ok((config, Tensors::open(&folder.join("model.safetensors"))?))
 }
 
 pub(crate) fn open(folder: &Path, max_tokens: usize) -> Result<(Config, Tensors, Tokenizer)> {
