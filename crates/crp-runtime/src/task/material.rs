@@ -46,13 +46,15 @@ impl Job {
         let mut turns: Vec<Turn> =
             self.turn.claimed.session.latest(Log::Turns, RECENT_TURNS + 1)?;
         turns.retain(|turn| turn.status.as_deref() == Some("complete"));
-        // The last exchange is always shown. A search takes in its words only if they are on the same subject.
-        let mut antecedent = String::new();
-        if let Some(last) = turns.last().filter(|_| will_search)
-            && self.decide(DispatchChoice::follows(&self.intent.description, &last.request)).await?
-        {
-            antecedent = text::one_line(&last.request, 200);
-        }
+        // With no search to mislead, the last exchange is simply shown.
+        let follows = match turns.last() {
+            Some(last) if will_search => {
+                self.decide(DispatchChoice::follows(&self.intent.description, &last.request))
+                    .await?
+            }
+            _ => true,
+        };
+        let meant = turns.last().filter(|_| follows);
         let (session, task) = (&self.turn.claimed.session, &self.intent.description);
         let unit = |id: String, text: String, relevance| {
             Unit::new(id, &text, self.count(&text), relevance)
@@ -62,7 +64,7 @@ impl Job {
             unit(
                 format!("turn-{}", turn.number),
                 format!("Earlier I asked \"{asked}\" and you said: {said}\n\n"),
-                if turns.last() == Some(turn) { 0.9 } else { 0.2 },
+                if meant == Some(turn) { 0.9 } else { 0.2 },
             )
         };
         let found =
@@ -76,7 +78,7 @@ impl Job {
         Ok(Material {
             turns: turns.iter().map(exchange).collect(),
             memories: found.into_iter().filter_map(memory).collect(),
-            antecedent,
+            antecedent: meant.map(|turn| text::one_line(&turn.request, 200)).unwrap_or_default(),
             ..Material::default()
         })
     }

@@ -381,7 +381,7 @@ pub(super) fn of(topic: Topic) -> FewShot {
             ],
         ),
         Topic::Subject => (
-            "Does the new question bring up a subject of its own, or continue with the earlier one? Reply new or same.",
+            "Is the new question on an unrelated subject, or does it continue with the earlier one? Reply new or same.",
             &[
                 ("Earlier: when does the ferry go\nNow: and on sundays?", "same"),
                 ("Earlier: when does the ferry go\nNow: what does a tent cost", "new"),
@@ -396,7 +396,14 @@ pub(super) fn of(topic: Topic) -> FewShot {
                     "new",
                 ),
                 ("Earlier: are dogs allowed in the huts\nNow: why not", "same"),
+                (
+                    "Earlier: what does the boat trip cost\nNow: and how many hours does it last",
+                    "same",
+                ),
+                ("Earlier: is the sauna free\nNow: when is breakfast served", "new"),
+                ("Earlier: can i hire a bike\nNow: would i have to pay if it gets stolen", "same"),
                 ("Earlier: where do we park\nNow: wifi password", "new"),
+                ("Earlier: quando parte il traghetto\nNow: dove compro i biglietti", "same"),
             ],
         ),
     };
