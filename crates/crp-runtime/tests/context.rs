@@ -47,7 +47,11 @@ impl Provider for Model {
             request.messages.last().unwrap().content.contains("412") || prompt.contains("Calls:");
         let asked = &request.messages.last().unwrap().content;
         if let Some((_, choice)) = self.choices.iter().find(|(subject, _)| subject == asked) {
-            return Ok(ModelReply::new(*choice));
+            let (reply, fault) = (ModelReply::new(*choice), protocol::ReplyFault::CutOff);
+            return match choice.ends_with('}') {
+                true => Ok(reply),
+                false => Err(ProviderError::BadReply { fault, reply: reply.into() }),
+            };
         }
         if let Some(decision) = stl::stand_in(request, if has_called { "" } else { "{}" }) {
             return Ok(decision);
@@ -134,6 +138,7 @@ async fn the_model_and_not_the_wording_decides_what_is_read() {
     let choices = &[
         ("总结wheel.txt的内容", r#"{"scope": "whole"}"#),
         ("Summarise what wheel.txt says of the gas kiln", r#"{"scope": "passages"}"#),
+        ("Summarise wheel.txt on the gas kiln", r#"{"scope": "wh"#),
         ("Earlier: When is the wheel oiled?\nNow: Und wer macht das?", r#"{"subject": "same"}"#),
         ("Earlier: When is the wheel oiled?\nNow: Is it snowing?", r#"{"subject": "new"}"#),
     ];
@@ -142,6 +147,7 @@ async fn the_model_and_not_the_wording_decides_what_is_read() {
     for (session, (task, first_source)) in [
         ("总结wheel.txt的内容", Some("wheel.txt")),
         ("Summarise what wheel.txt says of the gas kiln", Some("kiln.txt")),
+        ("Summarise wheel.txt on the gas kiln", Some("kiln.txt")),
         ("Und wer macht das?", Some("wheel.txt")),
         ("Is it snowing?", None),
     ]

@@ -7,7 +7,6 @@ use crp_text as text;
 use crate::few_shot::Topic;
 
 const TASK_CHARS: usize = 600;
-const REPLY_TOKENS: usize = 24;
 
 /// A choice between two labels, of which the first is the usual case.
 pub struct DispatchChoice {
@@ -28,8 +27,12 @@ impl DispatchChoice {
     }
 
     /// The prompt with the most worked examples that `fits`, if any does.
-    pub fn request(&self, fits: impl Fn(&ModelRequest) -> bool) -> Option<ModelRequest> {
-        let with = |examples| self.topic.request(&self.subject, examples, REPLY_TOKENS);
+    pub fn request(
+        &self,
+        max_tokens: usize,
+        fits: impl Fn(&ModelRequest) -> bool,
+    ) -> Option<ModelRequest> {
+        let with = |examples| self.topic.request(&self.subject, examples, max_tokens);
         (0..=self.topic.examples()).rev().map(with).find(fits)
     }
 

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use crp_context::{Budget, Cue, Input, IntentError, Part, Unit, compile, envelope};
-use crp_core::{EventData, LedgerState, ModelReply, ModelRequest, SessionId};
+use crp_core::{EventData, LedgerState, ModelReply, ModelRequest, ProviderError};
 use crp_stl::DispatchChoice;
 use crp_text as text;
 
@@ -16,6 +16,8 @@ use super::{
 const FEW: usize = 8;
 /// About what a chat template adds to each message.
 const MESSAGE_TOKENS: usize = 6;
+/// Enough for the reply to a small choice, however short the answer must be.
+const LABEL_TOKENS: usize = 24;
 
 impl Job {
     /// The standing instructions, and what they and the chat template cost.
@@ -59,8 +61,10 @@ impl Job {
         self.turn.commit()?;
         let (claimed, asked) = (&self.turn.claimed, Instant::now());
         let may_stream = claimed.gate.lets_drafts_through(claimed.safety.budget);
-        let streams_as = may_stream.then(|| claimed.session.id().clone());
-        let reply = self.generate(request, streams_as).await?;
+        let reply =
+            self.port.generate(request, may_stream.then(|| claimed.session.id().clone())).await;
+        let reply = reply.ok_or(JobError::Interrupted)?;
+        let reply = reply.map_err(|error| JobError::Failed(error.to_string()))?;
         self.telemetry
             .runtime_seconds
             .push((asked - std::mem::replace(&mut self.lap, Instant::now())).as_secs_f64());
@@ -85,25 +89,22 @@ impl Job {
             let texts = request.messages.iter().map(|message| self.count(&message.content));
             texts.map(|tokens| tokens + MESSAGE_TOKENS).sum::<usize>() + envelope::TEMPLATE_TOKENS
         };
-        let fits = |request: &ModelRequest| size(request) + request.max_tokens <= self.limit;
-        let Some(request) = choice.request(fits) else { return Ok(false) };
+        let max_tokens = self.reserve.max(LABEL_TOKENS);
+        let fits = |request: &ModelRequest| size(request) + max_tokens <= self.limit + self.reserve;
+        let Some(request) = choice.request(max_tokens, fits) else { return Ok(false) };
         let (tokens, asked) = (size(&request), Instant::now());
-        let reply = self.generate(request, None).await?;
+        let reply = match self.port.generate(request, None).await.ok_or(JobError::Interrupted)? {
+            Ok(reply) => reply,
+            // A model that cannot give a label may still answer the task.
+            Err(ProviderError::BadReply { reply, .. }) => *reply,
+            Err(error) => return Err(JobError::Failed(error.to_string())),
+        };
         // The telemetry has an entry for each window, so this wait is left out of it.
         self.lap += asked.elapsed();
         let (is_so, decided) = choice.read(&reply);
         self.turn.record_reply(&reply, tokens)?;
         self.turn.record([decided])?;
         Ok(is_so)
-    }
-
-    async fn generate(
-        &mut self,
-        request: ModelRequest,
-        streams_as: Option<SessionId>,
-    ) -> Result<ModelReply, JobError> {
-        let reply = self.port.generate(request, streams_as).await.ok_or(JobError::Interrupted)?;
-        reply.map_err(|error| JobError::Failed(error.to_string()))
     }
 
     fn offer(&self, material: &Material, task: &str, cue: &Cue) -> Input {
