@@ -13,13 +13,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 pub use cases::CaseSet;
-use crp::CapabilityProfile;
-use crp::Client;
-use crp::ClientBuilder;
-use crp::Embedder;
-use crp::Provider;
-use crp::Toolbox;
-use crp::folders;
+use crp::{CapabilityProfile, Client, ClientBuilder, Embedder, Provider, Toolbox, folders};
 use crp_text::one_line;
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, schema_for};
 

@@ -4,7 +4,7 @@ use crp_core::{EventData, ModelReply, ModelRequest};
 use crp_output::recovery;
 use crp_text as text;
 
-use crate::few_shot::Topic;
+use crate::{few_shot::Topic, frame::prompt};
 
 const TASK_CHARS: usize = 600;
 
@@ -26,14 +26,18 @@ impl DispatchChoice {
         Self { topic: Topic::Subject, subject: format!("Earlier: {earlier}\nNow: {task}") }
     }
 
-    /// The prompt with the most worked examples that `fits`, if any does.
+    /// The prompt with the most worked examples that leaves `max_tokens` of `window` free, and its tokens.
     pub fn request(
         &self,
+        window: usize,
         max_tokens: usize,
-        fits: impl Fn(&ModelRequest) -> bool,
-    ) -> Option<ModelRequest> {
-        let with = |examples| self.topic.request(&self.subject, examples, max_tokens);
-        (0..=self.topic.examples()).rev().map(with).find(fits)
+        count_tokens: &dyn Fn(&str) -> usize,
+    ) -> Option<(ModelRequest, usize)> {
+        (0..=self.topic.examples()).rev().find_map(|examples| {
+            let request = self.topic.request(&self.subject, examples, max_tokens);
+            let tokens = prompt::tokens(&request, count_tokens);
+            (tokens + max_tokens <= window).then_some((request, tokens))
+        })
     }
 
     /// Whether the model said that it is so, and the event that records that. An invalid reply means no.

@@ -35,17 +35,14 @@ impl Job {
         // Reserve room for the text so far, which a continuation window must also hold.
         let room =
             envelope::room(self.limit, self.system(true).tokens, task, (self.limit / 3).min(600));
-        let stored = match self.intent.task_input.trim() {
-            "" => self.documents_to_read().await?,
-            _ => Vec::new(),
-        };
         let input = &self.intent.task_input;
-        let parts = match input.trim() {
-            "" => self.parts(stored, room)?,
-            _ if input.len() <= 8 * room && self.count(input) <= room => {
-                vec![Fact::new("", "", input.trim())]
-            }
-            _ => self.parts(read_text(INPUT, input), room)?,
+        let parts = if input.trim().is_empty() {
+            let stored = self.documents_to_read().await?;
+            self.parts(stored, room)?
+        } else if input.len() <= 8 * room && self.count(input) <= room {
+            vec![Fact::new("", "", input.trim())]
+        } else {
+            self.parts(read_text(INPUT, input), room)?
         };
         if parts.len() <= 1 {
             return Ok((

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use crp_context::{Budget, Cue, Input, IntentError, Part, Unit, compile, envelope};
-use crp_core::{EventData, LedgerState, ModelReply, ModelRequest, ProviderError};
+use crp_core::{EventData, LedgerState, ModelReply, ProviderError};
 use crp_stl::DispatchChoice;
 use crp_text as text;
 
@@ -14,8 +14,6 @@ use super::{
 
 /// The most passages that a small model is given to choose among.
 const FEW: usize = 8;
-/// About what a chat template adds to each message.
-const MESSAGE_TOKENS: usize = 6;
 /// Enough for the reply to a small choice, however short the answer must be.
 const LABEL_TOKENS: usize = 24;
 
@@ -85,14 +83,10 @@ impl Job {
 
     /// Whether the model says that it is so. It is not asked if its window has no room for the question.
     pub(super) async fn decide(&mut self, choice: DispatchChoice) -> Result<bool, JobError> {
-        let size = |request: &ModelRequest| -> usize {
-            let texts = request.messages.iter().map(|message| self.count(&message.content));
-            texts.map(|tokens| tokens + MESSAGE_TOKENS).sum::<usize>() + envelope::TEMPLATE_TOKENS
-        };
-        let max_tokens = self.reserve.max(LABEL_TOKENS);
-        let fits = |request: &ModelRequest| size(request) + max_tokens <= self.limit + self.reserve;
-        let Some(request) = choice.request(max_tokens, fits) else { return Ok(false) };
-        let (tokens, asked) = (size(&request), Instant::now());
+        let (window, max_tokens) = (self.limit + self.reserve, self.reserve.max(LABEL_TOKENS));
+        let request = choice.request(window, max_tokens, &|text| self.count(text));
+        let Some((request, tokens)) = request else { return Ok(false) };
+        let asked = Instant::now();
         let reply = match self.port.generate(request, None).await.ok_or(JobError::Interrupted)? {
             Ok(reply) => reply,
             // A model that cannot give a label may still answer the task.
